@@ -19,11 +19,11 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Pcm
-from speech.models.contracts import Context
 from speech.models.cosyvoice3 import talking
 from speech.models.cosyvoice3.rendering import Rendition
 from speech.models.options import Reference
 from speech.models.voxcpm2.generator import Prompt, Take
+from speech.runtime.context import Context
 from tests.support.cases import case
 
 TEXT = "The old lighthouse keeper walks along the stone wall every evening."

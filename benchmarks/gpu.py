@@ -25,7 +25,6 @@ from speech.errors import AntiphonError
 from speech.events import Pcm
 from speech.layers.placement import DTYPES, Placement
 from speech.layers.transformer import TransformerConfig
-from speech.models.contracts import FRAME_SECONDS
 from speech.models.cosyvoice3 import talking
 from speech.models.cosyvoice3.flow import FRAMES_PER_TOKEN, MEL_BANDS, FlowConfig, load_flow
 from speech.models.cosyvoice3.rendering import Rendition
@@ -43,6 +42,7 @@ from speech.models.voxtral.batches import LiveBatch, Turn
 from speech.models.voxtral.config import DEFAULT_DELAY, ENCODER_STRIDE, FRAME, WAIT
 from speech.models.voxtral.network import Voxtral
 from speech.models.voxtral.opening import Opening
+from speech.runtime.context import FRAME_SECONDS
 from tests.support.cases import case
 
 CALLS, STREAMS = 32, 48
@@ -88,7 +88,9 @@ class Alone:
     work = step
 
     @contextmanager
-    def seat(self, batch: Callable[[list[Any]], Sequence[Any]]) -> Iterator[Callable[[Any], Awaitable[Any]]]:
+    def join_batch(
+        self, batch: Callable[[list[Any]], Sequence[Any]]
+    ) -> Iterator[Callable[[Any], Awaitable[Any]]]:
         async def advance(item: Any) -> Any:
             return batch([item])[0]
 

@@ -10,8 +10,9 @@ from pydoc_data.topics import topics
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from speech.hub import downloads
 from speech.layers.linear import PLANES, QuantizedLinear
-from speech.models import catalogue, hub
+from speech.models import catalogue
 
 PASSAGES = ("assignment", "exceptions", "naming", "objects")
 TOKENS = 256  # of each
@@ -28,7 +29,7 @@ def quantized(model: torch.nn.Module, planes: int) -> torch.nn.Module:
 @torch.no_grad()
 def main() -> None:
     entry = catalogue.find("smollm2")
-    folder = hub.download(entry.repo, entry.files)
+    folder = downloads.download(entry.repo, entry.files)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     ids = torch.tensor([tokenizer.encode(" ".join(topics[name].split()))[:TOKENS] for name in PASSAGES])
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)

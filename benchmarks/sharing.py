@@ -17,8 +17,8 @@ from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings, Stream
 from speech.errors import BusyError
 from speech.events import Audio, Words
-from speech.models.contracts import CALL_FRAME, FRAME_SECONDS
 from speech.models.options import SpeakOptions, TalkOptions
+from speech.runtime.context import CALL_FRAME, FRAME_SECONDS
 from tests.support.cases import case
 
 CALL = TalkOptions("You are calm.", transcriber=None)

@@ -26,10 +26,10 @@ from speech.audio.opus import OggOpusDecoder
 from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.engine.engine import TIDY_SECONDS
-from speech.models.contracts import CALL_FRAME, CALL_RATE, FRAME_SECONDS
+from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS
 from speech.server.api.moshi import AUDIO, OPUS, READY
 from speech.server.api.sockets import TRY_LATER
-from tests.api.conftest import PATIENCE_SECONDS, Server, send, until, wav
+from tests.server.api.conftest import PATIENCE_SECONDS, Server, send, until, wav
 from tests.support.cases import case
 
 VANISHING = 0.3  # of the clients

@@ -13,7 +13,7 @@ from playwright.sync_api import Page, expect
 
 from benchmarks.soak_usage import DELAY, QUESTIONS, round_ends, spoken, watched_app
 from speech.audio.clip import Clip
-from tests.api.conftest import Server
+from tests.server.api.conftest import Server
 from tests.support.browser import chromium, open_page, say, start_call
 
 QUESTION_SECONDS = 20

@@ -12,7 +12,7 @@ import psutil
 from speech.audio.clip import Clip
 from speech.audio.pcm import from_int16
 from speech.server.api.synthesis import PCM_RATE
-from tests.api.conftest import Server
+from tests.server.api.conftest import Server
 from tests.support.browser import RunningApp, running_app
 
 ROUNDS = 6  # after one of warming up, which is a third as long

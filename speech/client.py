@@ -20,7 +20,6 @@ from speech.events import Audio, Event, Notice, Progress, Ready, Said, Word, Wor
 from speech.library.reference import prepare_reference
 from speech.library.visitors import owner
 from speech.models import catalogue
-from speech.models.contracts import CALL_RATE
 from speech.models.options import (
     DEFAULT_PERSONA,
     Reference,
@@ -29,6 +28,7 @@ from speech.models.options import (
     TranscribeOptions,
     Voice,
 )
+from speech.runtime.context import CALL_RATE
 from speech.text.subtitles import write_transcript
 
 File: TypeAlias = str | os.PathLike[str]

@@ -32,7 +32,7 @@ class ConsentError(ModelError):
         super().__init__(f"{self.situation} Fetch it with `models download {model}`.")
 
 
-class NotNumbersError(ModelError):
+class NonFiniteError(ModelError):
     """A step overflowed. Its slot must be wiped, as a NaN in a cache passes through any mask."""
 
     def __init__(self, model: str) -> None:

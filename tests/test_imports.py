@@ -11,10 +11,13 @@ import speech
 
 ROOT = Path(__file__).parents[1]
 TIERS = [
-    {"speech.errors", "speech.events", "speech.paths"},
+    {"speech.errors", "speech.events", "speech.options", "speech.paths"},
     {"speech.layers", "speech.audio", "speech.text"},
+    {"speech.runtime", "speech.hub"},
     {"speech.models"},
     {"speech.engine", "speech.library"},
+    {"speech.jobs"},
+    {"speech.verify"},
     {"speech.server"},
     {"speech.client"},
     {"speech.cli", "ui"},

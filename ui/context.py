@@ -13,9 +13,9 @@ from speech.errors import AntiphonError
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
-from speech.models.contracts import Out, P
+from speech.runtime.context import Out, P
 from speech.server.guard import visitor_of
-from speech.server.live import Sessions
+from speech.server.page.live import Sessions
 
 
 class App:

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from speech.library.history import Damaged, History, HistoryEntry
-from speech.server.takes import RECORD
+from speech.server.page.takes import RECORD
 from ui.context import App, explained
 
 SHOWN = 100

@@ -9,8 +9,8 @@ from gradio.components import Component
 
 from assets import ASSETS
 from speech.errors import AntiphonError
-from speech.server.live import PREFIX
-from speech.server.session import Message, Session, error_message
+from speech.server.page.live import PREFIX
+from speech.server.page.session import Message, Session, error_message
 from ui.context import App
 
 _MOUNT = f"""

@@ -21,7 +21,7 @@ from speech.errors import InputError
 from speech.library.visitors import Guests, owner
 from speech.server import api
 from speech.server.guard import Guard
-from speech.server.live import PREFIX
+from speech.server.page.live import PREFIX
 from ui import page
 from ui.context import App
 from ui.theme import THEME

@@ -13,8 +13,8 @@ from speech.errors import InputError
 from speech.library.visitors import Visitor
 from speech.models.catalogue import Entry
 from speech.models.piper import presets
-from speech.server.speaking import Speech
-from speech.server.takes import Order
+from speech.server.page.speaking import Speech
+from speech.server.page.takes import Order
 from speech.text.files import read_text
 from speech.text.language import CODES
 from speech.text.split import rough_duration, spoken_seconds

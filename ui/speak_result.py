@@ -13,8 +13,8 @@ from speech.library.reference import prepare_reference
 from speech.library.visitors import Visitor
 from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.models import catalogue
-from speech.server.speaking import Remake
-from speech.server.takes import AUDIO, SUBTITLES, Take
+from speech.server.page.speaking import Remake
+from speech.server.page.takes import AUDIO, SUBTITLES, Take
 from ui.context import App, explained
 from ui.history import audio_player
 from ui.live import Live

@@ -11,7 +11,7 @@ from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import Entry
 from speech.models.options import DEFAULT_PERSONA, MAX_TOP_K, Sampling, TalkOptions
-from speech.server.call import Call
+from speech.server.page.call import Call
 from ui.context import App, voice_choices
 from ui.live import Live
 

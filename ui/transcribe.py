@@ -8,7 +8,7 @@ import gradio as gr
 from speech.audio.decode import AudioFile
 from speech.library.visitors import Visitor
 from speech.models.options import TranscribeOptions
-from speech.server.transcription import Transcription
+from speech.server.page.transcription import Transcription
 from speech.text.language import CODES
 from ui.context import App
 from ui.live import Live

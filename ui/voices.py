@@ -17,7 +17,7 @@ from speech.errors import AntiphonError, InputError
 from speech.library.reference import MAX_SECONDS, MIN_SPEECH_SECONDS, prepare_reference
 from speech.library.voices import VoiceLibrary
 from speech.models.options import Reference
-from speech.models.transcript import transcript_of
+from speech.models.references import transcript_of
 from ui.context import App, explained
 
 Updates: TypeAlias = dict[Any, Any]

@@ -13,13 +13,13 @@ from torch import Tensor
 from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weight_bytes
 from speech.engine import Engine
 from speech.layers.attention import Sight, attention_bias
-from speech.layers.conv import Carries
-from speech.models.contracts import Context
+from speech.layers.conv import ConvState
 from speech.models.cosyvoice3.config import Config
 from speech.models.cosyvoice3.flow import EULER_STEPS, FRAMES_PER_TOKEN, MEL_BANDS, load_flow
 from speech.models.cosyvoice3.rendering import Rendition
 from speech.models.cosyvoice3.solver import FlowSlots, VoicePrompt
 from speech.models.cosyvoice3.talker import SPEECH_TOKENS
+from speech.runtime.context import Context
 from tests.support.cases import case
 
 PEER = "our own flow, solving the whole prefix at each hop"
@@ -86,7 +86,7 @@ def _solve_prefix(slots: FlowSlots, voice: VoicePrompt, tokens: list[int], end: 
     chunks = positions // dit.config.chunk_frames
     sight = Sight(dit.rotation(positions), attention_bias((chunks <= chunks.T)[None], 1, conditions.dtype))
     for step in range(EULER_STEPS):
-        x = dit.enter(mel, conditions, Carries.of(dit, 2))
+        x = dit.enter(mel, conditions, ConvState.of(dit, 2))
         for block in dit.blocks:
             x = block(x, step, sight)
         mel = mel + dit.change(dit.velocities(x, step), step)

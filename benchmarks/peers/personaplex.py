@@ -15,7 +15,6 @@ from benchmarks.peers.mimi import moshi_mimi
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Ready
 from speech.layers.weights import read_config
-from speech.models.contracts import Context
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
 from speech.models.personaplex.batch import CallBatch, Line
@@ -24,6 +23,7 @@ from speech.models.personaplex.network import LmConfig
 from speech.models.personaplex.prompt import preset_prompt
 from speech.models.personaplex.text import Tokenizer
 from speech.models.personaplex.voices import DEFAULT_PRESET
+from speech.runtime.context import Context
 from tests.support.cases import case
 
 PEER = "moshi with 16 depformer steps, without torch.compile"

@@ -16,10 +16,10 @@ from torch import nn
 
 from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weight_bytes
 from speech.engine import Engine, ModelSettings, Settings
-from speech.models.contracts import Context
 from speech.models.options import Reference, SpeakOptions
 from speech.models.voxcpm2.generator import Prompt, Take
 from speech.models.voxcpm2.stepper import DEFAULT_STEPS
+from speech.runtime.context import Context
 from tests.support.cases import case
 
 PEER = "voxcpm"

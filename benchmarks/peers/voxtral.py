@@ -11,7 +11,6 @@ from benchmarks.peers.measure import Setup, Timing, Timings, fill, noise, repeat
 from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Pcm
-from speech.models.contracts import Context
 from speech.models.voxtral.batches import BLOCK, LiveBatch, Turn
 from speech.models.voxtral.config import (
     DEFAULT_DELAY,
@@ -25,6 +24,7 @@ from speech.models.voxtral.config import (
     WAIT,
 )
 from speech.models.voxtral.transcriber import PIECE_SECONDS
+from speech.runtime.context import Context
 from tests.support.cases import case
 
 PEER = "transformers"

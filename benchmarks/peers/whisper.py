@@ -20,9 +20,10 @@ from speech.audio.clip import Clip
 from speech.audio.pcm import to_int16
 from speech.engine import Engine, Settings
 from speech.events import Word, Words
-from speech.models import catalogue, hub
-from speech.models.contracts import FRAME_SECONDS
+from speech.hub import downloads
+from speech.models import catalogue
 from speech.models.whisper.conversion import for_ctranslate2
+from speech.runtime.context import FRAME_SECONDS
 from tests.support.cases import scratch_folder
 
 PEER = "whisperlivekit with its defaults: SimulStreaming, and faster-whisper's encoder"
@@ -36,7 +37,7 @@ GRACE_SECONDS = 20  # after the audio; what the peer has not written by then cou
 
 def _checkpoint() -> Path:
     entry = catalogue.find("whisper")
-    return hub.cached(entry.repo, entry.files)
+    return downloads.cached(entry.repo, entry.files)
 
 
 def prepare(size: str) -> Path:

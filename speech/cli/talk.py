@@ -16,9 +16,9 @@ from speech.cli.desktop import Meter, add_device_arguments
 from speech.cli.voices import voice_argument
 from speech.engine import Engine
 from speech.events import Audio, Event, Ready, Said
-from speech.models.contracts import CALL_RATE
 from speech.models.options import DEFAULT_PERSONA, Sampling, TalkOptions
 from speech.paths import atomic_path
+from speech.runtime.context import CALL_RATE
 from speech.text.turns import Turn, Turns
 
 SETTLED_SECONDS = 4  # after which a turn gets no more words, though the user's come late

@@ -17,8 +17,8 @@ from speech.cli.common import Asking, add_model_arguments, open_engine
 from speech.cli.desktop import Meter, add_device_arguments
 from speech.engine import Engine, Stream
 from speech.events import Ready, Word, Words
-from speech.models.contracts import FRAME_SECONDS
 from speech.models.options import TranscribeOptions
+from speech.runtime.context import FRAME_SECONDS
 from speech.text.subtitles import FORMATS, running_text, write_transcript
 
 MICROPHONE_RATE = 16_000

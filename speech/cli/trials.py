@@ -13,15 +13,15 @@ from speech.engine.context import EngineContext
 from speech.events import Audio, Event, Ready, Said, Words
 from speech.models.catalogue import Entry, Job
 from speech.models.chat import Message
-from speech.models.checking import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
-from speech.models.contracts import CALL_RATE, Out
-from speech.models.mimi.checks import round_trip
 from speech.models.options import Reference, Sampling, SpeakOptions, TalkOptions
+from speech.runtime.context import CALL_RATE, Out
+from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
+from speech.verify.mimi import round_trip
 
 REFERENCE_TEXT = "This is a short recording of my voice, made on a quiet afternoon at home."
 QUESTION, ANSWER = "What is the capital of France?", "Paris"
 GREETING_SECONDS = 4  # of silence before the question, since an agent may speak first
-MOST_REPLY_ERRORS = 0.5  # a free reply has names and numbers, which Whisper may spell otherwise
+MAX_REPLY_ERRORS = 0.5  # a free reply has names and numbers, which Whisper may spell otherwise
 GREEDY = Sampling(temperature=0, top_k=1)
 
 
@@ -96,7 +96,7 @@ def _talk(engine: Engine, entry: Entry) -> Trial:
         event.text for event in timed.events if isinstance(event, Said) and event.speaker == "agent"
     )
     reply = timed.audio()
-    audible = same_words("Listen to the answer", said, _hear(engine, reply), MOST_REPLY_ERRORS)
+    audible = same_words("Listen to the answer", said, _hear(engine, reply), MAX_REPLY_ERRORS)
     return Trial([_answers(said), audible], _speed(reply, timed.seconds))
 
 

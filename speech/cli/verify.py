@@ -14,7 +14,7 @@ from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.errors import ModelError
 from speech.models.catalogue import GB, Entry
-from speech.models.checking import Check
+from speech.verify.checks import Check
 
 INSTRUMENTS = ("piper", "whisper")  # which speak to the model and listen to it
 
@@ -60,15 +60,12 @@ async def _load(entry: Entry, context: EngineContext) -> Check:
 
 
 async def _own_checks(entry: Entry, context: EngineContext) -> list[Check]:
-    """Those of the model's package, if it has a module `checks`."""
-    package = entry.loader.partition(":")[0].split(".")[:3]  # speech.models.NAME
-    module = ".".join([*package, "checks"])
+    """Those in `speech/verify` under the name of the model's package, if there are any."""
+    module = f"speech.verify.{entry.loader.partition(':')[0].split('.')[2]}"
     if find_spec(module) is None:
         return []
     async with context.borrow(entry.name) as model:
-        return await import_module(module).checks(
-            context, model, await context.residents.folder(context, entry)
-        )
+        return await import_module(module).checks(context, model, await context.models.folder(context, entry))
 
 
 def _memory() -> str:

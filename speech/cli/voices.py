@@ -16,7 +16,7 @@ from speech.errors import InputError, ModelError
 from speech.library.reference import prepare_reference
 from speech.library.visitors import owner
 from speech.models.options import Reference, Voice
-from speech.models.transcript import transcript_of
+from speech.models.references import transcript_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -18,10 +18,10 @@ from speech.engine.scheduler import Scheduler, kind_of
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
-from speech.models.contracts import In, Out, P
+from speech.runtime.context import In, Out, P
 
 if TYPE_CHECKING:
-    from speech.engine.residents import Residents
+    from speech.engine.model_cache import ModelCache
 
 CONSENT_BYTES = 2 * catalogue.GB
 REPORT_SECONDS = 0.25
@@ -31,7 +31,7 @@ REPORT_SECONDS = 0.25
 class EngineContext:
     scheduler: Scheduler
     workers: Executor
-    residents: Residents
+    models: ModelCache
     events: Channel[Event]
     consent: bool  # to a large download
 
@@ -44,22 +44,22 @@ class EngineContext:
     async def step(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
         return await self.scheduler.step(partial(call, *args, **kwargs), kind_of(call))
 
-    def seat(
+    def join_batch(
         self, batch: Callable[[list[In]], Sequence[Out]], *, live: bool = False
     ) -> AbstractContextManager[Callable[[In], Awaitable[Out]]]:
-        return self.scheduler.seat(batch, live)
+        return self.scheduler.join_batch(batch, live)
 
     def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
-        return self.residents.borrow(self, catalogue.find(model))
+        return self.models.borrow(self, catalogue.find(model))
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
-        from speech.models import hub
+        from speech.hub import downloads
 
-        if folder := await self.work(hub.cached, repo, files):
+        if folder := await self.work(downloads.cached, repo, files):
             return folder
         name = name or repo
-        size = size or await self.work(hub.download_size, repo, files)
-        if size > CONSENT_BYTES and not self.consent and name not in self.residents.settings.approved:
+        size = size or await self.work(downloads.download_size, repo, files)
+        if size > CONSENT_BYTES and not self.consent and name not in self.models.settings.approved:
             raise ConsentError(name, size)
         stopped = threading.Event()
         reported = 0.0
@@ -75,6 +75,6 @@ class EngineContext:
 
         report(0)
         try:
-            return await self.work(hub.download, repo, files, report)
+            return await self.work(downloads.download, repo, files, report)
         finally:
             stopped.set()

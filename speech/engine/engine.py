@@ -14,17 +14,18 @@ from speech.engine.context import EngineContext
 from speech.engine.fit import Fit
 from speech.engine.intake import Microphone, Recording
 from speech.engine.metrics import Load, Metrics, TimedWorkers
+from speech.engine.model_cache import ModelCache
 from speech.engine.public import Calls, Limits, PublicContext
-from speech.engine.residents import Residents
 from speech.engine.scheduler import Scheduler
 from speech.engine.settings import Settings
 from speech.engine.stream import Stream
 from speech.errors import AntiphonError, GatedError
 from speech.events import Notice, Progress, Ready
-from speech.models import catalogue, heap
+from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
-from speech.models.contracts import CALL_RATE
 from speech.models.options import SpeakOptions, TalkOptions, TranscribeOptions
+from speech.runtime import heap
+from speech.runtime.context import CALL_RATE
 
 WORKERS = 32  # most of them only wait, for a download or a remote model
 TIDY_SECONDS = 3.0  # after a stream's end, by when its caller has let go of it too
@@ -42,11 +43,11 @@ class Engine:
         self.settings = hardware.usable(settings or Settings())
         self._loop = asyncio.new_event_loop()
         self.metrics = Metrics(
-            lambda: Load(len(self._streams), self._scheduler.queued(), self._residents.models())
+            lambda: Load(len(self._streams), self._scheduler.queued(), self._models.models())
         )
         self._scheduler = Scheduler(hardware.execute, metrics=self.metrics)
         self._workers = TimedWorkers(WORKERS, self.metrics)
-        self._residents = Residents(self.settings)
+        self._models = ModelCache(self.settings)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
         self._calls = Calls()
         self._stream_ended = asyncio.Event()
@@ -64,15 +65,15 @@ class Engine:
         return catalogue.find(chosen, job) if chosen else hardware.default_model(job)
 
     def loaded(self) -> list[str]:
-        return list(self._residents.models())
+        return list(self._models.models())
 
     def fit(self, model: str) -> Fit:
         """Whether a model that is not loaded would fit in memory now."""
-        return self._residents.fit(catalogue.find(model))
+        return self._models.fit(catalogue.find(model))
 
     def unload(self, model: str) -> None:
         """Raises `BusyError` while a stream uses it."""
-        self.run(lambda context: self._residents.unload(context, catalogue.find(model).name)).result()
+        self.run(lambda context: self._models.unload(context, catalogue.find(model).name)).result()
 
     def talk(
         self,
@@ -154,7 +155,7 @@ class Engine:
 
         async def job(context: EngineContext) -> None:
             for name in (entry.name, *entry.parts):
-                await self._residents.folder(context, catalogue.find(name))
+                await self._models.folder(context, catalogue.find(name))
 
         return self._start(job, consent)
 
@@ -189,7 +190,7 @@ class Engine:
             raise AntiphonError("The engine has been closed.")
         stream = Stream(self._loop, intake if isinstance(intake, Microphone) else None)
         kind = PublicContext if self._calls.limits else EngineContext
-        context = kind(self._scheduler, self._workers, self._residents, stream.events, consent)
+        context = kind(self._scheduler, self._workers, self._models, stream.events, consent)
 
         def start() -> None:
             task = stream.start(lambda: job(context))

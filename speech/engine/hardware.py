@@ -11,8 +11,9 @@ import psutil
 
 from speech.engine.fit import memory_needed
 from speech.engine.settings import Settings
-from speech.models import catalogue, heap
+from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
+from speech.runtime import heap
 
 
 def on_zero_gpu() -> bool:

@@ -8,8 +8,8 @@ from speech.audio.clip import AudioSource
 from speech.audio.resample import Resampler
 from speech.errors import BusyError
 from speech.events import Notice, Pcm
-from speech.models.contracts import Context
-from speech.models.feed import Feed
+from speech.runtime.context import Context
+from speech.runtime.feed import Feed
 
 MAX_BACKLOG_SECONDS = 120
 

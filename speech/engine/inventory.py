@@ -9,7 +9,8 @@ from speech.engine.fit import Fit
 from speech.engine.stream import Stream
 from speech.errors import AntiphonError, BusyError, InputError
 from speech.events import Progress
-from speech.models import catalogue, conversion, hub
+from speech.hub import conversion, downloads
+from speech.models import catalogue
 from speech.models.catalogue import CATALOGUE, Entry
 
 Files: TypeAlias = Literal["not downloaded", "partly downloaded", "downloaded", "in your folder"]
@@ -54,9 +55,9 @@ def remove(engine: Engine, model: str) -> None:
     if files in ("not downloaded", "in your folder"):
         raise InputError(f"There is nothing to remove: {entry.name} is {files}.")
     engine.unload(entry.name)
-    for folder in hub.revisions(entry.repo):
+    for folder in downloads.revisions(entry.repo):
         conversion.forget(folder)
-    hub.remove(entry.repo, keep=_needed_by_siblings(entry))
+    downloads.remove(entry.repo, keep=_needed_by_siblings(entry))
 
 
 def _status(engine: Engine, entry: Entry, loaded: list[str]) -> Status:
@@ -77,16 +78,16 @@ def _status(engine: Engine, entry: Entry, loaded: list[str]) -> Status:
 def _files(engine: Engine, entry: Entry) -> Files:
     if engine.settings.of(entry.name).folder:
         return "in your folder"
-    if not entry.repo or hub.cached(entry.repo, entry.files):
+    if not entry.repo or downloads.cached(entry.repo, entry.files):
         return "downloaded"
-    begun = hub.present(entry.repo) - _needed_by_siblings(entry) or hub.partial_files(entry.repo)
+    begun = downloads.present(entry.repo) - _needed_by_siblings(entry) or downloads.partial_files(entry.repo)
     return "partly downloaded" if begun else "not downloaded"
 
 
 def _needed_by_siblings(entry: Entry) -> set[str]:
     """The files of the other downloaded models that come from the same repository."""
     siblings = (other for other in CATALOGUE.values() if other.repo == entry.repo and other != entry)
-    return {name for other in siblings if hub.cached(other.repo, other.files) for name in other.files}
+    return {name for other in siblings if downloads.cached(other.repo, other.files) for name in other.files}
 
 
 class Downloads:

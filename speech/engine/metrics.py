@@ -11,7 +11,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Histogram, Info
 from prometheus_client.core import GaugeMetricFamily
 
-from speech.models.contracts import FRAME_SECONDS, Out, P
+from speech.runtime.context import FRAME_SECONDS, Out, P
 
 STEP_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.04, 0.06, FRAME_SECONDS, 0.16, 0.5, 2, 10)
 

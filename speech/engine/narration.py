@@ -11,8 +11,9 @@ from speech.engine.narration_audio import Fades, Leveller, Tempo
 from speech.engine.narration_plan import Line, Piece, Plan, Text, needs_anchor, plan, read_script
 from speech.events import Audio, Pcm, Progress, Spoken
 from speech.models.catalogue import Entry
-from speech.models.contracts import Context, Synthesizer
+from speech.models.contracts import Synthesizer
 from speech.models.options import Reference, SpeakOptions, Voice
+from speech.runtime.context import Context
 from speech.text.split import rough_duration, spoken_seconds
 
 __all__ = ["Line", "Plan", "Text", "narrate", "plan", "read_script"]

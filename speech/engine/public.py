@@ -51,7 +51,7 @@ class PublicContext(EngineContext):
     """Reads and downloads only what the page offers, or what the owner has named."""
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
-        settings = self.residents.settings
+        settings = self.models.settings
         listed = name in (*CATALOGUE, *settings.approved, *settings.defaults.values())
         suggested = repo == presets.ENTRY.repo and tuple(files) in {*map(presets.files, presets.SUGGESTIONS)}
         if not (listed or suggested):

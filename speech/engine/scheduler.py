@@ -11,7 +11,7 @@ from typing import Any
 
 from speech.engine.metrics import Metrics
 from speech.errors import BusyError
-from speech.models.contracts import FRAME_SECONDS
+from speech.runtime.context import FRAME_SECONDS
 
 Batch = Callable[[list[Any]], Sequence[Any]]
 
@@ -59,7 +59,7 @@ class Scheduler:
         return await self._request(_Lane(lambda _: [call()], kind), None)
 
     @contextmanager
-    def seat(self, batch: Batch, live: bool) -> Iterator[Callable[[Any], Awaitable[Any]]]:
+    def join_batch(self, batch: Batch, live: bool) -> Iterator[Callable[[Any], Awaitable[Any]]]:
         # A bound method's id, not the method, so that the cost table keeps no model in memory.
         kind = (id(getattr(batch, "__self__", None)), kind_of(batch), live)
         lane = self._seated.get((batch, live)) or _Lane(batch, kind, live, since=self._clock())

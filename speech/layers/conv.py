@@ -23,13 +23,13 @@ class _Carrying(Tileable):
 
 
 @dataclass
-class Carries(SlotState):
+class ConvState(SlotState):
     """What each convolution of a network remembers. Fresh carries are zero padding on the left."""
 
     by_layer: dict[nn.Module, Tensor]  # [B, positions, channels]
 
     @classmethod
-    def of(cls, network: nn.Module, slots: int) -> "Carries":
+    def of(cls, network: nn.Module, slots: int) -> "ConvState":
         layers = (layer for layer in network.modules() if isinstance(layer, _Carrying))
         return cls({layer: layer.new_carry(slots) for layer in layers})
 
@@ -67,7 +67,7 @@ class CausalConv(_Carrying):
             return None
         return self.weight if self.weight.is_mkldnn else self.weight.transpose(1, 2).flatten(1)
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
         carry = carries.by_layer[self]
         if carried := carry.shape[1]:
             x = torch.cat([carry, x], dim=1)
@@ -106,7 +106,7 @@ class CausalUpsample(_Carrying):
             return None
         return self.weight if self.weight.is_mkldnn else self.weight.permute(2, 1, 0).flatten(0, 1)
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
         matrix = self.matrix()
         spread = (x[:, :, None] * self.weight[:, 0].T).flatten(2) if matrix is None else product(x, matrix)
         heads, tails = spread.chunk(2, dim=2)

@@ -13,7 +13,7 @@ from speech.audio.resample import Resampler, resample
 from speech.audio.spans import Span, seconds_within, speech_spans
 from speech.errors import InputError
 from speech.events import Pcm
-from speech.models.cutting import quietest
+from speech.runtime.cutting import quietest
 
 Spans: TypeAlias = list[Span]
 

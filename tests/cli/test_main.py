@@ -8,7 +8,7 @@ import torch
 from speech.cli import doctor, serve
 from speech.engine import ModelSettings
 from speech.errors import ModelError
-from speech.models import hub
+from speech.hub import downloads
 from tests.support.cli import run_cli
 
 
@@ -53,8 +53,8 @@ def test_a_large_download_is_asked_about(capsys, tmp_path, monkeypatch, typed, f
     terminal = io.StringIO(typed)
     terminal.isatty = lambda: typed is not None
     monkeypatch.setattr("sys.stdin", terminal)
-    monkeypatch.setattr(hub, "cached", lambda repo, files: None)
-    monkeypatch.setattr(hub, "download", download)
+    monkeypatch.setattr(downloads, "cached", lambda repo, files: None)
+    monkeypatch.setattr(downloads, "download", download)
     outcome = run_cli(capsys, "speak", "Hi", "--model", "voxcpm2", "-o", tmp_path / "a.wav", *flags)
     assert last_words in outcome.err.splitlines()[-1]
 

@@ -15,7 +15,7 @@ import pytest
 from speech.audio import devices
 from speech.audio.clip import Clip
 from speech.cli.desktop import _whole_lines
-from speech.models.contracts import CALL_RATE
+from speech.runtime.context import CALL_RATE
 from tests.support.browser import AUDIBLE, ROOT, wait_until
 from tests.support.cli import run_cli
 from tests.support.needs import missing

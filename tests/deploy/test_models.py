@@ -15,11 +15,11 @@ from playwright.sync_api import expect
 from speech.engine import Engine, ModelSettings, Settings, hardware, inventory
 from speech.errors import BusyError, InputError
 from speech.events import Ready
+from speech.hub import conversion, downloads
 from speech.library.visitors import Guests
-from speech.models import conversion, hub
 from speech.models.catalogue import CATALOGUE, GB
 from tests.engine.test_hub import Hub, stand_in  # noqa: F401
-from tests.server.conftest import served
+from tests.server.page.conftest import served
 from tests.support import stand_ins
 from tests.support.browser import open_page, wait_until
 from tests.support.cli import run_cli
@@ -85,7 +85,9 @@ def test_removing_spares_the_other_model_of_a_repository(engine, tmp_path, gone,
 
 def test_removing_takes_the_models_conversion_and_no_other(engine):
     def convert(entry):
-        return conversion.converted(hub.download(entry.repo, entry.files), lambda _, out: out.mkdir(), "any")
+        return conversion.converted(
+            downloads.download(entry.repo, entry.files), lambda _, out: out.mkdir(), "any"
+        )
 
     tiny, small = convert(CATALOGUE["whisper-tiny"]), convert(CATALOGUE["whisper-small"])
     inventory.remove(engine, "whisper-tiny")
@@ -103,19 +105,19 @@ def test_a_model_in_use_or_in_the_owners_folder_is_not_removed(engine, tmp_path)
         pytest.raises(InputError, match="folder"),
     ):
         inventory.remove(other, "echo")
-    assert hub.cached(ECHO.repo, ECHO.files)
+    assert downloads.cached(ECHO.repo, ECHO.files)
 
 
 def test_a_killed_download_is_picked_up_and_leaves_nothing_behind(engine, released, tmp_path):
-    program = f"from speech.models import hub; hub.download({ECHO.repo!r}, {ECHO.files!r})"
+    program = f"from speech.hub import downloads; downloads.download({ECHO.repo!r}, {ECHO.files!r})"
     variables = {"HF_HUB_CACHE": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": constants.ENDPOINT}
     with subprocess.Popen([sys.executable, "-c", program], env=variables) as process:
         try:
-            wait_until(lambda: hub.present(ECHO.repo) and hub.partial_files(ECHO.repo))
+            wait_until(lambda: downloads.present(ECHO.repo) and downloads.partial_files(ECHO.repo))
         finally:
             process.kill()
     assert status(engine, "echo").files == "partly downloaded"
-    first = hub.cached(ECHO.repo, ["a.json"]) / "a.json"
+    first = downloads.cached(ECHO.repo, ["a.json"]) / "a.json"
     fetched_at = first.stat().st_mtime_ns
 
     released.set()
@@ -129,7 +131,7 @@ def test_a_file_that_another_download_is_writing_is_left_alone(tmp_path):
     partial.parent.mkdir(parents=True)
     partial.touch()
     with FileLock(tmp_path / ".locks/models--some--echo/abc.lock"):
-        hub.download(ECHO.repo, ECHO.files)
+        downloads.download(ECHO.repo, ECHO.files)
     assert partial.exists()
 
 
@@ -147,8 +149,8 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
         card.get_by_role("button", name="Cancel").click()
         expect(card.get_by_role("button", name="Continue")).to_be_visible()
         released.set()
-        wait_until(lambda: not hub.partial_files(ECHO.repo))
-        assert not hub.cached(ECHO.repo, ECHO.files)
+        wait_until(lambda: not downloads.partial_files(ECHO.repo))
+        assert not downloads.cached(ECHO.repo, ECHO.files)
         press("Continue", "Downloaded")
 
         gated = page.get_by_role("region", name="PersonaPlex")
@@ -179,6 +181,6 @@ def test_the_request_that_removes_a_model_does_nothing_on_a_public_server(engine
         listeners = private.http.get("/config").json()["dependencies"]
         manage = next(listener["id"] for listener in listeners if listener["api_name"] == "manage")
         send(public, manage)
-        assert hub.cached(ECHO.repo, ECHO.files)
+        assert downloads.cached(ECHO.repo, ECHO.files)
         send(private, manage)
-        assert not hub.present(ECHO.repo)
+        assert not downloads.present(ECHO.repo)

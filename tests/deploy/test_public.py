@@ -18,9 +18,9 @@ from speech.models.catalogue import CATALOGUE
 from speech.models.options import TalkOptions
 from speech.models.piper import presets
 from speech.server.api import moshi
-from speech.server.call import Call
+from speech.server.page.call import Call
 from tests.engine.test_hub import stand_in  # noqa: F401
-from tests.server.conftest import served, until
+from tests.server.page.conftest import served, until
 from tests.support import stand_ins
 from ui import page
 

@@ -11,11 +11,11 @@ import yaml
 from huggingface_hub.utils import filter_repo_objects
 from playwright.sync_api import expect
 
-from tests.browser.test_voices import button, save, upload
 from tests.deploy.conftest import copy_files, project_files, started
 from tests.deploy.proxy import tls_proxy
+from tests.library.samples import PASSAGE
 from tests.support.browser import PATIENCE_SECONDS, ROOT, free_port, wait_for_sound
-from tests.voices.samples import PASSAGE
+from tests.ui.test_voices import button, save, upload
 
 SECRET = "The key is under the mat."
 

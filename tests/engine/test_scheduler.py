@@ -55,7 +55,7 @@ class Model:
 async def caller(scheduler, model, phase=0.0, frames=100):
     """How long after its arrival each frame was answered."""
     loop, delays = asyncio.get_running_loop(), []
-    with scheduler.seat(model.batch, live=True) as advance:
+    with scheduler.join_batch(model.batch, live=True) as advance:
         for frame in range(frames):
             arrival = phase + frame * 0.08
             await asyncio.sleep(arrival - loop.time())
@@ -88,7 +88,7 @@ def test_a_lone_call_is_answered_at_once_beside_a_stalled_one():
     model = Model(0.02)
 
     async def scenario(scheduler):
-        with scheduler.seat(model.batch, live=True):
+        with scheduler.join_batch(model.batch, live=True):
             return await caller(scheduler, model)
 
     assert max(simulate(scenario)) < 0.021

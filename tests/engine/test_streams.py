@@ -11,9 +11,10 @@ from speech.engine import Engine, ModelSettings, Settings, hardware
 from speech.engine.stream import QUEUED_EVENTS
 from speech.errors import AntiphonError, BusyError, ConsentError, InputError, ModelError
 from speech.events import Audio, Notice, Progress, Ready
-from speech.models import call, hub
-from speech.models.feed import Feed
-from tests.personaplex.support import recorded_options
+from speech.hub import downloads
+from speech.models import call
+from speech.runtime.feed import Feed
+from tests.models.personaplex.support import recorded_options
 from tests.support.cases import case
 
 
@@ -99,18 +100,18 @@ def test_live_audio_is_checked_and_a_flood_is_refused():
 
 
 def test_a_large_download_needs_consent(monkeypatch, tmp_path):
-    downloads = []
-    monkeypatch.setattr(hub, "cached", lambda repo, files: None)
-    monkeypatch.setattr(hub, "download", lambda repo, files, report: downloads.append(repo) or tmp_path)
+    fetched = []
+    monkeypatch.setattr(downloads, "cached", lambda repo, files: None)
+    monkeypatch.setattr(downloads, "download", lambda repo, files, report: fetched.append(repo) or tmp_path)
     monkeypatch.setenv("ANTIPHON_MODELS", "voxcpm2, whisper")
     with Engine() as engine:
         with pytest.raises(ConsentError, match=r"8\.9 GB.*`models download voxtral`"):
             engine.transcribe(model="voxtral").result()
-        assert not downloads
+        assert not fetched
         engine.download("voxtral", consent=True).result()
         engine.download("voxcpm2").result()
         engine.download("whisper-tiny").result()
-    assert len(set(downloads)) == 4  # VoxCPM2 brings Whisper, to transcribe references
+    assert len(set(fetched)) == 4  # VoxCPM2 brings Whisper, to transcribe references
 
 
 @pytest.mark.parametrize(

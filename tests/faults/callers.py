@@ -9,13 +9,13 @@ from speech.audio.resample import resample
 from speech.engine import ModelSettings, Settings
 from speech.errors import AntiphonError
 from speech.events import Audio, Words
-from speech.models.contracts import CALL_FRAME, CALL_RATE
 from speech.models.options import Sampling, SpeakOptions
 from speech.models.voxtral.config import SAMPLE_RATE
-from tests.cosyvoice3.tiny import reference
-from tests.personaplex.support import recorded_options
+from speech.runtime.context import CALL_FRAME, CALL_RATE
+from tests.models.cosyvoice3.tiny import reference
+from tests.models.personaplex.support import recorded_options
+from tests.models.voxtral.support import TINY
 from tests.support.cases import case
-from tests.voxtral.support import TINY
 
 MODELS = ("personaplex", "voxtral", "voxcpm2", "cosyvoice3")
 SLOTS = 3

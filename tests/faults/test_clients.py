@@ -14,15 +14,15 @@ import soundfile
 from speech.audio.pcm import to_int16
 from speech.engine.intake import MAX_BACKLOG_SECONDS
 from speech.library.history import History
-from speech.models.contracts import CALL_FRAME, CALL_RATE
 from speech.models.options import SpeakOptions
+from speech.runtime.context import CALL_FRAME, CALL_RATE
 from speech.server import sending
-from speech.server.call import Call
-from speech.server.session import Session
+from speech.server.page.call import Call
+from speech.server.page.session import Session
 from tests.faults.callers import slots_in_use
 from tests.faults.disk import CAUSE, contents, full_disk
-from tests.personaplex.support import recorded_options
-from tests.server.conftest import of_type, served, until
+from tests.models.personaplex.support import recorded_options
+from tests.server.page.conftest import of_type, served, until
 from tests.support.browser import wait_until
 
 END = json.dumps({"type": "end"})

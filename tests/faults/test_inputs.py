@@ -12,8 +12,8 @@ from speech.audio.decode import MAX_BYTES, MAX_SECONDS
 from speech.audio.resample import resample
 from speech.models.options import MAX_PERSONA_CHARACTERS
 from speech.text.prepare import MAX_CHARACTERS
-from tests.api.conftest import SENTENCE, says, served
 from tests.faults.recordings import RATE, RECORDINGS, UNUSABLE
+from tests.server.api.conftest import SENTENCE, says, served
 from tests.support.browser import ROOT
 from tests.support.cli import run_cli
 

@@ -6,9 +6,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from speech.audio.encode import StreamEncoder
-from speech.models.contracts import CALL_RATE
+from speech.runtime.context import CALL_RATE
 from speech.server.api.moshi import AUDIO, OPUS, READY
-from tests.api.conftest import PATIENCE_SECONDS, Server
+from tests.server.api.conftest import PATIENCE_SECONDS, Server
 from tests.support import stand_ins
 from tests.support.browser import running_app
 

@@ -11,9 +11,9 @@ import soundfile
 from speech.paths import home
 from tests.faults.disk import CAUSE, contents, full_disk
 from tests.faults.saver import save, saved
+from tests.library.samples import PASSAGE
 from tests.support.browser import ROOT
 from tests.support.cli import run_cli
-from tests.voices.samples import PASSAGE
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from speech.layers.conv import Carries, CausalConv, CausalUpsample
+from speech.layers.conv import CausalConv, CausalUpsample, ConvState
 from speech.layers.rope import Rope
 from speech.layers.sampling import sample_top_k
 from speech.layers.transformer import Transformer, TransformerConfig
@@ -24,7 +24,7 @@ def seeded(layer):
 
 
 def streamed(layer, x, sizes):
-    carries = Carries.of(layer, len(x))
+    carries = ConvState.of(layer, len(x))
     return torch.cat([layer(chunk, carries) for chunk in x.split(sizes, dim=1)], dim=1).transpose(1, 2)
 
 

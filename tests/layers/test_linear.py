@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from speech.engine.fit import best_fit, memory_needed
-from speech.layers.conv import Carries, CausalConv, CausalUpsample
+from speech.layers.conv import CausalConv, CausalUpsample, ConvState
 from speech.layers.linear import PLANES, QuantizedLinear, product, tile_weights
 from speech.layers.placement import Placement
 from speech.models import catalogue
@@ -26,9 +26,9 @@ def test_a_tiled_convolution_gives_the_same(layer):
     for parameter in layer.requires_grad_(False).parameters():
         parameter.normal_(std=0.03)
     x = torch.randn(2, 6, 256)
-    expected = layer(x, Carries.of(layer, 2))
+    expected = layer(x, ConvState.of(layer, 2))
     tile_weights(layer)
-    assert_within(layer(x, Carries.of(layer, 2)), expected, 1e-5)
+    assert_within(layer(x, ConvState.of(layer, 2)), expected, 1e-5)
 
 
 # Rounding Gaussian weights to 16 levels of their range costs 9%, and to 256 about 0.6% with bfloat16's own.

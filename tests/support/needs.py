@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from speech.models import catalogue, hub
+from speech.hub import downloads
+from speech.models import catalogue
 
 SPEECH_CLIPS = Path(
     os.environ.get("ANTIPHON_SPEECH_CLIPS") or Path(__file__).parents[3] / "shared" / "speech"
@@ -24,7 +25,7 @@ def missing(reason):
 def downloaded(name):
     """The folder of a model that the tests do not fetch by themselves."""
     entry = catalogue.find(name)
-    return hub.cached(entry.repo, entry.files) or pytest.skip(f"needs `models download {name}`")
+    return downloads.cached(entry.repo, entry.files) or pytest.skip(f"needs `models download {name}`")
 
 
 def human_clips():

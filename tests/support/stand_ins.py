@@ -7,7 +7,7 @@ import sys
 
 from speech.events import Audio, Notice, Ready, Said
 from speech.models.catalogue import CATALOGUE, Entry
-from speech.models.contracts import CALL_FRAME, CALL_RATE
+from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 PROGRAM = ("-m", "tests.support.stand_ins")
 TOO_SLOW = "This machine is too slow. Choose a lighter model."

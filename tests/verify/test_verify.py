@@ -11,9 +11,9 @@ from hypothesis import given, settings, strategies
 from speech.cli.verify import verify
 from speech.engine import Engine, ModelSettings, Settings
 from speech.models import catalogue
-from speech.models.checking import Check, same_words, word_error_rate
-from speech.models.mimi import checks as mimi_checks
-from speech.models.voxcpm2 import checks as voxcpm2_checks
+from speech.verify import mimi as mimi_checks
+from speech.verify import voxcpm2 as voxcpm2_checks
+from speech.verify.checks import Check, same_words, word_error_rate
 from tests.support.cases import case
 from tests.support.cli import run_cli
 from tests.support.needs import downloaded

@@ -7,11 +7,11 @@ turn. So waiting for the user costs no time, and an answer to half a question is
 import asyncio
 
 from speech.events import Audio, Notice, Pcm, Said
-from speech.models.call import SILENT_FRAME, CallClock
 from speech.models.cascade.ear import Ear, sounds_unfinished
 from speech.models.cascade.history import History
 from speech.models.cascade.reply import Reply, Responder
-from speech.models.contracts import CALL_RATE, FRAME_SECONDS, Context
+from speech.runtime.call import SILENT_FRAME, CallClock
+from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Context
 
 BEGIN_AFTER = 0.06  # seconds of pause
 ANSWER_AFTER = 0.88  # a pause of 0.6 s measures up to 0.83 with the faint ends of the words around it

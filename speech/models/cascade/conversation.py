@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from speech.errors import InputError
 from speech.events import Ready
 from speech.models import catalogue
-from speech.models.call import CallClock
 from speech.models.cascade.call import ADVICE, Call
 from speech.models.cascade.ear import Ear
 from speech.models.cascade.history import History
 from speech.models.cascade.reply import Responder
 from speech.models.chat import Chat
 from speech.models.chat.remote import RemoteChat
-from speech.models.contracts import Context
-from speech.models.feed import Feed
 from speech.models.options import SpeakOptions, TalkOptions
+from speech.runtime.call import CallClock
+from speech.runtime.context import Context
+from speech.runtime.feed import Feed
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement

@@ -8,7 +8,7 @@ from speech.audio import vad
 from speech.audio.clip import Clip
 from speech.audio.resample import Resampler
 from speech.events import Pcm
-from speech.models.contracts import CALL_RATE
+from speech.runtime.context import CALL_RATE
 
 ONSET_SECONDS = 0.15  # of speech that count as speaking; a click or a breath is shorter
 MARGIN_SECONDS = 0.25  # kept on each side of a turn, for its soft first and last sounds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from speech.events import Pcm
-from speech.models.contracts import CALL_FRAME, CALL_RATE
+from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 SAMPLES_PER_CHARACTER = CALL_RATE / 14  # ordinary speech, for a clause whose length is not known yet
 FADE_OUT = np.linspace(1, 0, CALL_FRAME, dtype=np.float32) ** 4

@@ -13,9 +13,10 @@ from speech.models.cascade.clauses import clauses
 from speech.models.cascade.history import History
 from speech.models.cascade.playback import Playback
 from speech.models.chat import Chat
-from speech.models.contracts import CALL_RATE, Context, Synthesizer, Transcriber
+from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import Reference, Sampling, SpeakOptions
-from speech.models.transcript import words_in
+from speech.models.references import words_in
+from speech.runtime.context import CALL_RATE, Context
 from speech.text.prepare import prepare
 
 SOUND_CHECK = "Hello, it is good to talk with you today. What is on your mind?"

@@ -3,8 +3,8 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol, TypedDict
 
-from speech.models.contracts import Context
 from speech.models.options import Sampling
+from speech.runtime.context import Context
 
 
 class Message(TypedDict):

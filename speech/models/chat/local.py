@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from speech.errors import ModelError, NotNumbersError
+from speech.errors import ModelError, NonFiniteError
 from speech.layers.placement import Placement
 from speech.models.chat import Message
 from speech.models.chat.network import Network, Reader
-from speech.models.contracts import Context
 from speech.models.options import Sampling
+from speech.runtime.context import Context
 
 MAX_REPLY_TOKENS = 200
 TOP_P = 0.9
@@ -98,7 +98,7 @@ class LocalChat:
         while (logits := await context.work(self._reader.advance, tokens)) is None:
             pass
         if not np.isfinite(logits).all():
-            raise NotNumbersError("SmolLM2")
+            raise NonFiniteError("SmolLM2")
         return logits
 
 

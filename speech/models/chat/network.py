@@ -9,9 +9,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from speech.errors import InputError, ModelError
+from speech.hub.conversion import converted
 from speech.models.chat.graph import GRAPH_FILE, RECIPE, Config, convert
-from speech.models.conversion import converted
-from speech.models.sessions import open_session
+from speech.runtime.onnx import open_session
 
 PASS_TOKENS = 32  # the most that one call reads, so that work for a dropped answer soon ends
 ROOM_TOKENS = 1024  # a cache grows by this much, at 82 kB a token

@@ -9,8 +9,8 @@ import httpx
 
 from speech.errors import ModelError
 from speech.models.chat import Message
-from speech.models.contracts import Context
 from speech.models.options import ChatEndpoint, Sampling
+from speech.runtime.context import Context
 
 TIMEOUT = httpx.Timeout(120, connect=5)  # a server may load its model on the first request
 

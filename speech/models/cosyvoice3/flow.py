@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speech.layers.attention import Attention, Sight
-from speech.layers.conv import Carries, CausalConv
+from speech.layers.conv import CausalConv, ConvState
 from speech.layers.linear import Linear, tile_weights
 from speech.layers.placement import Placement
 from speech.layers.rope import Rope
@@ -104,7 +104,7 @@ class Dit(nn.Module):
         return torch.where((heads % self.config.heads == 0)[:, None], turn, torch.ones_like(turn))
 
     def enter(
-        self, mel: Tensor, conditions: Tensor, carries: Carries, active: Tensor | None = None
+        self, mel: Tensor, conditions: Tensor, carries: ConvState, active: Tensor | None = None
     ) -> Tensor:
         """The noisy mel [B, T, bands] and its conditions [B, T, 3 * bands], as [2B, T, dim]."""
         mel = mel.to(conditions.dtype)

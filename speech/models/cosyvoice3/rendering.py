@@ -8,14 +8,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from speech.events import Pcm, Progress
-from speech.models.contracts import Context
 from speech.models.cosyvoice3.flow import EULER_STEPS, FRAMES_PER_TOKEN
 from speech.models.cosyvoice3.solver import FlowSlots, Stage, VoicePrompt
 from speech.models.cosyvoice3.vocoder import FILTER_AHEAD
 from speech.models.cosyvoice3.waveform import VocoderSlots, Waveform
+from speech.runtime.context import Context
 
 # Audio starts with no less than this, so that it can last until the next hop.
-LEAST_FIRST_FRAMES = FILTER_AHEAD + 10
+MIN_FIRST_FRAMES = FILTER_AHEAD + 10
 
 
 class Rendition:
@@ -36,7 +36,7 @@ class Rendition:
         ) as hops:
             async for mel, last in hops:
                 held.append(mel)
-                if started or last or sum(map(len, held)) >= LEAST_FIRST_FRAMES:
+                if started or last or sum(map(len, held)) >= MIN_FIRST_FRAMES:
                     yield await context.step(_sound, waveform, held, last)
                     held, started = [], True
 
@@ -86,7 +86,7 @@ class Rendition:
             self._slot, start, min(self._config.chunk_frames, len(tokens) * FRAMES_PER_TOKEN - start)
         )
         await context.step(flow.begin, stage, self._voice, tokens)
-        with context.seat(flow.advance) as advance:
+        with context.join_batch(flow.advance) as advance:
             while stage.step < EULER_STEPS:
                 stage = await advance(stage)
         mel = await context.step(flow.solved, stage)

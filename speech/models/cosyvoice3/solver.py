@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from speech.errors import NotNumbersError
+from speech.errors import NonFiniteError
 from speech.layers.attention import Sight, attention_bias
-from speech.layers.conv import Carries
+from speech.layers.conv import ConvState
 from speech.layers.graphs import GraphedStep, buckets, round_up
 from speech.layers.state import SlotState
 from speech.models.cosyvoice3.flow import EULER_STEPS, FRAMES_PER_TOKEN, MEL_BANDS, TOKENS_BEHIND, Flow
@@ -59,7 +59,7 @@ class _Memory(SlotState):
     """What one Euler step keeps of the earlier chunks. Each slot has two rows."""
 
     rings: list[Tensor]  # by block: [2B, 2 * heads, CAPACITY + 1, head_dim]; idle rows write to the last
-    carries: Carries
+    carries: ConvState
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class _Bookmark:
 
     key: str
     frames: int
-    carries: list[Carries]
+    carries: list[ConvState]
 
 
 class FlowSlots:
@@ -79,7 +79,9 @@ class FlowSlots:
         self.flow, self.device = flow, like.device
         ring = (2 * slots, 2 * config.heads, CAPACITY + 1, config.head_dim)
         self._memories = [
-            _Memory([_untouched_zeros(ring, like) for _ in flow.dit.blocks], Carries.of(flow.dit, 2 * slots))
+            _Memory(
+                [_untouched_zeros(ring, like) for _ in flow.dit.blocks], ConvState.of(flow.dit, 2 * slots)
+            )
             for _ in range(EULER_STEPS)
         ]
         self._mel = like.new_zeros(slots, config.chunk_frames, MEL_BANDS, dtype=torch.float32)
@@ -152,7 +154,7 @@ class FlowSlots:
             self._bookmarks.pop(stage.slot, None)
             for memory in self._memories:
                 _slot(memory, stage.slot).reset()
-            raise NotNumbersError("CosyVoice3")
+            raise NonFiniteError("CosyVoice3")
         return mel.clone()
 
     def step(self, shape: Shape, extents: Tensor) -> Tensor:
@@ -182,7 +184,7 @@ class FlowSlots:
         mel, conditions = self.noise[None, :frames], self.conditions(voice, tokens, 0, frames)[None]
         sight = Sight(dit.rotation(torch.arange(frames, device=self.device)[None]))
         for step in range(EULER_STEPS):
-            x = dit.enter(mel, conditions, Carries.of(dit, 2))
+            x = dit.enter(mel, conditions, ConvState.of(dit, 2))
             for block in dit.blocks:
                 yield None
                 x = block(x, step, sight)

@@ -10,7 +10,6 @@ import numpy as np
 from speech.errors import InputError
 from speech.events import Pcm, Progress
 from speech.layers.placement import Placement
-from speech.models.contracts import Context
 from speech.models.cosyvoice3.config import QWEN_FOLDER, Config
 from speech.models.cosyvoice3.flow import load_flow
 from speech.models.cosyvoice3.listener import Listener
@@ -22,9 +21,9 @@ from speech.models.cosyvoice3.tokenizer import TextTokenizer
 from speech.models.cosyvoice3.vocoder import load_vocoder
 from speech.models.cosyvoice3.waveform import VocoderSlots
 from speech.models.options import Reference, SpeakOptions
-from speech.models.slots import Slots
-from speech.models.transcript import transcript_of
-from speech.models.voice_cache import Arrays, VoiceCache
+from speech.models.references import Arrays, VoiceCache, transcript_of
+from speech.runtime.context import Context
+from speech.runtime.slots import Slots
 from speech.text.language import UNKNOWN, detect_language, language_code
 
 MAX_SLOTS = 8

@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from speech.errors import InputError, NotNumbersError
+from speech.errors import InputError, NonFiniteError
 from speech.layers.graphs import GraphedStep, buckets, round_up
-from speech.models.contracts import Context
 from speech.models.cosyvoice3.talker import FILL, SPEECH_TOKENS, START, TASK, Talker
+from speech.runtime.context import Context
 
 CAPACITY = 6144  # positions of one request, which is about four minutes of speech
 SPANS = buckets(384, CAPACITY)
-LEAST_PER_TEXT_TOKEN, MOST_PER_TEXT_TOKEN = 2, 20  # speech tokens
+MIN_PER_TEXT_TOKEN, MAX_PER_TEXT_TOKEN = 2, 20  # speech tokens
 SILENT_TOKENS = frozenset({1, 2, 28, 29, 55, 248, 494, 2241, 2242, 2322, 2323})
 LONGEST_SILENCE = 5  # tokens
 INVALID = -1  # in place of a token, from logits that are not numbers
@@ -120,7 +120,7 @@ class Utterance:
 
     def of_text(self, prompt: Prompt, text: list[int]) -> AsyncGenerator[int]:
         self._unread = [START, *prompt.instruction, *prompt.transcript, *text, TASK, *prompt.speech]
-        _check_room(len(self._unread) + LEAST_PER_TEXT_TOKEN * len(text))
+        _check_room(len(self._unread) + MIN_PER_TEXT_TOKEN * len(text))
         return self._until_end(prompt.counted + len(text))
 
     async def of_pieces(self, prompt: Prompt, pieces: AsyncIterable[list[int]]) -> AsyncGenerator[int]:
@@ -146,8 +146,8 @@ class Utterance:
             yield token
 
     async def _until_end(self, text_length: int) -> AsyncGenerator[int]:
-        while self._spoken < MOST_PER_TEXT_TOKEN * text_length:
-            may_end = self._spoken >= LEAST_PER_TEXT_TOKEN * text_length
+        while self._spoken < MAX_PER_TEXT_TOKEN * text_length:
+            may_end = self._spoken >= MIN_PER_TEXT_TOKEN * text_length
             if (token := await self._next(Marks.ANY if may_end else Marks.NONE)) is None:
                 return
             yield token
@@ -161,10 +161,10 @@ class Utterance:
         turn = _Turn(
             self._slot, self._length, last, marks, list(self._recent), self._random.random(2).tolist()
         )
-        with self._context.seat(self._slots.advance) as advance:
+        with self._context.join_batch(self._slots.advance) as advance:
             token = await advance(turn)
         if token == INVALID:
-            raise NotNumbersError("CosyVoice3")
+            raise NonFiniteError("CosyVoice3")
         if token >= SPEECH_TOKENS:
             self._unread = []
             return None

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speech.layers.conv import Carries, CausalConv, Snake
+from speech.layers.conv import CausalConv, ConvState, Snake
 from speech.layers.placement import Placement
 from speech.layers.weights import Checkpoint, Weights, copied, fold_weight_norm, load_network
 from speech.models.cosyvoice3.flow import MEL_BANDS
@@ -53,7 +53,7 @@ class PitchPredictor(nn.Module):
         self.layers = nn.ModuleList(CausalConv(channels, channels, 3) for _ in range(4))
         self.head = nn.Linear(channels, 1)
 
-    def forward(self, mel: Tensor, carries: Carries, first: bool) -> Tensor:
+    def forward(self, mel: Tensor, carries: ConvState, first: bool) -> Tensor:
         """Mel [B, T, bands] to Hz [B, T]."""
         x = functional.elu(self.ahead(mel, carries)[:, PITCH_AHEAD * first :])
         for layer in self.layers:
@@ -69,7 +69,7 @@ class Residual(nn.Module):
         self.activations2 = nn.ModuleList(Snake(channels) for _ in dilations)
         self.convs2 = nn.ModuleList(CausalConv(channels, channels, kernel) for _ in dilations)
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None) -> Tensor:
         layers = zip(self.activations1, self.convs1, self.activations2, self.convs2, strict=True)
         for snake1, conv1, snake2, conv2 in layers:
             x = x + conv2(snake2(conv1(snake1(x), carries, active)), carries, active)
@@ -91,7 +91,7 @@ class Upsampler(nn.Module):
         self.blocks = nn.ModuleList(Residual(channels, kernel, dilations) for kernel, dilations in shapes)
 
     def forward(
-        self, x: Tensor, source: Tensor, carries: Carries, first: bool, active: Tensor | None
+        self, x: Tensor, source: Tensor, carries: ConvState, first: bool, active: Tensor | None
     ) -> Tensor:
         x = functional.leaky_relu(x, self.slope)[:, :, None].expand(-1, -1, self.rate, -1).flatten(1, 2)
         x = self.up(x, carries, active)
@@ -116,7 +116,7 @@ class Vocoder(nn.Module):
         self.out = CausalConv(config.channels >> len(config.rates), SPECTRUM, 7)
 
     def filter(
-        self, mel: Tensor, source: Tensor, carries: Carries, first: bool, active: Tensor | None = None
+        self, mel: Tensor, source: Tensor, carries: ConvState, first: bool, active: Tensor | None = None
     ) -> Tensor:
         """The source's spectra, real then imaginary, to the speech's, log magnitude then raw phase."""
         x = self.ahead(mel, carries, active)[:, FILTER_AHEAD * first :]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from speech.errors import NotNumbersError
+from speech.errors import NonFiniteError
 from speech.events import Pcm
-from speech.layers.conv import Carries
+from speech.layers.conv import ConvState
 from speech.layers.graphs import GraphedStep
 from speech.models.cosyvoice3.flow import MEL_BANDS
 from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, HOP, N_FFT, PITCH_AHEAD, SPECTRUM, Vocoder
@@ -27,7 +27,7 @@ class VocoderSlots:
     def __init__(self, vocoder: Vocoder, slots: int, hop_frames: int) -> None:
         self.vocoder, self._hop_frames = vocoder, hop_frames
         self.device = vocoder.mix.weight.device
-        self.carries = Carries.of(vocoder, slots)
+        self.carries = ConvState.of(vocoder, slots)
         self._slots = slots
         self._graphs: GraphedStep[tuple[int, int, bool]] = GraphedStep(self.step, self.device)
         generator = torch.Generator().manual_seed(0)
@@ -101,7 +101,7 @@ class Waveform:
         spectra = self._analyse(source, samples // HOP + first, first, last)
         speech = self._synthesise(self._slots.filter(self._slot, mel, spectra, first).cpu(), first, last)
         if not speech.isfinite().all():
-            raise NotNumbersError("CosyVoice3")
+            raise NonFiniteError("CosyVoice3")
         return speech.clamp(-self._vocoder.config.limit, self._vocoder.config.limit).numpy()
 
     def _analyse(self, source: Tensor, count: int, first: bool, last: bool) -> Tensor:

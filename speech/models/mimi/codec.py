@@ -12,9 +12,9 @@ from speech.errors import GatedError, InputError, ModelError
 from speech.layers.placement import Placement
 from speech.layers.weights import read_config
 from speech.models.catalogue import REPOSITORY
-from speech.models.contracts import Context
 from speech.models.mimi.checkpoint import CODEC_FILE, TRANSFORMERS_FILES, load_mimi
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES, MimiNetwork
+from speech.runtime.context import Context
 
 _BLOCK_FRAMES = 8  # that `decode_frames` takes in one pass
 
@@ -121,17 +121,17 @@ async def load(context: Context, folder: Path, placement: Placement) -> Mimi:
 
 
 def _fetch(repo: str) -> Path:
-    from speech.models import hub
+    from speech.hub import downloads
 
-    if folder := hub.cached(repo, [CODEC_FILE]) or hub.cached(repo, TRANSFORMERS_FILES):
+    if folder := downloads.cached(repo, [CODEC_FILE]) or downloads.cached(repo, TRANSFORMERS_FILES):
         return folder
     try:
-        return hub.download(repo, [CODEC_FILE])
+        return downloads.download(repo, [CODEC_FILE])
     except GatedError:
         raise
     except ModelError:
         # The small file first: another model's weights could be very large.
-        config = read_config(hub.download(repo, ["config.json"]) / "config.json")
+        config = read_config(downloads.download(repo, ["config.json"]) / "config.json")
         if config.get("model_type") != "mimi":
             raise
-        return hub.download(repo, TRANSFORMERS_FILES)
+        return downloads.download(repo, TRANSFORMERS_FILES)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from speech.layers.attention import RingCache
-from speech.layers.conv import Carries, CausalConv, CausalUpsample
+from speech.layers.conv import CausalConv, CausalUpsample, ConvState
 from speech.layers.linear import product
 from speech.layers.state import SlotState
 from speech.layers.transformer import Transformer, TransformerConfig
@@ -55,7 +55,7 @@ class MimiConfig:
 class CodecState(SlotState):
     """Of one direction: encoding and decoding share nothing."""
 
-    carries: Carries
+    carries: ConvState
     cache: RingCache
 
 
@@ -65,7 +65,7 @@ class _Direction(nn.Module):
     def new_state(self, slots: int, frames: int = 1) -> CodecState:
         """For calls of up to `frames` frames."""
         cache = self.transformer.new_cache(slots, block=frames * POSITIONS_PER_FRAME)
-        return CodecState(Carries.of(self, slots), cache)
+        return CodecState(ConvState.of(self, slots), cache)
 
 
 class Residual(nn.Module):
@@ -74,7 +74,7 @@ class Residual(nn.Module):
         self.narrow = CausalConv(channels, channels // 2, 3)
         self.widen = CausalConv(channels // 2, channels, 1)
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None) -> Tensor:
         return x + self.widen(elu(self.narrow(elu(x), carries, active)), carries, active)
 
 

@@ -7,13 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from speech.audio.pcm import level_db
-from speech.errors import NotNumbersError
+from speech.errors import NonFiniteError
 from speech.events import Audio, Notice, Pcm, Progress, Ready, Said
 from speech.layers.placement import Placement
 from speech.models import catalogue
-from speech.models.call import SILENT_FRAME, CallClock
-from speech.models.contracts import CALL_RATE, FRAME_SECONDS, Context
-from speech.models.feed import Feed
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.options import TalkOptions
 from speech.models.personaplex.batch import CallBatch, CallState, Line, Reply
@@ -22,9 +19,12 @@ from speech.models.personaplex.memory import Restorer
 from speech.models.personaplex.scribe import scribe
 from speech.models.personaplex.text import Speller, Tokenizer
 from speech.models.personaplex.voices import Prompts
-from speech.models.slots import Slots
+from speech.runtime.call import SILENT_FRAME, CallClock
+from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Context
+from speech.runtime.feed import Feed
+from speech.runtime.slots import Slots
 
-MOST_SLOTS = 32
+MAX_SLOTS = 32
 QUIET_DB = -42.0
 PAUSE_SECONDS = 0.5  # with both sides quiet
 FINISHED_SECONDS = 3.0  # of that, after a recording's end
@@ -45,7 +45,7 @@ async def load(context: Context, folder: Path, placement: Placement) -> "Persona
     lm = await context.work(load_language_model, folder, placement)
     mimi = await context.work(load_mimi, folder / CODEC_FILE, placement)
     slot_bytes = await context.step(lambda: CallState.new(lm, mimi, 1).nbytes)
-    slots = await context.step(placement.count_slots, slot_bytes, MOST_SLOTS)
+    slots = await context.step(placement.count_slots, slot_bytes, MAX_SLOTS)
     batch = await context.step(CallBatch, lm, mimi, slots)
     for shape in batch.shapes():
         await context.step(batch.capture, shape)
@@ -70,7 +70,7 @@ class PersonaPlex:
             if restorer and not restorer.possible:
                 await context.emit(PROMPT_TOO_LONG)
             async with scribe(context, options.transcriber, microphone.live) as overhear:
-                with context.seat(self.batch.advance, live=microphone.live) as advance:
+                with context.join_batch(self.batch.advance, live=microphone.live) as advance:
                     await context.emit(Ready(catalogue.find("personaplex").title))
                     clock = CallClock(context, microphone, ADVICE, overhear)
                     await self._run(context, clock, lambda heard: advance((line, heard)), restorer)
@@ -90,7 +90,7 @@ class PersonaPlex:
             while heard is not None:
                 reply = await advance(heard)
                 if not np.isfinite(reply.pcm).all():
-                    raise NotNumbersError("PersonaPlex")
+                    raise NonFiniteError("PersonaPlex")
                 await context.emit(Audio(reply.pcm, CALL_RATE))
                 if text := spell(reply.token):
                     await context.emit(Said("agent", text, clock.seconds, clock.seconds + FRAME_SECONDS))

@@ -5,15 +5,15 @@ import torch
 from torch import Tensor
 
 from speech.layers.attention import RingCache
-from speech.models.contracts import Context
 from speech.models.personaplex.batch import CallBatch, Line
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt
+from speech.runtime.context import Context
 
 BLOCK = 256  # columns in one pass: a usual prompt in one, and short enough to fit between live frames
 RECENT_FRAMES = 375  # 30 s of the call follow the restored prompt
 SPARE_FRAMES = 125  # that the call may move on while that is computed
-LEAST_ROOM = 16  # frames of the window that the prompt must leave, for restoring to be of use
+MIN_ROOM = 16  # frames of the window that the prompt must leave, for restoring to be of use
 # Shares of that room. With a usual prompt the first is near 2048 frames, the reported training length.
 RESTORE_AT_A_PAUSE = 0.65
 RESTORE_AT_ONCE = 0.85
@@ -62,7 +62,7 @@ class Restorer:
 
     @property
     def possible(self) -> bool:
-        return self._room >= LEAST_ROOM
+        return self._room >= MIN_ROOM
 
     def due(self, paused: bool) -> bool:
         share = RESTORE_AT_A_PAUSE if paused else RESTORE_AT_ONCE

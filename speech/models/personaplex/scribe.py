@@ -8,9 +8,9 @@ from speech.audio.resample import Resampler
 from speech.errors import AntiphonError
 from speech.events import Notice, Pcm, Said
 from speech.models import catalogue
-from speech.models.contracts import CALL_RATE, Context
-from speech.models.feed import Feed
 from speech.models.options import TranscribeOptions
+from speech.runtime.context import CALL_RATE, Context
+from speech.runtime.feed import Feed
 
 TRANSCRIBER_RATE = 16_000  # of every transcriber, so that audio can queue while one loads
 

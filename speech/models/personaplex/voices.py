@@ -9,7 +9,6 @@ from speech.audio.loudness import normalise
 from speech.audio.resample import resample
 from speech.errors import InputError
 from speech.events import Pcm
-from speech.models.contracts import CALL_RATE, Context
 from speech.models.mimi.network import FRAME_SAMPLES, CodecState, MimiNetwork
 from speech.models.options import Reference, Voice
 from speech.models.personaplex.checkpoint import load_presets
@@ -17,8 +16,9 @@ from speech.models.personaplex.memory import Draft, prime
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt, clip_prompt, preset_prompt
 from speech.models.personaplex.text import Tokenizer
-from speech.models.recent import Recent
-from speech.models.voice_cache import Arrays, VoiceCache
+from speech.models.references import Arrays, VoiceCache
+from speech.runtime.context import CALL_RATE, Context
+from speech.runtime.lru import LruCache
 
 DEFAULT_PRESET = "NATF2"
 VOICE_LUFS = -24.0
@@ -31,7 +31,7 @@ class Prompts:
         self._lm, self._mimi, self._tokenizer = lm, mimi, tokenizer
         self._presets = load_presets(folder)
         self._clips = VoiceCache("personaplex", folder)
-        self._primed: Recent[tuple[Prompt, Draft]] = Recent(KEPT_PROMPTS)
+        self._primed: LruCache[tuple[Prompt, Draft]] = LruCache(KEPT_PROMPTS)
 
     async def primed(self, context: Context, voice: Voice, persona: str) -> tuple[Prompt, Draft]:
         async def make() -> tuple[Prompt, Draft]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from piper import PiperConfig
 
 from speech.events import Pcm
-from speech.models.sessions import open_session
+from speech.runtime.onnx import open_session
 
 CONTEXT_FRAMES = 32  # on each side of a window: enough for it to equal the whole
 FIRST_WINDOW_FRAMES = 64  # 0.74 s

@@ -12,12 +12,12 @@ import numpy as np
 
 from speech.errors import ModelError
 from speech.events import Notice, Pcm, Progress
-from speech.models.contracts import Context
 from speech.models.options import Reference, SpeakOptions
 from speech.models.piper import presets
 from speech.models.piper.network import SAMPLE_RATE, Network
-from speech.models.recent import Recent
-from speech.models.voice_cache import Arrays, VoiceCache
+from speech.models.references import Arrays, VoiceCache
+from speech.runtime.context import Context
+from speech.runtime.lru import LruCache
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement
@@ -33,7 +33,7 @@ class Piper:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._networks: Recent[Network] = Recent(NETWORKS_IN_MEMORY)
+        self._networks: LruCache[Network] = LruCache(NETWORKS_IN_MEMORY)
         files = (folder / file for file in presets.ENTRY.files)
         self._matches = VoiceCache("piper", *files, variant=MATCH_VERSION)
 

@@ -13,21 +13,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from speech.errors import InputError, NotNumbersError
+from speech.errors import InputError, NonFiniteError
 from speech.events import Pcm
 from speech.layers.attention import RingCache
-from speech.layers.conv import Carries
+from speech.layers.conv import ConvState
 from speech.layers.placement import Placement
-from speech.models.contracts import Context
-from speech.models.slots import Slots
-from speech.models.voice_cache import Arrays
+from speech.models.references import Arrays
 from speech.models.voxcpm2.config import Config
 from speech.models.voxcpm2.network import Memory, Network
 from speech.models.voxcpm2.stepper import DEFAULT_GUIDANCE, DEFAULT_STEPS, Patch, Request, State, Stepper
 from speech.models.voxcpm2.vae import AudioVae
+from speech.runtime.context import Context
+from speech.runtime.slots import Slots
 
 AUDIO_START, REFERENCE_START, REFERENCE_END = 101, 103, 104
-MOST_SLOTS = 16
+MAX_SLOTS = 16
 PRIMING_PATCHES = 3  # of a continued clip, which the decoder hears before the new speech
 
 
@@ -64,7 +64,7 @@ class Generator:
     def __init__(self, network: Network, vae: AudioVae, placement: Placement) -> None:
         self.network, self.vae, self.config = network, vae, network.config
         self._device, self._dtype = placement.device, placement.dtype
-        self.slots = Slots(placement.count_slots(State.of(network, vae, 1).nbytes, MOST_SLOTS))
+        self.slots = Slots(placement.count_slots(State.of(network, vae, 1).nbytes, MAX_SLOTS))
         self.stepper = Stepper(network, vae, self.slots.count)
         # How much one step takes on: patches of a clip, and positions of a prompt.
         self._clip_block, self._prompt_block = (2, 64) if self.stepper.in_stages else (16, 256)
@@ -89,7 +89,7 @@ class Generator:
             raise InputError("The reference clip is too long for VoxCPM2. Use one of 30 seconds or less.")
         missing = -len(pcm) % size
         padded = torch.from_numpy(np.pad(pcm, (missing, 0) if pad_start else (0, missing)))
-        carries = await context.step(Carries.of, self.vae.encoder, 1)
+        carries = await context.step(ConvState.of, self.vae.encoder, 1)
 
         def encode(block: Tensor) -> Tensor:
             return self.vae.encode(block[None].to(self._device), carries).reshape(
@@ -116,7 +116,7 @@ class Generator:
         embeds = await self._embed_patches(context, patches)
 
         def prime() -> Arrays:
-            carries = Carries.of(self.vae.decoder, 1)
+            carries = ConvState.of(self.vae.decoder, 1)
             self.vae.decode(patches[-PRIMING_PATCHES:].flatten(0, 1)[None], carries)
             tensors = {"embeds": embeds, "last_patch": patches[-1], **dict(_named(carries))}
             return {name: _to_host(tensor) for name, tensor in tensors.items()}
@@ -135,12 +135,12 @@ class Generator:
             await self._read_prompt(context, self.stepper.state.row(slot), prompt)
             random = torch.Generator().manual_seed(take.seed)
             request = Request(slot, prompt.length, random, take.steps, take.guidance)
-            with context.seat(self.stepper.advance) as advance:
+            with context.join_batch(self.stepper.advance) as advance:
                 for count in range(1, min(take.longest, room) + 1):
                     while (patch := await advance(request)) is None:
                         pass
                     if not np.isfinite(patch.pcm).all():
-                        raise NotNumbersError("VoxCPM2")
+                        raise NonFiniteError("VoxCPM2")
                     stop = patch.stop and count >= take.shortest
                     yield Patch(patch.pcm, stop)
                     if stop:
@@ -198,5 +198,5 @@ def _to_host(tensor: Tensor) -> NDArray[np.float32]:
     return tensor.float().cpu().numpy()
 
 
-def _named(carries: Carries) -> Iterator[tuple[str, Tensor]]:
+def _named(carries: ConvState) -> Iterator[tuple[str, Tensor]]:
     return ((f"carry.{index}", carry) for index, carry in enumerate(carries.by_layer.values()))

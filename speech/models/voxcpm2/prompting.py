@@ -18,12 +18,11 @@ import numpy as np
 from speech.audio.resample import resample
 from speech.errors import InputError
 from speech.events import Pcm
-from speech.models.contracts import Context
 from speech.models.options import Reference, SpeakOptions
-from speech.models.transcript import transcript_of
-from speech.models.voice_cache import Arrays, VoiceCache
+from speech.models.references import Arrays, VoiceCache, transcript_of
 from speech.models.voxcpm2.generator import Generator, Prompt
 from speech.models.voxcpm2.tokenizer import Tokenizer
+from speech.runtime.context import Context
 
 _BRACKETS = re.compile(r"[()（）]")
 _OPENING_ASIDE = re.compile(r"^(?:[(（][^()（）]*[)）]\s*)+")

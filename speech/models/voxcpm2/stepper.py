@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from speech.events import Pcm
-from speech.layers.conv import Carries
+from speech.layers.conv import ConvState
 from speech.layers.graphs import GraphedStep, buckets, round_up
 from speech.layers.state import SlotState
 from speech.models.voxcpm2.flow import idle_intervals
@@ -32,7 +32,7 @@ class State(SlotState):
     stop: Tensor  # [B], whether the patch being made should be the last
     patch: Tensor  # [B, F, D], the patch being solved
     previous: Tensor  # [B, F, D], the last finished patch
-    carries: Carries  # the VAE decoder's
+    carries: ConvState  # the VAE decoder's
 
     @classmethod
     def of(cls, network: Network, vae: AudioVae, slots: int) -> "State":
@@ -43,7 +43,7 @@ class State(SlotState):
             stop=like.new_zeros(slots, dtype=torch.bool),
             patch=like.new_zeros(slots, *config.patch_shape, dtype=torch.float32),
             previous=like.new_zeros(slots, *config.patch_shape, dtype=torch.float32),
-            carries=Carries.of(vae.decoder, slots),
+            carries=ConvState.of(vae.decoder, slots),
         )
 
 

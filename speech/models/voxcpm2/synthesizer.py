@@ -13,16 +13,16 @@ from pathlib import Path
 
 from speech.events import Notice, Pcm, Progress
 from speech.layers.placement import Placement
-from speech.models.contracts import Context
 from speech.models.options import SpeakOptions
 from speech.models.voxcpm2.generator import Generator, Prompt, Take
 from speech.models.voxcpm2.prompting import Prompter, styled
 from speech.models.voxcpm2.stepper import DEFAULT_GUIDANCE, DEFAULT_STEPS
 from speech.models.voxcpm2.tokenizer import Tokenizer
+from speech.runtime.context import Context
 
 RUNAWAY_PATCHES_PER_TOKEN = 6
 GRACE_PATCHES = 10  # between a runaway and the cap
-MOST_PATCHES = 4096
+MAX_PATCHES = 4096
 RETRIES = 2
 SHORT_TEXT_TOKENS = 4
 CUT_OFF = Notice(
@@ -46,7 +46,7 @@ class VoxCpm2:
         runaway = RUNAWAY_PATCHES_PER_TOKEN * tokens
         take = Take(
             seed=secrets.randbits(53) if options.seed is None else options.seed,
-            longest=min(runaway + GRACE_PATCHES, MOST_PATCHES),
+            longest=min(runaway + GRACE_PATCHES, MAX_PATCHES),
             steps=options.steps or DEFAULT_STEPS,
             guidance=DEFAULT_GUIDANCE if options.guidance is None else options.guidance,
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from speech.layers.conv import Carries, CausalConv, CausalUpsample, Snake
+from speech.layers.conv import CausalConv, CausalUpsample, ConvState, Snake
 from speech.layers.placement import Placement
 from speech.layers.weights import Checkpoint, Weights, fold_weight_norm, load_network
 from speech.models.voxcpm2.config import VaeConfig
@@ -16,7 +16,7 @@ DILATIONS = (1, 3, 9)
 class Chain(nn.Sequential):
     """Layers in a row, over signals [B, T, channels]."""
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
         for layer in self:
             x = layer(x) if isinstance(layer, Snake | RateCondition | nn.Tanh) else layer(x, carries, active)
         return x
@@ -31,7 +31,7 @@ class Unit(Chain):
             CausalConv(channels, channels, 1),
         )
 
-    def forward(self, x: Tensor, carries: Carries, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
         return x + super().forward(x, carries, active)
 
 
@@ -86,11 +86,11 @@ class AudioVae(nn.Module):
         weights = _weights(checkpoint, config)
         return load_network(lambda: cls(config), checkpoint, weights, placement.exact())
 
-    def encode(self, pcm: Tensor, carries: Carries) -> Tensor:
+    def encode(self, pcm: Tensor, carries: ConvState) -> Tensor:
         """Whole frames of audio [B, samples] to latents [B, frames, D]."""
         return self.encoder(pcm[..., None], carries)
 
-    def decode(self, latents: Tensor, carries: Carries, active: Tensor | None = None) -> Tensor:
+    def decode(self, latents: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
         """Latents [B, frames, D] to audio [B, samples]."""
         return self.decoder(latents, carries, active)[..., 0]
 

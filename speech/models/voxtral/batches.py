@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from speech.errors import NotNumbersError
+from speech.errors import NonFiniteError
 from speech.events import Pcm
 from speech.layers.graphs import GraphedStep, buckets, round_up
 from speech.layers.placement import Placement
@@ -21,7 +21,7 @@ from speech.models.voxtral.config import ENCODER_STRIDE, FRAME, INVALID, OVERLAP
 from speech.models.voxtral.network import Voxtral
 from speech.models.voxtral.opening import Opening
 
-MOST_LIVE_SLOTS = 64
+MAX_LIVE_SLOTS = 64
 BLOCK = 32  # frames of a file that the encoder takes in one pass
 FEWEST_STEPS = 128  # the shortest cache length that has graphs of its own
 
@@ -104,7 +104,7 @@ class LiveBatch(TokenBatch):
     def __init__(self, network: Voxtral, opening: Opening, placement: Placement) -> None:
         self.network, self._opening = network, opening
         slot_bytes = network.encoder.new_state(1).nbytes + network.decoder.new_state(1).nbytes
-        slots = placement.count_slots(slot_bytes, MOST_LIVE_SLOTS)
+        slots = placement.count_slots(slot_bytes, MAX_LIVE_SLOTS)
         self.encoder = network.encoder.new_state(slots)
         self.decoder = network.decoder.new_state(slots)
         self._windows = np.zeros((slots, OVERLAP + FRAME), np.float32)
@@ -153,7 +153,7 @@ class FileEncoder(Batch):
         encoded = self.graphs(shape, active.fill_(True), window)[0]
         if not encoded.isfinite().all():
             self._state.reset()
-            raise NotNumbersError("Voxtral")
+            raise NonFiniteError("Voxtral")
         sounds[first : first + BLOCK] = encoded
 
     def idle_inputs(self, slots: int) -> tuple[Tensor, ...]:

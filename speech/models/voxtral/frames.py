@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from speech.events import Pcm
-from speech.models.feed import Feed
 from speech.models.voxtral.config import FLUSH, FRAME, LOOK_AHEAD, SAMPLE_RATE
+from speech.runtime.feed import Feed
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speech.layers.attention import RingCache
-from speech.layers.conv import Carries, CausalConv
+from speech.layers.conv import CausalConv, ConvState
 from speech.layers.linear import product, tile_weights
 from speech.layers.mel import mel_filters
 from speech.layers.placement import Placement
@@ -28,7 +28,7 @@ DELAY_BASE = 10_000
 
 @dataclass
 class EncoderState(SlotState):
-    carries: Carries
+    carries: ConvState
     cache: RingCache
 
 
@@ -75,7 +75,7 @@ class Encoder(nn.Module):
         """Room for passes of `block` steps, in a stream of any length or of at most `length` steps."""
         positions = None if length is None else ENCODER_STRIDE * length
         cache = self.transformer.new_cache(slots, block=ENCODER_STRIDE * block, length=positions)
-        return EncoderState(Carries.of(self, slots), cache)
+        return EncoderState(ConvState.of(self, slots), cache)
 
     def forward(self, pcm: Tensor, state: EncoderState, steps: int, active: Tensor | None = None) -> Tensor:
         """Samples [B, OVERLAP + T * FRAME] to sounds [B, T, sound_dim]."""

@@ -1,8 +1,8 @@
 """Keeps a live stream at the clock when the machine cannot."""
 
 from speech.events import Notice
-from speech.models.contracts import FRAME_SECONDS
-from speech.models.feed import Feed
+from speech.runtime.context import FRAME_SECONDS
+from speech.runtime.feed import Feed
 
 MAX_LAG_SECONDS = 2.0
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from speech.audio.spans import speech_spans
-from speech.errors import NotNumbersError
+from speech.errors import NonFiniteError
 from speech.events import Word
-from speech.models.contracts import Context
 from speech.models.voxtral.config import END, INVALID, LEFT_PAD, SILENT_STEPS, WAIT
 from speech.models.voxtral.frames import Frame
 from speech.models.voxtral.words import Vocabulary, WordWriter
+from speech.runtime.context import Context
 
 MUTE_SECONDS = 5  # of speech without any text
 CHECK_FRAMES = 50  # without text, between two looks for speech
@@ -32,7 +32,7 @@ class Take:
     def add(self, frame: Frame, output: int) -> list[Word]:
         """Record the step that heard `frame`, and return the words that it completed."""
         if output == INVALID:
-            raise NotNumbersError("Voxtral")
+            raise NonFiniteError("Voxtral")
         self._unwritten.append(frame)
         self.position += 1
         if self.position <= LEFT_PAD + self._delay:  # the prompt goes on

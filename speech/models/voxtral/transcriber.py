@@ -12,11 +12,7 @@ import numpy as np
 
 from speech.events import Notice, Word, Words
 from speech.layers.placement import Placement
-from speech.models.contracts import Context
-from speech.models.cutting import Piece, pieces
-from speech.models.feed import Feed
 from speech.models.options import TranscribeOptions
-from speech.models.slots import Slots
 from speech.models.voxtral.batches import BLOCK, FileDecoder, FileEncoder, LiveBatch, Turn
 from speech.models.voxtral.config import DELAYS, SAMPLE_RATE, delay_frames
 from speech.models.voxtral.frames import Frame, count_frames, read_frames
@@ -25,6 +21,10 @@ from speech.models.voxtral.opening import Opening
 from speech.models.voxtral.pace import Pace
 from speech.models.voxtral.take import Take
 from speech.models.voxtral.words import Vocabulary
+from speech.runtime.context import Context
+from speech.runtime.cutting import Piece, pieces
+from speech.runtime.feed import Feed
+from speech.runtime.slots import Slots
 
 FILE_SLOTS = 16  # together, the memory of about one live slot
 PIECE_SECONDS = 30
@@ -76,7 +76,7 @@ class VoxtralTranscriber:
             self._live_slots.take(wait=False) as slot,
             aclosing(read_frames(audio, job.delay)) as frames,
         ):
-            with job.context.seat(self.live.advance, live=True) as advance:
+            with job.context.join_batch(self.live.advance, live=True) as advance:
                 await job.context.step(self.live.reset, slot, job.delay)
                 take = Take(self.vocabulary, job.delay, 0.0)
                 async for arrived in frames:
@@ -131,7 +131,7 @@ class VoxtralTranscriber:
             while waiting:
                 await self._prepare_file_slot(job, slot, waiting)
                 take = Take(self.vocabulary, job.delay, waiting[0].end)
-                with job.context.seat(self.file_decoder.advance) as advance:
+                with job.context.join_batch(self.file_decoder.advance) as advance:
                     while waiting:
                         frame = waiting.popleft()
                         words += take.add(frame, await advance(Turn(slot, take.position, take.token)))

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from speech.errors import ModelError
-from speech.models.conversion import converted
+from speech.hub.conversion import converted
 
 _SCRIPT = Path(__file__).with_name("conversion_script.py")
 

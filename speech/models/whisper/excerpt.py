@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from speech.events import Pcm
-from speech.models.cutting import quietest
 from speech.models.whisper.features import SAMPLE_RATE
+from speech.runtime.cutting import quietest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from speech.events import Notice
 
 SLOW_PASS_SECONDS = 2.0  # then final words come at least three times this late
 JUDGED_PASSES = 3
-MOST_BEHIND_SECONDS = 8.0
+MAX_BEHIND_SECONDS = 8.0
 QUIET_SECONDS = 60.0  # of audio between two notices that it is skipped
 ADVICE = "Choose a smaller model, such as whisper-tiny, close other programs, or transcribe a recording."
 
@@ -23,7 +23,7 @@ class Pace:
 
     @property
     def must_skip(self) -> bool:
-        return self._behind > MOST_BEHIND_SECONDS
+        return self._behind > MAX_BEHIND_SECONDS
 
     def record(self, *, took: float, heard: float, waiting: float) -> Notice | None:
         """A pass took so many seconds over so much audio, and left so much waiting."""

@@ -8,8 +8,6 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from speech.events import Words
-from speech.models.contracts import Context
-from speech.models.feed import Feed
 from speech.models.options import TranscribeOptions
 from speech.models.whisper.agreement import Agreement
 from speech.models.whisper.features import SAMPLE_RATE
@@ -22,6 +20,8 @@ from speech.models.whisper.recogniser import (
     Recogniser,
 )
 from speech.models.whisper.recording import Recording
+from speech.runtime.context import Context
+from speech.runtime.feed import Feed
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement

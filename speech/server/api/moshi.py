@@ -14,9 +14,9 @@ from speech.errors import AntiphonError, InputError
 from speech.events import Audio, Notice, Pcm, Ready, Said
 from speech.library.voices import VoiceLibrary
 from speech.models.catalogue import CATALOGUE, Entry
-from speech.models.contracts import CALL_RATE
 from speech.models.options import Sampling, TalkOptions, Voice
 from speech.models.piper.presets import base_voice
+from speech.runtime.context import CALL_RATE
 from speech.server.api.errors import checked
 from speech.server.api.names import Name, model_for
 from speech.server.api.sockets import Client

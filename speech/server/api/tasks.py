@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from speech.models.contracts import Out, P
+from speech.runtime.context import Out, P
 
 
 async def race(*coroutines: Coroutine[Any, Any, None]) -> None:

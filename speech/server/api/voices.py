@@ -14,7 +14,7 @@ from speech.library.reference import prepare_reference
 from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.library.voices_format import one_line
 from speech.models.options import Reference
-from speech.models.transcript import transcript_of
+from speech.models.references import transcript_of
 from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange
 from speech.server.api.names import Name, model_for

@@ -1,0 +1,49 @@
+"""What the engine lends to a stream.
+
+A stream is a coroutine on the engine thread's event loop, so its state is its local variables and
+cancelling it runs its `finally` blocks. It must never block: torch work goes through `step` or
+`join_batch`, and every other slow call through `work`.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+from speech.events import Event
+
+FRAME_SECONDS = 0.08
+CALL_RATE = 24_000  # of both sides of every conversation
+CALL_FRAME = 1920
+
+P = ParamSpec("P")
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Context(Protocol):
+    """One stream's access to the engine."""
+
+    async def emit(self, event: Event) -> None:
+        """Hand an event to the caller. Waits while the caller's queue is full."""
+
+    async def work(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
+        """Run a call that cannot be cut short on a worker. It must not touch the GPU."""
+
+    async def step(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
+        """Run one short piece of torch work in the time that live streams leave over."""
+
+    def join_batch(
+        self, batch: Callable[[list[In]], Sequence[Out]], *, live: bool = False
+    ) -> AbstractContextManager[Callable[[In], Awaitable[Out]]]:
+        """Join the streams that advance together through `batch`, which gives one result per item.
+
+        A live member advances once per frame and goes before all other work. Joining raises
+        `BusyError` if that would make the others late.
+        """
+
+    def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
+        """Another model of the catalogue, loaded if need be and kept in memory meanwhile."""
+
+    async def fetch(self, repo: str, files: Sequence[str]) -> Path:
+        """The folder with these further files of a Hugging Face repository, downloaded if need be."""

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from speech.audio.loudness import loudness
+from speech.layers.placement import Placement
+from speech.models.mimi.checkpoint import load_mimi
+from speech.models.personaplex.batch import CallBatch, Line
+from speech.models.personaplex.checkpoint import load_language_model, load_presets
+from speech.models.personaplex.memory import Draft, prime
+from speech.models.personaplex.text import Speller
+from tests.models.mimi.support import assert_recorded_pcm
+from tests.models.personaplex.support import (
+    GREEDY,
+    open_engine,
+    recorded_input,
+    recorded_options,
+    take_frames,
+    with_model,
+)
+from tests.support.cases import assert_within, case
+from tests.support.cli import run_cli
+from tests.support.meta import assert_graphable
+from tests.support.needs import DEVICES
+
+pytestmark = pytest.mark.parity
+TINY = case("personaplex", "tiny")
+
+
+def teacher_forced(name, run, dtype):
+    """Our prompt, then the recorded columns: hidden states, text logits and audio logits."""
+    options = recorded_options(name, run)
+    columns = case("personaplex", name).tensors[f"{run}.columns"].long()
+
+    async def job(context, model):
+        lm = model.batch.lm
+        prompt = await model.prompts.prompt(context, options.voice, options.persona)
+        assert torch.equal(prompt.columns, columns[len(prompt.embeddings) : prompt.length + 1])
+        draft, depth = Draft(lm, len(columns)), lm.new_depth_cache(1)
+        hidden, logits = [draft.run_prompt_block(prompt)], []
+        for column, following in zip(columns[prompt.length : -1], columns[prompt.length + 1 :], strict=True):
+            hidden.append(draft.run(column[None]))
+            lm.choose(
+                hidden[-1],
+                depth,
+                lambda row, scores, given=following: logits.append(scores) or given[row, None],
+            )
+        audio = torch.cat([scores for index, scores in enumerate(logits) if index % 9])
+        return torch.cat(hidden).float(), torch.cat(logits[::9]).float(), audio.unflatten(0, (-1, 8)).float()
+
+    with open_engine(name, dtype=dtype) as engine:
+        return with_model(engine, job)
+
+
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [("tiny", "preset"), ("tiny", "wav"), pytest.param("wide", "preset", marks=pytest.mark.slow)],
+)
+def test_hidden_states_and_logits(name, run):
+    tensors, facts = case("personaplex", name).tensors, case("personaplex", name).facts
+    hidden, text, audio = teacher_forced(name, run, "float32")
+    tolerance = facts["tolerance"]
+    assert_within(hidden[:, :: facts.get("hidden_stride", 1)], tensors[f"{run}.hidden"], tolerance["hidden"])
+    assert_within(
+        text[:, :: facts.get("text_logit_stride", 1)], tensors[f"{run}.text_logits"], tolerance["logits"]
+    )
+    assert_within(
+        audio[..., :: facts["audio_logit_stride"]], tensors[f"{run}.audio_logits"], tolerance["logits"]
+    )
+
+
+def test_bfloat16_stays_near_the_recording():
+    _, text, _ = teacher_forced("tiny", "preset", "bfloat16")
+    assert_within(text, TINY.tensors["preset.text_logits"], 0.3)
+
+
+@pytest.mark.parametrize("run", ["preset", "wav"])
+def test_every_token_and_the_text(tiny, run):
+    options = recorded_options(run=run)
+    heard = [np.zeros(1920, np.float32), *recorded_input(run).pcm.reshape(-1, 1920)]
+
+    async def job(context, model):
+        prompt = await model.prompts.prompt(context, options.voice, options.persona)
+        line = Line(1, GREEDY, GREEDY, np.random.default_rng())
+        model.batch.begin(line, prompt, (await prime(context, model.batch.lm, prompt)).cache)
+        tokens = [model.batch.advance([(line, frame)])[0].token for frame in heard]
+        return model.tokenizer, prompt, tokens[:-1], torch.from_numpy(np.stack(line.columns))
+
+    tokenizer, prompt, tokens, columns = with_model(tiny, job)
+    facts = TINY.facts["runs"][run]
+    assert prompt.length == facts["prompt_steps"]
+    assert tokenizer.persona_ids(options.persona) == TINY.tensors[f"{run}.persona_ids"].tolist()
+    assert torch.equal(columns, TINY.tensors[f"{run}.columns"][prompt.length :].long())
+    assert tokens == TINY.tensors[f"{run}.tokens"][:, 0].tolist()
+    pieces = [
+        tokenizer.pieces.id_to_piece(token).replace("▁", " ") for token in tokens if token not in (0, 3)
+    ]
+    assert "".join(pieces) == facts["text"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("run", ["preset", "wav"])
+def test_audio_in_to_audio_out(run, device):
+    with open_engine("tiny", device) as engine:
+        stream = engine.talk(recorded_options(run=run), source=recorded_input(run))
+        frames = take_frames(stream, TINY.facts["runs"][run]["frames"])
+    assert_recorded_pcm(frames, TINY.tensors, TINY.facts, f"{run}.")
+
+
+def test_a_clip_gives_the_recorded_loudness_and_codes(tiny):
+    facts, pcm = TINY.facts["runs"]["wav"], recorded_options(run="wav").voice.pcm
+    assert loudness(pcm, 24000) == pytest.approx(
+        facts["voice_lufs"], abs=TINY.facts["tolerance"]["loudness_lufs"]
+    )
+    codes = with_model(tiny, lambda context, model: model.prompts.encode(context, pcm * facts["voice_gain"]))
+    assert codes.tolist() == TINY.tensors["wav.voice_codes"].tolist()
+
+
+def test_talk_greedy_writes_the_recorded_audio(tmp_path, capsys):
+    facts = TINY.facts["runs"]["preset"]
+    soundfile.write(tmp_path / "in.wav", recorded_input().pcm, 24000, subtype="FLOAT")
+    outcome = run_cli(
+        capsys,
+        *("talk", "--model", "personaplex", "--model-dir", TINY.folder, "--device", "cpu", "--greedy"),
+        *("--voice", facts["voice"], "--persona", facts["persona"], "--transcriber", "none"),
+        *("--input", tmp_path / "in.wav", "-o", tmp_path / "out.wav"),
+    )
+    assert outcome.code == 0
+    assert {line.split()[0] for line in outcome.out.splitlines()} == {"agent:"}
+    pcm, rate = soundfile.read(tmp_path / "out.wav", dtype="float32")
+    assert len(pcm) <= facts["frames"] * 1920 + 30 * rate
+    frames = torch.from_numpy(pcm).view(-1, 1920)[: facts["frames"]]
+    assert_recorded_pcm(frames, TINY.tensors, TINY.facts, "preset.")
+
+
+def test_bytes_are_joined_into_characters(tiny):
+    async def job(context, model):
+        return model.tokenizer
+
+    tokenizer = with_model(tiny, job)
+    spell = Speller(tokenizer)
+    assert "".join(map(spell, [3, *tokenizer.pieces.encode("a café 日本"), 0, 2])) == " a café 日本"
+    assert tokenizer.persona_ids(" ") == []
+    assert tokenizer.persona_ids("<system> Hi <system>") == tokenizer.persona_ids("Hi")
+
+
+def test_the_published_manifest_loads_strictly_and_its_step_could_be_a_graph():
+    folder, placement = case("personaplex", "published").hollow_folder, Placement.choose("meta", "bfloat16")
+    batch = CallBatch(load_language_model(folder, placement), load_mimi(folder, placement), 4)
+    assert list(load_presets(folder)) == ["NATF2"]
+    inputs = [tensor.to("meta") for tensor in batch.inputs(2, [])]
+    assert_graphable(lambda: batch.step((2, 512), *inputs))

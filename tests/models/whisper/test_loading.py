@@ -1,0 +1,119 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from speech.engine import Engine, ModelSettings, Settings
+from speech.errors import InputError, ModelError
+from speech.events import Words
+from speech.hub import conversion
+from speech.models.options import TranscribeOptions
+from speech.models.whisper.conversion import for_ctranslate2
+from speech.models.whisper.network import Network
+from tests.models.whisper.support import recorded
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(conversion, "cache_folder", lambda: tmp_path / "cache")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def checkpoint(tmp_path, base_folder):
+    """A seeded, English-only Whisper with 128 mel bands."""
+    import torch
+    from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+    torch.manual_seed(0)
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    config = WhisperConfig(vocab_size=51864, num_mel_bins=128, d_model=16, suppress_tokens=[], **sizes)
+    folder = tmp_path / "checkpoint"
+    WhisperForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer = json.loads((base_folder / "tokenizer.json").read_bytes())
+    spellings = tokenizer["model"]["vocab"]
+    spellings["<unused>"] = spellings.pop("")  # only the multilingual vocabulary has an empty token
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder
+
+
+def test_an_english_only_checkpoint_with_128_bands_runs(checkpoint, cache, speech):
+    with Engine(Settings({"whisper": ModelSettings(checkpoint)}, {"transcribe": "whisper"})) as engine:
+        events = recorded(engine, speech("Please close the door."))
+        assert [event.language for event in events if isinstance(event, Words)] == ["en"]
+        with pytest.raises(InputError, match=r"no language 'de'\. Choose from: en\."):
+            recorded(engine, speech("Please close the door."), TranscribeOptions(language="de"))
+
+
+def test_a_checkpoint_is_converted_once_and_again_when_it_changes(tmp_path, cache, monkeypatch):
+    def copy(folder, output):
+        output.mkdir()
+        shutil.copy(folder / "model.safetensors", output / "model.bin")
+
+    folder = tmp_path / "checkpoint"
+    folder.mkdir()
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_text("old")
+    monkeypatch.setattr("speech.models.whisper.conversion._convert", copy)
+    first = for_ctranslate2(folder)
+    (first / "model.bin").write_text("kept")
+    assert (for_ctranslate2(folder) / "model.bin").read_text() == "kept"
+    assert for_ctranslate2(first) == first
+
+    (folder / "model.safetensors").write_text("new")
+    os.utime(folder / "model.safetensors", (1, 1))
+    assert (for_ctranslate2(folder) / "model.bin").read_text() == "new"
+    assert not first.exists()
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:100_000])
+
+
+def drop_a_tensor(file):
+    from safetensors.torch import load, save_file
+
+    tensors = load(file.read_bytes())
+    del tensors["model.encoder.conv1.weight"]
+    save_file(tensors, file)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [(drop_a_tensor, "encoder.conv1.weight"), pytest.param(cut_short, "header", marks=pytest.mark.slow)],
+)
+def test_damaged_weights_give_one_line_and_leave_nothing(checkpoint, cache, damage, cause):
+    damage(checkpoint / "model.safetensors")
+    with pytest.raises(ModelError, match=f"cannot be converted: .*{cause}") as failure:
+        for_ctranslate2(checkpoint)
+    assert "\n" not in str(failure.value)
+    assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "config.json is missing"),
+        ({"config.json": "{"}, "config.json is missing or damaged"),
+        ({"config.json": '{"model_type": "llama"}'}, "a llama model, not Whisper"),
+        ({"config.json": "{}", "model.bin": "not weights"}, "does not hold a usable Whisper model"),
+    ],
+)
+def test_a_folder_without_whisper_is_refused(tmp_path, files, message):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(ModelError, match=message):
+        Network(tmp_path)
+
+
+def test_loading_imports_neither_transformers_nor_torch(base_folder):
+    script = (
+        "import sys, pathlib; from speech.models.whisper.network import Network;"
+        "Network(pathlib.Path(sys.argv[1])); print({'torch', 'transformers'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, base_folder], text=True)
+    assert output.strip() == "set()"

@@ -1,0 +1,123 @@
+import openai
+import pytest
+from websockets.exceptions import InvalidStatus
+
+from speech.audio.decode import MAX_BYTES
+from speech.hub import downloads
+from speech.server.api import gate
+from speech.server.api import http as exchanges
+from tests.server.api.conftest import KEY, Server, send, served, until
+from tests.server.api.test_transcriptions import STEPS
+from tests.support.browser import free_port, running_app
+from ui.serve import serving
+
+GUARDED = [
+    ("POST", "/v1/audio/speech"),
+    ("POST", "/v1/audio/transcriptions"),
+    ("GET", "/v1/audio/voices"),
+    ("POST", "/v1/audio/voices"),
+    ("DELETE", "/v1/audio/voices/Ada"),
+    ("GET", "/v1/models"),
+    ("GET", "/v1/models/piper"),
+    ("GET", "/metrics"),
+]
+SOCKETS = ["/v1/realtime", "/api/chat?model=echo"]
+
+
+def assert_shut(server, status, origin=None):
+    headers = {"Origin": origin} if origin else {}
+    assert {server.http.request(*route, headers=headers).status_code for route in GUARDED} == {status}
+    for path in SOCKETS:
+        with pytest.raises(InvalidStatus, match="403"), server.connect(path, origin=origin):
+            pass
+
+
+@pytest.mark.parametrize("key", [None, "wrong"])
+def test_the_key_guards_all_but_health(server, key):
+    stranger = Server(server.url, key)
+    assert_shut(stranger, 401)
+    assert stranger.http.get("/health").json() == {"status": "ok"}
+    with pytest.raises(openai.AuthenticationError, match="API key"):
+        stranger.openai.models.list()
+    if key is None:
+        with stranger.connect(f"/v1/realtime?api_key={KEY}") as socket:
+            until(socket, "session.created")
+
+
+def test_another_sites_page_is_turned_away(server):
+    assert_shut(server, 403, origin="https://other.example")
+    assert server.http.get("/v1/models", headers={"Origin": server.url}).is_success
+
+
+def test_a_login_without_a_key_shuts_the_api(engine):
+    with serving(engine, host="127.0.0.1", port=free_port(), auth=("ada", "pw"), guests=None) as (
+        url,
+        _,
+    ):
+        server = Server(url.rstrip("/"), key=None)
+        assert_shut(server, 401)
+        server.http.post("/login", data={"username": "ada", "password": "pw"}).raise_for_status()
+        assert server.http.get("/v1/models").is_success
+
+
+def test_serve_offers_the_api_on_its_own_port(tmp_path):
+    with running_app(tmp_path, "--auth", "ada:pw", environment={"ANTIPHON_API_KEY": KEY}) as app:
+        assert_shut(Server(app.url, key=None), 401)
+        server = Server(app.url)
+        spoken = server.openai.audio.speech.create(model="tts-1", voice="alloy", input="Hello.")
+        assert spoken.content.startswith(b"ID3")
+        with server.connect("/v1/realtime") as socket:
+            until(socket, "session.created")
+        assert server.metric("antiphon_model_loaded", model="piper") == 1
+
+
+def test_models_are_listed_and_found_by_their_repository(server):
+    assert {"piper", "whisper", "voxtral", "personaplex"} <= {
+        model.id for model in server.openai.models.list()
+    }
+    assert server.openai.models.retrieve("openbmb/VoxCPM2").id == "voxcpm2"
+    with pytest.raises(openai.NotFoundError, match="no model named"):
+        server.openai.models.retrieve("nothing")
+    with pytest.raises(openai.NotFoundError, match="does not speak"):
+        server.openai.audio.speech.create(model="whisper", voice="alloy", input="Hi.")
+    with pytest.raises(openai.NotFoundError, match="has no POST"):
+        server.openai.embeddings.create(model="any", input="Hi.")
+
+
+def test_no_client_starts_a_large_or_unlisted_download(engine, server, monkeypatch):
+    engine.download("whisper").result()
+    asked = []
+    for name in ("download", "download_size"):
+        monkeypatch.setattr(downloads, name, lambda repo, *_: asked.append(repo))
+    reply = server.speak(model="huge-speak")
+    assert "`models download huge-speak`" in reply.json()["error"]["message"]
+    assert (reply.status_code, reply.headers["x-should-retry"]) == (503, "false")
+
+    reply = server.http.post(
+        "/v1/audio/transcriptions", data={"model": "someone/else"}, files={"file": STEPS}
+    )
+    assert reply.headers["x-model"] == "whisper"
+    with server.connect("/v1/realtime") as socket:
+        send(socket, "session.update", model="someone/else")
+        send(socket, "input_audio_buffer.commit", final=True)
+        until(socket, "done")
+    assert not asked
+
+
+def test_an_oversized_upload_is_refused_before_it_is_sent(server):
+    with server.begin("/v1/audio/transcriptions", headers={"Content-Length": 2 * MAX_BYTES}) as connection:
+        reply = connection.getresponse()
+        assert (reply.status, b"2 GiB" in reply.read()) == (413, True)
+
+
+def test_a_body_of_unstated_length_meets_the_limit_too(server, monkeypatch):
+    monkeypatch.setattr(exchanges, "MAX_JSON_BYTES", 1000)
+    assert server.http.post("/v1/audio/speech", content=iter([b" " * 600] * 2)).status_code == 413
+
+
+def test_one_request_too_many_is_told_to_retry(engine, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_OPEN", 1)
+    with served(engine) as server, server.connect("/v1/realtime"):
+        reply = server.http.get("/v1/models")
+        assert (reply.status_code, reply.headers["retry-after"]) == (429, "1")
+        assert server.http.get("/health").is_success

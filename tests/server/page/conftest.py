@@ -1,0 +1,80 @@
+import json
+from contextlib import closing, contextmanager
+
+import httpx
+import pytest
+from websockets.sync.client import connect
+
+from speech.library.visitors import Guests
+from speech.models.catalogue import CATALOGUE
+from speech.server.page.live import PREFIX
+from tests.support import stand_ins
+from tests.support.browser import free_port
+from ui.serve import serving
+
+LOGIN = ("ada", "open sesame")
+
+
+class Site:
+    """The real page, served in this process, and a client."""
+
+    def __init__(self, url, app):
+        self.url = url.rstrip("/")
+        self.app = app
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+
+    def offer(self, session):
+        """The path of a session."""
+        return f"{PREFIX}/sessions/{self.app.sessions.offer(session)}"
+
+    def connect(self, path, *, logged_in=True, rate=24_000, **options):
+        cookies = "; ".join(f"{name}={value}" for name, value in self.http.cookies.items())
+        return connect(
+            f"{self.url.replace('http', 'ws', 1)}{path}/socket?rate={rate}",
+            additional_headers={"Cookie": cookies} if logged_in else {},
+            proxy=None,
+            max_queue=None,
+            **options,
+        )
+
+
+@contextmanager
+def served(engine, auth=None, guests=None):
+    with serving(engine, host="127.0.0.1", port=free_port(), auth=auth, guests=guests) as (url, app):
+        site = Site(url, app)
+        with closing(site.http):
+            yield site
+
+
+@pytest.fixture(scope="package")
+def site(engine):
+    """Behind a login, which its client has passed."""
+    with served(engine, auth=LOGIN) as site:
+        site.http.post("/login", data={"username": LOGIN[0], "password": LOGIN[1]}).raise_for_status()
+        yield site
+
+
+@pytest.fixture(scope="package")
+def public_site(engine):
+    with closing(Guests()) as guests, served(engine, guests=guests) as site:
+        yield site
+
+
+@pytest.fixture(autouse=True)
+def _stand_ins(monkeypatch):
+    for name, entry in stand_ins.ENTRIES.items():
+        monkeypatch.setitem(CATALOGUE, name, entry)
+
+
+def until(socket, kind):
+    """The messages up to the first of this type, with audio as bytes."""
+    messages = []
+    while True:
+        data = socket.recv(timeout=120)
+        messages.append(data if isinstance(data, bytes) else json.loads(data))
+        if isinstance(data, str) and messages[-1]["type"] == kind:
+            return messages
+
+
+def of_type(messages, kind):
+    return [message for message in messages if isinstance(message, dict) and message["type"] == kind]

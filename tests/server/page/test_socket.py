@@ -1,0 +1,202 @@
+import io
+import json
+from contextlib import ExitStack, suppress
+
+import httpx
+import numpy as np
+import pytest
+import soundfile
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from speech.audio.pcm import from_int16, to_int16
+from speech.errors import ConsentError
+from speech.events import Audio
+from speech.library.history import History
+from speech.models.options import TalkOptions, TranscribeOptions
+from speech.server import live
+from speech.server.page.call import Call
+from speech.server.page.link import MAX_MESSAGE_BYTES
+from speech.server.page.transcription import Transcription
+from tests.server.page.conftest import of_type, until
+from tests.support.browser import wait_until
+
+END = json.dumps({"type": "end"})
+NOISE = np.random.default_rng(0).integers(-9000, 9000, 5 * 1920).astype("<i2")
+
+
+@pytest.fixture
+def history(tmp_path):
+    return History(tmp_path)
+
+
+@pytest.fixture
+def call(engine, history):
+    def call(model="echo", kind=Call, **options):
+        return kind(engine, model, TalkOptions(**options), history, {"model": model})
+
+    return call
+
+
+def audio_of(messages):
+    return np.frombuffer(b"".join(message for message in messages if isinstance(message, bytes)), "<i2")
+
+
+def test_a_call_is_played_and_recorded_sample_for_sample(site, call, history):
+    path = site.offer(call())
+    with site.connect(path, origin=site.url) as socket:
+        until(socket, "ready")
+        for chunk in np.array_split(NOISE, 7):
+            socket.send(chunk.tobytes())
+        socket.send(END)
+        messages = until(socket, "done")
+    np.testing.assert_array_equal(audio_of(messages), NOISE)
+    (entry,) = history.list()
+    assert messages[-1] == {"type": "done", "completed": True, "result": {"entry": entry.id}}
+    stereo, _ = soundfile.read(io.BytesIO(site.http.get(f"{path}/files/audio.wav").content), dtype="int16")
+    np.testing.assert_array_equal(stereo, np.stack([NOISE, NOISE], axis=1))
+    assert site.http.get(f"{path}/files/entry.json").status_code == 404
+
+
+def test_an_agent_that_runs_ahead_stays_in_step_in_the_recording(call, history):
+    session, pcm = call(), from_int16(NOISE)
+    for frame in np.split(pcm, 5):
+        list(session.observe(Audio(-frame, 24_000)))
+        session.hear(frame)
+    session.finish()
+    stereo, _ = soundfile.read(session.file("audio.wav"), dtype="int16")
+    np.testing.assert_array_equal(stereo, np.stack([NOISE, -NOISE], axis=1))
+
+
+def test_a_browser_at_another_rate_hears_the_same_tone(site, call):
+    tone = to_int16(0.5 * np.sin(2 * np.pi * 440 * np.arange(44_100) / 44_100))
+    with site.connect(site.offer(call()), rate=44_100) as socket:
+        until(socket, "ready")
+        socket.send(tone.tobytes())
+        socket.send(END)
+        echo = audio_of(until(socket, "done"))
+    np.testing.assert_allclose(echo[500:40_000], tone[500:40_000], atol=20)
+
+
+def test_the_socket_and_the_files_need_the_login(site, call):
+    path = site.offer(call())
+    with pytest.raises(InvalidStatus, match="403"), site.connect(path, logged_in=False):
+        pass
+    with site.connect(path) as socket:
+        until(socket, "ready")
+    for route in ("files/audio.wav", "excerpt?start=0&end=1"):
+        assert httpx.get(f"{site.url}{path}/{route}", trust_env=False).status_code == 401
+
+
+@pytest.mark.parametrize("origin", ["https://elsewhere.example", "http://127.0.0.1:1", "null"])
+def test_another_site_is_refused(public_site, call, origin):
+    site = public_site  # with no login to hide behind
+    path = site.offer(call())
+    with pytest.raises(InvalidStatus, match="403"), site.connect(path, origin=origin):
+        pass
+    for route in (f"{path}/files/audio.wav", "/config"):
+        assert site.http.get(route, headers={"Origin": origin}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("SPACE_HOST", "demo.example"), ("GRADIO_TRUSTED_ORIGINS", "https://*.example")]
+)
+def test_the_owner_can_trust_a_site(public_site, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    assert public_site.http.get("/", headers={"Origin": "https://demo.example"}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        pytest.param(bytes(MAX_MESSAGE_BYTES + 2), "1 MiB", id="long audio"),
+        pytest.param("é" * (MAX_MESSAGE_BYTES // 2 + 1), "1 MiB", id="long text"),
+        pytest.param(b"odd", "even number of bytes", id="half a sample"),
+        pytest.param("{", "must be JSON", id="not JSON"),
+        pytest.param("[" * 100_000, "must be JSON", id="deep JSON"),
+        pytest.param('{"type": ["end"]}', "must be JSON", id="unknown type"),
+    ],
+)
+def test_a_bad_message_ends_only_its_own_call_and_keeps_the_recording(site, call, history, message, cause):
+    with site.connect(site.offer(call())) as neighbour, site.connect(site.offer(call())) as socket:
+        until(neighbour, "ready")
+        until(socket, "ready")
+        socket.send(NOISE.tobytes())
+        socket.send(message)
+        messages = until(socket, "done")
+        (error,) = of_type(messages, "error")
+        assert cause in error["text"]
+        assert soundfile.info(history.get(messages[-1]["result"]["entry"]).files["audio.wav"]).frames == len(
+            NOISE
+        )
+        neighbour.send(NOISE.tobytes())
+        neighbour.send(END)
+        np.testing.assert_array_equal(audio_of(until(neighbour, "done")), NOISE)
+
+
+def test_invalid_samples_from_a_model_are_never_played(site, call, engine):
+    class Faulty(Call):
+        def start(self, consent):
+            pcm = np.array([np.nan, np.inf, -np.inf, 0.5], np.float32)
+            return engine.run(lambda context: context.emit(Audio(pcm, 24_000)))
+
+    with site.connect(site.offer(call(kind=Faulty))) as socket:
+        assert audio_of(until(socket, "done")).tolist() == [0, 32767, -32768, 16384]
+
+
+def test_a_ticket_opens_one_socket(site, call):
+    path = site.offer(call())
+    with site.connect(path) as first:
+        until(first, "ready")
+        for refused in (path, path + "x"):
+            with site.connect(refused) as second:
+                assert "expired" in until(second, "error")[-1]["text"]
+
+
+def test_sessions_are_capped_and_their_places_come_back(site, call):
+    def first_answer():
+        with site.connect(site.offer(call())) as socket:
+            return json.loads(socket.recv(timeout=60))
+
+    with ExitStack() as sockets:
+        for _ in range(live.MAX_OPEN):
+            until(sockets.enter_context(site.connect(site.offer(call()))), "ready")
+        assert first_answer()["code"] == "busy"
+    wait_until(lambda: first_answer()["type"] != "error")
+
+
+class Large(Call):
+    def start(self, consent):
+        if not consent:
+            raise ConsentError("large", 3 * 10**9)
+        return super().start(consent)
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [("consent", "ready"), ("cancel", "done")])
+def test_a_large_download_waits_for_the_answer(site, call, answer, outcome):
+    with site.connect(site.offer(call(kind=Large))) as socket:
+        assert "3.0 GB" in until(socket, "consent")[-1]["text"]
+        socket.send(json.dumps({"type": answer}))
+        assert bool(of_type(until(socket, outcome), "ready")) == (answer == "consent")
+
+
+def test_a_public_visitor_cannot_agree_to_a_download(public_site, call):
+    with public_site.connect(public_site.offer(call(kind=Large))) as socket:
+        with suppress(ConnectionClosed):  # the refusal does not wait for an answer
+            socket.send(json.dumps({"type": "consent"}))
+        assert "models download" in until(socket, "error")[-1]["text"]
+
+
+def test_a_dropped_transcription_keeps_its_final_text_and_can_be_heard_meanwhile(site, engine, history, say):
+    clip = say("The weather is lovely today.")
+    spoken = np.concatenate([to_int16(clip.pcm), np.zeros(4 * clip.sample_rate, "<i2")])
+    path = site.offer(Transcription(engine, "whisper", TranscribeOptions("en"), None, history, {}))
+    with site.connect(path, rate=clip.sample_rate) as socket:
+        until(socket, "ready")
+        socket.send(spoken.tobytes())
+        while not (lines := until(socket, "lines")[-1]["lines"]):
+            pass
+        excerpt, rate = soundfile.read(io.BytesIO(site.http.get(f"{path}/excerpt?start=0.5&end=1").content))
+        assert len(excerpt) == rate // 2 and np.abs(excerpt).max() > 0.05
+    assert lines[0]["text"] in site.http.get(f"{path}/files/transcript.txt").text
+    assert lines[0]["text"] in history.list()[0].text
+    assert site.http.get(f"{path}/excerpt?start=nan&end=1").status_code == 422
