@@ -14,6 +14,7 @@ from speech.engine import Engine
 from speech.events import Audio
 from speech.models.options import SpeakOptions
 from tests.support import browser as drive
+from tests.support import jobs
 
 QUESTIONS = (
     "Can you explain why the sky is blue?",
@@ -36,7 +37,7 @@ def spoken() -> list[Clip]:
     clips = []
     with Engine() as engine:
         for text in QUESTIONS:
-            events = engine.speak(text, SpeakOptions(voice="en_US-john-medium", seed=0), "piper")
+            events = jobs.speak(engine, text, SpeakOptions(voice="en_US-john-medium", seed=0), "piper")
             chunks = [event for event in events if isinstance(event, Audio)]
             clips.append(Clip(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate))
     return clips

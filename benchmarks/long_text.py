@@ -14,6 +14,7 @@ from speech.audio.pcm import level_db
 from speech.engine import Engine, Settings
 from speech.events import Audio, Spoken
 from speech.models.options import SpeakOptions
+from tests.support import jobs
 
 FIRST_AUDIO_MS = 300
 GROWTH_MB = 50  # the samples of 50,000 characters alone would take about 250 MB
@@ -48,10 +49,10 @@ def main() -> int:
     first_audio = None
 
     with Engine(Settings(defaults={"speak": "piper"})) as engine, tempfile.TemporaryDirectory() as folder:
-        (rate,) = {event.sample_rate for event in engine.speak(written[0]) if isinstance(event, Audio)}
+        (rate,) = {event.sample_rate for event in jobs.speak(engine, written[0]) if isinstance(event, Audio)}
         with AudioWriter(Path(folder) / "speech.wav", rate) as writer:
             started = time.perf_counter()
-            for event in engine.speak(text, SpeakOptions(seed=0)):
+            for event in jobs.speak(engine, text, SpeakOptions(seed=0)):
                 if isinstance(event, Audio):
                     first_audio = first_audio or time.perf_counter() - started
                     writer.write(event.pcm)

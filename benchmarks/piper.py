@@ -7,6 +7,7 @@ from speech.engine import Engine, Settings
 from speech.events import Audio
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import SpeakOptions
+from tests.support import jobs
 
 TARGET_MS = 300
 RUNS = 7
@@ -21,7 +22,7 @@ def measure(engine: Engine, text: str, voice: str) -> tuple[float, float]:
     """Milliseconds to the first audio, and the real-time factor."""
     start = time.perf_counter()
     arrivals, seconds = [], 0.0
-    for event in engine.speak(text, SpeakOptions(voice=voice), "piper"):
+    for event in jobs.speak(engine, text, SpeakOptions(voice=voice), "piper"):
         if isinstance(event, Audio):
             arrivals.append(time.perf_counter() - start)
             seconds += len(event.pcm) / event.sample_rate

@@ -19,6 +19,7 @@ from speech.errors import BusyError
 from speech.events import Audio, Words
 from speech.models.options import SpeakOptions, TalkOptions
 from speech.runtime.context import CALL_FRAME, FRAME_SECONDS
+from tests.support import jobs
 from tests.support.cases import case
 
 CALL = TalkOptions("You are calm.", transcriber=None)
@@ -39,8 +40,8 @@ def call(stream: Stream, frames: int) -> np.ndarray:
 
 
 def speak(engine: Engine, done: Counter[str], stop: Event) -> None:
-    with engine.speak(
-        "This is one more sentence of a long chapter. " * 4000, SpeakOptions(seed=0), "voxcpm2"
+    with jobs.speak(
+        engine, "This is one more sentence of a long chapter. " * 4000, SpeakOptions(seed=0), "voxcpm2"
     ) as stream:
         for event in stream:
             if stop.is_set():
@@ -52,7 +53,7 @@ def speak(engine: Engine, done: Counter[str], stop: Event) -> None:
 def transcribe(engine: Engine, done: Counter[str], stop: Event) -> None:
     while not stop.is_set():
         before = done["transcribed"]
-        with engine.transcribe(model="voxtral", source=Clip(NOISE, 16_000)) as stream:
+        with jobs.transcribe(engine, model="voxtral", source=Clip(NOISE, 16_000)) as stream:
             for event in stream:
                 if stop.is_set():
                     return
@@ -73,7 +74,7 @@ def main() -> None:
         while not (done["spoken"] and done["transcribed"]) and not any(job.done() for job in jobs):
             time.sleep(0.1)
         before = done.copy()
-        delays = call(calls.enter_context(engine.talk(CALL, "personaplex")), frames) * 1000
+        delays = call(calls.enter_context(jobs.talk(engine, CALL, "personaplex")), frames) * 1000
         stop.set()
         for job in jobs:
             job.result()
@@ -84,7 +85,7 @@ def main() -> None:
         print(f"Meanwhile: {', '.join(f'{seconds:.0f} s {job}' for job, seconds in (done - before).items())}")
         for caller in range(2, SLOTS + 2):
             try:
-                call(calls.enter_context(engine.talk(CALL, "personaplex")), 3)
+                call(calls.enter_context(jobs.talk(engine, CALL, "personaplex")), 3)
             except BusyError as error:
                 print(f"Caller {caller} was refused: {error}")
                 return

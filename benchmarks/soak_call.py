@@ -58,7 +58,7 @@ def main() -> None:
         lasted = time.monotonic() - started
         expect(page.get_by_role("link", name="Recording")).to_be_visible()
         watch.report()
-        recorded = soundfile.info(watch.app.history.list()[0].files["audio.wav"]).duration
+        recorded = soundfile.info(watch.app.history.list()[0].audio).duration
         print(f"The call lasted {lasted:.0f} s, with {asked} turns of the user and {answered} of the agent.")
         print(f"Its recording holds {recorded:.0f} s.")
 

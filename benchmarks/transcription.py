@@ -15,6 +15,7 @@ from speech.audio.decode import AudioFile, read_audio
 from speech.cli.transcribe import playing
 from speech.engine import Engine, Settings
 from speech.events import Notice, Ready, Word, Words
+from tests.support import jobs
 from tests.support.needs import human_clips
 
 SAMPLE_RATE = 16_000
@@ -39,7 +40,7 @@ def error_rate(reference: str, words: Sequence[Word]) -> float:
 def transcribe_live(engine: Engine, clip: Clip) -> list[tuple[float, Words]]:
     """Each update, with the time on the clip's clock at which it arrived."""
     updates = []
-    with engine.transcribe(sample_rate=clip.sample_rate) as stream:
+    with jobs.transcribe(engine, sample_rate=clip.sample_rate) as stream:
         next(event for event in stream if isinstance(event, Ready))
         started = time.monotonic()
         with playing(clip, stream):
@@ -77,13 +78,16 @@ def main() -> None:
         for row in human_clips():
             if row["language"] != "en":
                 *_, last = (
-                    e for e in engine.transcribe(source=AudioFile(row["path"])) if isinstance(e, Words)
+                    e for e in jobs.transcribe(engine, source=AudioFile(row["path"])) if isinstance(e, Words)
                 )
                 print(f"{row['file']}: language {last.language} (target {row['language']})")
 
         started = time.perf_counter()
         words = [
-            w for event in engine.transcribe(source=clip) if isinstance(event, Words) for w in event.final
+            w
+            for event in jobs.transcribe(engine, source=clip)
+            if isinstance(event, Words)
+            for w in event.final
         ]
         speed = clip.duration / (time.perf_counter() - started)
         print(f"{clip.duration:.0f} s of English, {len(plain(reference).split())} words")

@@ -13,6 +13,7 @@ from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Pcm, Words
 from speech.models import catalogue
+from tests.support import jobs
 
 MINUTES = (6, 60)
 TARGET = 0.10
@@ -37,7 +38,7 @@ class Looped:
 
 
 def recorded(engine: Engine, source: Looped) -> Iterator[Words]:
-    with engine.transcribe(source=source) as stream:
+    with jobs.transcribe(engine, source=source) as stream:
         yield from (event for event in stream if isinstance(event, Words))
 
 
@@ -45,7 +46,7 @@ def live(engine: Engine, source: Looped) -> Iterator[Words]:
     """Through the microphone's path, as fast as the model takes it."""
     chunks = iter(source)
     sent = 0
-    with engine.transcribe(sample_rate=source.sample_rate) as stream:
+    with jobs.transcribe(engine, sample_rate=source.sample_rate) as stream:
         heard = 0.0
         updates = (event for event in stream if isinstance(event, Words))
         while True:

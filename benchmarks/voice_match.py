@@ -25,6 +25,7 @@ from speech.library.reference import prepare_reference
 from speech.models.options import Reference, SpeakOptions, TranscribeOptions, Voice
 from speech.models.piper.match import Analysis
 from speech.models.piper.presets import base_voice
+from tests.support import jobs
 
 TARGET_GAIN = 0.15
 TARGET_WER_POINTS = 2
@@ -67,11 +68,13 @@ class Judge:
         return np.array([self.embed(clip) for clip in clips]), 100 * errors
 
     def _speak(self, text: str, options: SpeakOptions) -> Clip:
-        audio = [event for event in self._engine.speak(text, options, "piper") if isinstance(event, Audio)]
+        audio = [
+            event for event in jobs.speak(self._engine, text, options, "piper") if isinstance(event, Audio)
+        ]
         return Clip(np.concatenate([chunk.pcm for chunk in audio]), audio[0].sample_rate)
 
     def _hear(self, clip: Clip) -> str:
-        events = self._engine.transcribe(TranscribeOptions("en", word_times=False), "whisper", clip)
+        events = jobs.transcribe(self._engine, TranscribeOptions("en", word_times=False), "whisper", clip)
         return "".join(word.text for event in events if isinstance(event, Words) for word in event.final)
 
 

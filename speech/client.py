@@ -1,14 +1,13 @@
-"""The app's three jobs for Python programs. Notices become warnings, and progress goes to the log."""
+"""The app's jobs for Python programs. Notices become warnings, and progress goes to the log."""
 
 import logging
 import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from speech.audio.clip import AudioSource, Clip
 from speech.audio.decode import AudioFile
@@ -16,44 +15,26 @@ from speech.audio.encode import write_speech
 from speech.audio.resample import Resampler
 from speech.engine import Engine, ModelSettings, Settings, Stream
 from speech.errors import InputError
-from speech.events import Audio, Event, Notice, Progress, Ready, Said, Word, Words, text_of
-from speech.library.reference import prepare_reference
-from speech.library.visitors import owner
+from speech.events import Audio, Event, Notice, Progress, Ready, Said, Words
+from speech.jobs.enrol import EnrolRequest, enrol
+from speech.jobs.request import Caller
+from speech.jobs.speak import SpeakRequest, speak
+from speech.jobs.talk import TalkRequest, talk
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.documents.transcript import Transcript
 from speech.models import catalogue
-from speech.models.options import (
-    DEFAULT_PERSONA,
-    Reference,
-    SpeakOptions,
-    TalkOptions,
-    TranscribeOptions,
-    Voice,
-)
-from speech.runtime.context import CALL_RATE
-from speech.text.subtitles import write_transcript
+from speech.runtime.context import CALL_RATE, Out
 
 File: TypeAlias = str | os.PathLike[str]
 logger = logging.getLogger("speech")
-
-
-@dataclass(frozen=True)
-class Transcript:
-    words: tuple[Word, ...]
-    language: str | None
-
-    @property
-    def text(self) -> str:
-        return text_of(self.words).strip()
-
-    def export(self, format: str) -> str:
-        """As `txt`, `srt`, `vtt` or `json`."""
-        return write_transcript(self.words, format, self.language)
 
 
 class Antiphon:
     """One engine, which any number of threads may share. Models load on first use and stay until `close`.
 
     A `model` is by default the best for this machine. A `voice` is the name of a preset or a saved
-    voice, or the `Path` of a clip. Leaving one of the iterators early cancels its work.
+    voice, or the `Path` of a clip. `options` are the job's, as listed in docs/options.md. Leaving one of
+    the iterators early cancels its work.
     """
 
     def __init__(
@@ -72,36 +53,22 @@ class Antiphon:
         self._consent = large_downloads
 
     def speak(
-        self,
-        text: str,
-        *,
-        model: str | None = None,
-        voice: str | Path | None = None,
-        language: str | None = None,
-        style: str | None = None,
-        speed: float = 1.0,
-        seed: int | None = None,
+        self, text: str, *, model: str | None = None, voice: str | Path | None = None, **options: Any
     ) -> Iterator[Audio]:
         """The speech in chunks, as they are made."""
-        options = SpeakOptions(_voice(voice), language, style, speed, seed)
-        events = _follow(self._engine.speak(text, options, model, self._consent))
+        request = SpeakRequest(text=text, model=model, **_voice(voice), **options)
+        events = _follow(speak(self._engine, request, self._caller()))
         yield from (event for event in events if isinstance(event, Audio))
 
-    def transcribe(
-        self, recording: File | Audio, *, model: str | None = None, language: str | None = None
-    ) -> Transcript:
-        stream = self._engine.transcribe(
-            TranscribeOptions(language), model, _source(recording), consent=self._consent
-        )
-        updates = [event for event in _follow(stream) if isinstance(event, Words)]
-        words = tuple(word for update in updates for word in update.final)
-        return Transcript(words, updates[-1].language if updates else language)
+    def transcribe(self, recording: File | Audio, *, model: str | None = None, **options: Any) -> Transcript:
+        request = TranscribeRequest(model=model, source=_source(recording), **options)
+        return _result(transcribe(self._engine, request, self._caller()))
 
     def caption(
-        self, microphone: Iterable[Audio], *, model: str | None = None, language: str | None = None
+        self, microphone: Iterable[Audio], *, model: str | None = None, **options: Any
     ) -> Iterator[Words]:
         """Words while live audio is still coming. `microphone` is read on a thread of its own."""
-        stream = self._engine.transcribe(TranscribeOptions(language), model, consent=self._consent)
+        stream = transcribe(self._engine, TranscribeRequest(model=model, **options), self._caller())
         yield from (event for event in _follow(stream, microphone) if isinstance(event, Words))
 
     def talk(
@@ -110,14 +77,23 @@ class Antiphon:
         *,
         model: str | None = None,
         voice: str | Path | None = None,
-        persona: str = DEFAULT_PERSONA,
+        **options: Any,
     ) -> Iterator[Audio | Said]:
         """The agent's frames and both sides' words. `user` is a recording, or live audio as for `caption`."""
         source, microphone = (
             (_source(user), None) if isinstance(user, str | os.PathLike | Audio) else (None, user)
         )
-        stream = self._engine.talk(TalkOptions(persona, _voice(voice)), model, source, self._consent)
-        yield from (event for event in _follow(stream, microphone) if isinstance(event, Audio | Said))
+        request = TalkRequest(model=model, source=source, **_voice(voice), **options)
+        events = _follow(talk(self._engine, request, self._caller()), microphone)
+        yield from (event for event in events if isinstance(event, Audio | Said))
+
+    def enrol(self, name: str, recording: File | Audio, **options: Any) -> None:
+        """Save the voice in a recording under this name. Its speaker must have agreed."""
+        request = EnrolRequest(name=name, source=_source(recording), **options)
+        _result(enrol(self._engine, request, self._caller()))
+
+    def _caller(self) -> Caller:
+        return Caller(consent=self._consent)
 
     def close(self) -> None:
         self._engine.close()
@@ -143,13 +119,14 @@ def _source(recording: File | Audio) -> AudioSource:
     )
 
 
-def _voice(voice: str | Path | None) -> Voice:
-    if not isinstance(voice, Path):
-        return owner().voices.resolve(voice)
-    clip = prepare_reference(AudioFile(voice)).clip
-    for warning in clip.warnings:
-        warnings.warn(warning, stacklevel=3)
-    return Reference(clip.pcm, clip.sample_rate)
+def _voice(voice: str | Path | None) -> dict[str, Any]:
+    return {"clip": AudioFile(voice)} if isinstance(voice, Path) else {"voice": voice}
+
+
+def _result(stream: Stream[Out]) -> Out:
+    for _ in _follow(stream):
+        pass
+    return stream.result()
 
 
 def _follow(stream: Stream, microphone: Iterable[Audio] | None = None) -> Iterator[Event]:

@@ -45,6 +45,12 @@ class GatedError(ModelError):
     code = "gated"
 
 
+class StorageError(AntiphonError):
+    """The user's work cannot be written."""
+
+    code = "storage"
+
+
 class BusyError(AntiphonError):
     """One more stream would make the running ones late."""
 

@@ -82,6 +82,14 @@ class Spoken:
     text: str
     start: float
     end: float
+    voice: str | None = None  # the name of its preset or saved voice
 
 
-Event: TypeAlias = Ready | Progress | Notice | Audio | Words | Said | Spoken
+@dataclass(frozen=True)
+class Stored:
+    """From now on the work is written to this entry of the history."""
+
+    entry: str
+
+
+Event: TypeAlias = Ready | Progress | Notice | Audio | Words | Said | Spoken | Stored

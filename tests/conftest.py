@@ -7,6 +7,7 @@ from speech.audio.clip import Clip
 from speech.engine import Engine, Settings
 from speech.events import Audio
 from speech.models.options import SpeakOptions
+from tests.support import jobs
 
 LIGHT_DEFAULTS = {"talk": "cascade", "speak": "piper", "transcribe": "whisper"}
 
@@ -31,7 +32,7 @@ def say(engine):
     def say(text, voice=None):
         chunks = [
             event
-            for event in engine.speak(text, SpeakOptions(voice=voice, seed=0))
+            for event in jobs.speak(engine, text, SpeakOptions(voice=voice, seed=0))
             if isinstance(event, Audio)
         ]
         return Clip(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate)

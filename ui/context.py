@@ -15,7 +15,7 @@ from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
 from speech.runtime.context import Out, P
 from speech.server.guard import visitor_of
-from speech.server.page.live import Sessions
+from speech.server.page.tickets import Sessions
 
 
 class App:
@@ -29,10 +29,6 @@ class App:
     def visitor(self, request: gr.Request) -> Visitor:
         assert request.request is not None
         return visitor_of(request.request)
-
-    def entry(self, job: Job, name: str | None) -> Entry:
-        """The model that a picker names. A picker is empty until the default is known."""
-        return catalogue.find(name, job) if name else self.engine.default(job)
 
     def on_show(
         self,
@@ -49,7 +45,7 @@ class App:
         picker = gr.Dropdown(choices, value=None, label="Model", filterable=False, interactive=True)
 
         def choose_default(chosen: str | None) -> gr.Dropdown:
-            entry = self.entry(job, chosen)
+            entry = self.engine.choose(job, chosen)
             own = [] if entry.name in catalogue.CATALOGUE else [(entry.title, entry.name)]
             return gr.Dropdown(choices + own, value=entry.name)
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import gradio as gr
 
-from speech.library.history import Damaged, History, HistoryEntry
-from speech.server.page.takes import RECORD
+from speech.library.entry import HistoryEntry
+from speech.library.history import Damaged, History
 from ui.context import App, explained
+from ui.entry import downloads, html_area, player
 
 SHOWN = 100
 _KINDS = {"speech": "Speech", "transcript": "Transcript", "call": "Call"}
@@ -15,18 +16,6 @@ _FILTERS = [("All", "all"), ("Speech", "speech"), ("Transcripts", "transcript"),
 # Each gives the handler nothing to delete unless the user agrees.
 _CONFIRM_ONE = "(id, ...rest) => [confirm('Delete this entry and its files?') ? id : null, ...rest]"
 _CONFIRM_ALL = "(_, ...rest) => [confirm('Delete all of these entries and their files?'), ...rest]"
-
-
-def audio_player(label: str, visible: bool = True) -> gr.Audio:
-    """The browser's own player, which streams a file. Drawing a waveform would decode hours at once."""
-    return gr.Audio(
-        label=label,
-        visible=visible,
-        interactive=False,
-        buttons=[],
-        waveform_options=gr.WaveformOptions(show_recording_waveform=False),
-        elem_classes="plain-player",
-    )
 
 
 def build(app: App) -> None:
@@ -38,20 +27,16 @@ def build(app: App) -> None:
                     _FILTERS, value="all", label="Kind", show_label=False, elem_classes="segments"
                 )
             chosen = gr.Radio([], label="Entries", container=False, interactive=True, elem_classes="entries")
-            count = gr.HTML(apply_default_css=False, elem_classes="bare")
+            count = html_area()
             clear = gr.Button("Delete all of these", size="md", visible=False, elem_classes="destructive")
         with gr.Column(scale=3, visible=False) as detail:
-            facts = gr.HTML(apply_default_css=False, elem_classes="bare")
-            audio = audio_player("Audio")
+            facts = html_area()
             text = gr.Textbox(
                 label="Text", interactive=False, max_lines=12, autoscroll=False, buttons=["copy"]
             )
-            files = gr.File(
-                label="Files", file_count="multiple", interactive=False, elem_classes="kept-files"
-            )
             delete = gr.Button("Delete this entry", size="md", elem_classes="destructive")
     agreed = gr.Checkbox(visible=False)
-    listing, details = [chosen, count, clear], [detail, facts, audio, text, files]
+    listing, details = [chosen, count, clear], [detail, facts, text]
 
     def refresh(request: gr.Request, kind: str, words: str) -> list[Any]:
         entries = _matching(app.visitor(request).history, kind, words)
@@ -120,7 +105,8 @@ def _count(count: int, narrowed: bool) -> str:
 
 
 def _title(entry: HistoryEntry) -> str:
-    return f"{_KINDS[entry.kind]} · {entry.created.astimezone():%d %b %Y, %H:%M}"
+    early = " · ended early" if entry.state == "ended early" else ""
+    return f"{_KINDS[entry.kind]} · {entry.created.astimezone():%d %b %Y, %H:%M}{early}"
 
 
 def _label(entry: HistoryEntry | Damaged) -> str:
@@ -130,26 +116,18 @@ def _label(entry: HistoryEntry | Damaged) -> str:
 
 
 def _details(entry: HistoryEntry | Damaged | None) -> list[Any]:
-    hidden = [gr.update(value=None, visible=False) for _ in range(3)]
     if entry is None:
-        return [gr.update(visible=False), "", *hidden]
+        return [gr.update(visible=False), "", ""]
     if isinstance(entry, Damaged):
         reason = f"<p>It cannot be opened: {escape(entry.reason)}.</p>"
-        return [gr.update(visible=True), _card("Unreadable entry", reason), *hidden]
+        return [gr.update(visible=True), _card("Unreadable entry", reason), gr.update(visible=False)]
     rows = "".join(
         f"<dt>{escape(name.replace('_', ' ').capitalize())}</dt><dd>{escape(_setting(value))}</dd>"
         for name, value in entry.settings.items()
         if value not in (None, "")
     )
-    audio = next((path for name, path in entry.files.items() if name.startswith("audio.")), None)
-    files = [str(path) for name, path in entry.files.items() if name != RECORD]
-    return [
-        gr.update(visible=True),
-        _card(_title(entry), f"<dl>{rows}</dl>"),
-        gr.update(value=audio, visible=bool(audio)),
-        gr.update(value=entry.text, visible=True),
-        gr.update(value=files, visible=bool(files)),
-    ]
+    card = _card(_title(entry), f"<dl>{rows}</dl>{player(entry, 'Audio')}{downloads(entry)}")
+    return [gr.update(visible=True), card, gr.update(value=entry.text, visible=True)]
 
 
 def _card(title: str, body: str) -> str:

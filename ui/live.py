@@ -9,9 +9,11 @@ from gradio.components import Component
 
 from assets import ASSETS
 from speech.errors import AntiphonError
-from speech.server.page.live import PREFIX
+from speech.library.visitors import Visitor
 from speech.server.page.session import Message, Session, error_message
+from speech.server.page.tickets import PREFIX
 from ui.context import App
+from ui.form import Values
 
 _MOUNT = f"""
 const base = window.gradio_config.root.replace(/\\/$/, "") + "{PREFIX}";
@@ -35,20 +37,20 @@ class Live(gr.HTML):
         self,
         app: App,
         triggers: Sequence[Callable[..., Any]],
-        prepare: Callable[..., Session],
-        inputs: Sequence[Component],
+        prepare: Callable[[Visitor, Values], Session],
+        inputs: set[Component],
     ) -> None:
-        """On any trigger, run the session that `prepare(visitor, *values of the inputs)` gives."""
+        """On any trigger, run the session that `prepare(visitor, values of the inputs)` gives."""
 
-        def offer(request: gr.Request, *values: Any) -> Message:
+        def offer(request: gr.Request, values: Values) -> Message:
             try:
-                session = prepare(app.visitor(request), *values)
+                session = prepare(app.visitor(request), values)
             except AntiphonError as error:
                 # The browser hears of a value only if it differs from the last.
                 return {"error": error_message(error), "nonce": secrets.token_hex(4)}
             return {"ticket": app.sessions.offer(session), "listens": session.listens}
 
-        gr.on(list(triggers), offer, list(inputs), self, show_progress="hidden", trigger_mode="always_last")
+        gr.on(list(triggers), offer, inputs, self, show_progress="hidden", trigger_mode="always_last")
 
     def postprocess(self, value: Any) -> Any:
         return value

@@ -18,10 +18,11 @@ from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
 from speech.engine.public import Limits
 from speech.errors import InputError
-from speech.library.visitors import Guests, owner
+from speech.library.visitors import Guests
 from speech.server import api
 from speech.server.guard import Guard
-from speech.server.page.live import PREFIX
+from speech.server.page import history
+from speech.server.page.tickets import PREFIX
 from ui import page
 from ui.context import App
 from ui.theme import THEME
@@ -51,11 +52,11 @@ def serving(
                 "routes": [
                     scripts,
                     *app.sessions.router.routes,
+                    *history.router.routes,
                     *api.routes(engine, api_key, login=bool(auth)),
                 ],
                 "middleware": [Middleware(Guard, guests=guests)],
             },
-            allowed_paths=[] if guests else [str(owner().voices.folder), str(owner().history.folder)],
             max_file_size=MAX_BYTES,
             theme=THEME,
             css_paths=sorted((ASSETS / "css").glob("*.css")),

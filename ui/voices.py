@@ -4,7 +4,6 @@ import html
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,10 +13,11 @@ from speech.audio.clip import Clip
 from speech.audio.decode import AudioFile, read_audio
 from speech.audio.pcm import to_int16
 from speech.errors import AntiphonError, InputError
-from speech.library.reference import MAX_SECONDS, MIN_SPEECH_SECONDS, prepare_reference
+from speech.events import Audio, Notice
+from speech.jobs.enrol import EnrolRequest, VoiceSample, audition, enrol
+from speech.jobs.request import Caller
+from speech.library.reference import MAX_SECONDS, MIN_SPEECH_SECONDS
 from speech.library.voices import VoiceLibrary
-from speech.models.options import Reference
-from speech.models.references import transcript_of
 from ui.context import App, explained
 
 Updates: TypeAlias = dict[Any, Any]
@@ -69,31 +69,31 @@ class _NewVoice:
 
     def _prepare(self, path: str | None) -> Iterator[Updates]:
         yield {self._clip: None, self._draft: gr.Column(visible=False), self._notes: _notes(["Checking…"])}
+        warnings = []
         try:
             if not path:
                 raise InputError("Nothing was recorded. Try again.")
-            clip = prepare_reference(AudioFile(path)).clip
+            with audition(self._app.engine, AudioFile(path)) as stream:
+                for event in stream:
+                    if isinstance(event, Notice):
+                        warnings.append(event.text)
+                    elif isinstance(event, Audio):
+                        yield {
+                            self._notes: _notes(warnings, "warning"),
+                            self._draft: gr.Column(visible=True),
+                            self._preview: _playable(event),
+                            self._agreed: False,
+                            self._transcript: gr.Textbox("", placeholder="Transcribing…", interactive=False),
+                            self._save: gr.Button(interactive=False),
+                        }
         except AntiphonError as error:
             yield {self._notes: _notes([error], "error")}
             return
+        sample = stream.result()
         yield {
-            self._clip: clip,
-            self._notes: _notes(clip.warnings, "warning"),
-            self._draft: gr.Column(visible=True),
-            self._preview: _playable(clip),
-            self._agreed: False,
-            self._transcript: gr.Textbox("", placeholder="Transcribing…", interactive=False),
-            self._save: gr.Button(interactive=False),
-        }
-        transcript, warnings = "", clip.warnings
-        try:
-            job = partial(transcript_of, reference=Reference(clip.pcm, clip.sample_rate))
-            transcript = self._app.engine.run(job).result()
-        except AntiphonError as error:
-            warnings = [*warnings, f"Type what is said, because it could not be transcribed. {error}"]
-        yield {
+            self._clip: sample.clip,
             self._notes: _notes(warnings, "warning"),
-            self._transcript: gr.Textbox(transcript, placeholder="", interactive=True),
+            self._transcript: gr.Textbox(sample.transcript, placeholder="", interactive=True),
             self._save: gr.Button(interactive=True),
         }
 
@@ -104,7 +104,8 @@ class _NewVoice:
             raise InputError("Record or upload the voice first.")
         if not agreed:
             raise InputError("Tick the box to confirm that the speaker agreed.")
-        voice = self._app.visitor(request).voices.add(name, clip, transcript)
+        asked = EnrolRequest(name=name, source=VoiceSample(clip, transcript))
+        voice = enrol(self._app.engine, asked, Caller(self._app.visitor(request))).result()
         return {
             self._clip: None,
             self._name: "",
@@ -204,7 +205,7 @@ def _player(label: str) -> gr.Audio:
     return gr.Audio(label=label, interactive=False, buttons=[])
 
 
-def _playable(clip: Clip) -> tuple[int, Any]:
+def _playable(clip: Clip | Audio) -> tuple[int, Any]:
     return clip.sample_rate, to_int16(clip.pcm)
 
 

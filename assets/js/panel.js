@@ -15,7 +15,7 @@ const SOUND_LOST = "The microphone or the speakers were taken away. Check them, 
 export class Panel {
   sound = null;
   socket = null;
-  sessionUrl = null;
+  entryUrl = null; // of the history entry that the session writes
   #gradio;
   #ticketTimer = null; // runs while the microphone is open and waits for its session
 
@@ -82,12 +82,13 @@ export class Panel {
     if (offer.error) return this.fail(offer.error.text, offer.error.code);
     await this.accept(offer);
     if (offer.ticket !== this.#gradio.props.value.ticket) return; // a newer one came meanwhile
-    this.sessionUrl = `${this.#gradio.base}/sessions/${offer.ticket}`;
+    this.entryUrl = null;
     if (this.parts.downloads) this.parts.downloads.hidden = true;
     this.messages.progress({ text: "Starting…" });
     this.enter("starting");
     const receive = (type, message) => this[`on_${type}`]?.(message);
-    this.socket = new Socket(this.sessionUrl, this.sound?.sampleRate ?? CALL_RATE, receive);
+    const sessionUrl = `${this.#gradio.base}/sessions/${offer.ticket}`;
+    this.socket = new Socket(sessionUrl, this.sound?.sampleRate ?? CALL_RATE, receive);
   }
 
   // "end" lets the model finish with what it has heard, and "cancel" does not.
@@ -125,10 +126,14 @@ export class Panel {
 
   offerDownloads() {
     for (const link of this.parts.downloads.children) {
-      link.href = `${this.sessionUrl}/files/${link.dataset.file}`;
+      link.href = `${this.entryUrl}/export/${link.dataset.format}`;
       link.download = "";
     }
     this.parts.downloads.hidden = false;
+  }
+
+  on_stored({ entry }) {
+    this.entryUrl = `${this.#gradio.base}/history/${entry}`;
   }
 
   on_progress(message) {

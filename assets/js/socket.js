@@ -1,4 +1,4 @@
-// One session's WebSocket. speech/server/page/link.py describes the messages.
+// One session's WebSocket. speech/server/page/socket.py describes the messages.
 
 const MAX_UNSENT_BYTES = 2 ** 20; // some 20 s of audio: the connection is dead, if not yet closed
 

@@ -72,7 +72,7 @@ class TalkPanel extends Panel {
     this.sound?.play(samples);
   }
 
-  // A turn is sent again as it grows. Its speaker is "user", "agent", or "note" for the app's own remark.
+  // A turn is sent again as it grows. Its speaker is "user" or "agent".
   on_turn({ id, speaker, text, start, end }) {
     const { transcript } = this.parts;
     following(transcript, () => {
@@ -90,15 +90,11 @@ class TalkPanel extends Panel {
 
   #insert(speaker, start) {
     const turn = create("div", `turn ${speaker}`);
-    const name = { user: "You", agent: "Agent", note: "Note" }[speaker];
+    const name = { user: "You", agent: "Agent" }[speaker];
     turn.append(create("small", "", `${name} · ${clock(start)}`), create("p", ""));
     turn.dataset.start = start;
     const later = [...this.parts.transcript.children].find((other) => other.dataset.start > start);
     return this.parts.transcript.insertBefore(turn, later ?? null);
-  }
-
-  on_notice(notice) {
-    if (notice.code !== "prompt_restored") super.on_notice(notice); // that one comes as a turn too
   }
 
   on_error(error) {

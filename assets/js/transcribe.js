@@ -96,7 +96,7 @@ class TranscribePanel extends Panel {
   #play(line, start, end) {
     if (line.classList.contains("playing")) return this.#excerpt.pause();
     const span = `start=${Math.max(0, start - LEAD_SECONDS)}&end=${end + LEAD_SECONDS}`;
-    this.#excerpt.src = `${this.sessionUrl}/excerpt?${span}`;
+    this.#excerpt.src = `${this.entryUrl}/excerpt?${span}`;
     this.#excerpt.play().catch(() => {}); // another click came first, or `onerror` tells the user
     this.#markPlaying(line);
   }

@@ -24,6 +24,7 @@ from speech.models.personaplex.prompt import preset_prompt
 from speech.models.personaplex.text import Tokenizer
 from speech.models.personaplex.voices import DEFAULT_PRESET
 from speech.runtime.context import Context
+from tests.support import jobs
 from tests.support.cases import case
 
 PEER = "moshi with 16 depformer steps, without torch.compile"
@@ -44,7 +45,7 @@ def ours(setup: Setup) -> Timings:
     numbers = count()
 
     def connect(persona: str) -> None:
-        with engine.talk(TalkOptions(persona, transcriber=None), "personaplex") as call:
+        with jobs.talk(engine, TalkOptions(persona, transcriber=None), "personaplex") as call:
             next(event for event in call if isinstance(event, Ready))
 
     def hung_up(connecting: Callable[[], None]) -> list[float]:

@@ -25,6 +25,7 @@ from speech.models.voxtral.config import (
 )
 from speech.models.voxtral.transcriber import PIECE_SECONDS
 from speech.runtime.context import Context
+from tests.support import jobs
 from tests.support.cases import case
 
 PEER = "transformers"
@@ -58,7 +59,7 @@ def ours(setup: Setup) -> Timings:
     with Engine(Settings({"voxtral": ModelSettings(setup.folder, "cpu", setup.dtype, 1, "none")})) as engine:
         live = engine.run(borrow).result()
         step = engine.run(lambda context: context.step(_steps, live)).result()
-        file = repeat(lambda: list(engine.transcribe(None, "voxtral", clip)), 1, 0)
+        file = repeat(lambda: list(jobs.transcribe(engine, None, "voxtral", clip)), 1, 0)
     encoder_passes, decoder_passes = len(clip.pcm) / FRAME / BLOCK, PIECE_SECONDS * SAMPLE_RATE / FRAME
     bytes_read = encoder_passes * weight_bytes(live.network.encoder) + decoder_passes * _decoder_bytes(live)
     return {STEP: step, FILE: Timing(file, bytes_read, "the whole file")}

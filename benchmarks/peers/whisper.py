@@ -24,6 +24,7 @@ from speech.hub import downloads
 from speech.models import catalogue
 from speech.models.whisper.conversion import for_ctranslate2
 from speech.runtime.context import FRAME_SECONDS
+from tests.support import jobs
 from tests.support.cases import scratch_folder
 
 PEER = "whisperlivekit with its defaults: SimulStreaming, and faster-whisper's encoder"
@@ -44,7 +45,7 @@ def prepare(size: str) -> Path:
     """A folder with the time of each word, from a run over the whole file, and the peer's encoder."""
     folder, (clip, _) = scratch_folder(), english_clips()
     with Engine(SETTINGS) as engine:
-        updates = [event for event in engine.transcribe(source=clip) if isinstance(event, Words)]
+        updates = [event for event in jobs.transcribe(engine, source=clip) if isinstance(event, Words)]
     (folder / "spoken.json").write_text(json.dumps([astuple(w) for update in updates for w in update.final]))
     soundfile.write(folder / "warm-up.wav", clip.pcm[: WARM_UP_SECONDS * clip.sample_rate], clip.sample_rate)
     shutil.copytree(for_ctranslate2(_checkpoint()), folder / "encoder")

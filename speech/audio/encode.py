@@ -1,5 +1,6 @@
 """Encoding audio as a stream, into a file or for the network."""
 
+import errno
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -123,6 +124,27 @@ class AudioWriter(AudioEncoder):
     def close(self) -> None:
         super().close()
         self._disk.check()
+
+
+class GrowingWav:
+    """A WAV file whose header is right after every write, so that it plays whenever its writer is killed."""
+
+    MAX_BYTES = 2**32 - 2**16
+
+    def __init__(self, path: Path, sample_rate: int, channels: int, synthetic: bool) -> None:
+        AudioWriter(path, sample_rate, channels, synthetic).close()
+        self.file = path.open("rb+")
+        self._header_bytes = self.file.seek(0, os.SEEK_END)
+
+    def write(self, pcm: Pcm) -> None:
+        if self.file.seek(0, os.SEEK_END) > self.MAX_BYTES:
+            raise OSError(errno.EFBIG, "A WAV file cannot hold more than 4 GiB")
+        self.file.write(to_int16(pcm).tobytes())
+        size = self.file.tell()
+        for field in (4, self._header_bytes - 4):  # the sizes of the RIFF chunk and of the data chunk
+            self.file.seek(field)
+            self.file.write((size - field - 4).to_bytes(4, "little"))
+        self.file.flush()
 
 
 class StreamEncoder(AudioEncoder):

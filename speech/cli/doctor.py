@@ -13,11 +13,12 @@ import psutil
 
 from speech.audio.devices import portaudio
 from speech.cli import models
-from speech.cli.common import add_placement_arguments, open_engine
-from speech.engine import hardware
+from speech.cli.arguments import add_placement_arguments, open_engine
+from speech.cli.console import download, shown
+from speech.engine import Engine, hardware
 from speech.errors import AntiphonError
 from speech.models import catalogue
-from speech.models.catalogue import GB
+from speech.models.catalogue import GB, Entry
 from speech.paths import home
 
 LIGHT_MEMORY = 3 * GB
@@ -40,11 +41,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     if arguments.model:
-        from speech.cli.verify import verify
-
         entry = catalogue.find(arguments.model)
         with open_engine(arguments, entry.job) as engine:
-            return 0 if verify(engine, entry, consent=False) else 1
+            return 0 if verify(engine, entry) else 1
     for check in (_software, _device, _memory, _audio, _storage, _defaults):
         for finding in check():
             print(f"{finding.topic:<12}{finding.state}")
@@ -54,6 +53,20 @@ def run(arguments: Namespace) -> int:
         "", *models.table(), "", "A model downloads on first use, or with `models download NAME`.", sep="\n"
     )
     return 0
+
+
+def verify(engine: Engine, entry: Entry) -> bool:
+    """Print each check and the verdict. A model that cannot be downloaded has none: that raises."""
+    from speech.verify import report
+
+    for name in report.models_needed(entry):
+        download(engine, name, consent=False)
+    passed = True
+    for check in report.checks(engine, entry, shown):
+        print(check, flush=True)
+        passed &= check.acceptable
+    print(f"{'PASS' if passed else 'FAIL'}: {entry.title}")
+    return passed
 
 
 def _software() -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from speech.cli.common import result
+from speech.cli.console import download
 from speech.engine import Engine, inventory
 from speech.models.catalogue import GB
 
@@ -19,13 +19,11 @@ def run(arguments: Namespace) -> int:
         print(*table(), sep="\n")
         return 0
     with Engine() as engine:
-        (download if arguments.action == "download" else inventory.remove)(engine, arguments.name)
+        if arguments.action == "download":
+            download(engine, arguments.name, consent=True)  # asking for a model by name is consent
+        else:
+            inventory.remove(engine, arguments.name)
     return 0
-
-
-def download(engine: Engine, model: str) -> None:
-    """Asking for a model by name is consent."""
-    result(engine.download(model, consent=True))
 
 
 def table() -> list[str]:

@@ -1,14 +1,13 @@
 """`serve`: the page and the API."""
 
 import os
-import sys
 import threading
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Protocol
 
-from speech.cli.common import add_chat_arguments, chat_endpoint
-from speech.cli.models import download
+from speech.cli.arguments import add_chat_arguments, chat_endpoint
+from speech.cli.console import download, warn
 from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
@@ -100,6 +99,6 @@ def _by_model(values: list[str]) -> dict[str | None, str]:
 def _fetch(engine: Engine, models: list[str]) -> None:
     for model in models:
         try:
-            download(engine, model)
+            download(engine, model, consent=True)
         except AntiphonError as error:
-            print(f"warning: {error}", file=sys.stderr)
+            warn(error)

@@ -1,22 +1,27 @@
 """`speak`: text to the speakers or to a file."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from speech.audio import devices
 from speech.audio.encode import format_of, write_speech
-from speech.cli.common import Asking, add_model_arguments, open_engine
+from speech.cli.arguments import (
+    add_model_arguments,
+    add_options,
+    add_voice_argument,
+    given_options,
+    given_voice,
+    open_engine,
+)
+from speech.cli.console import Running, warn
 from speech.cli.desktop import add_device_arguments
-from speech.cli.voices import voice_argument
-from speech.engine.narration import Text, plan, read_script
+from speech.engine import Engine
 from speech.errors import InputError, ModelError
 from speech.events import Audio
-from speech.library.visitors import owner
-from speech.models import catalogue
-from speech.models.options import SpeakOptions
+from speech.jobs.speak import SpeakRequest, preview, speak
 from speech.text.files import read_text
 
 
@@ -25,15 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument("text", nargs="?", metavar="TEXT", help="what to say")
     source.add_argument("--text-file", type=Path, metavar="FILE", help="read the text from a file")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="a .wav, .flac, .mp3 or .opus file")
-    parser.add_argument("--voice", metavar="V", help="a preset, a saved voice or an audio file")
-    parser.add_argument("--ref-text", metavar="TEXT", help="what is said in the voice's audio")
-    parser.add_argument("--language", metavar="CODE", help="such as en or de; detected by default")
-    parser.add_argument("--style", metavar="TEXT", help="a description of the voice or of the delivery")
-    parser.add_argument("--speed", type=float, default=1.0, metavar="X", help="from 0.25 to 4")
-    parser.add_argument("--seed", type=int, metavar="N", help="makes the result repeatable")
-    parser.add_argument("--guidance", type=float, metavar="X", help="how closely to follow text and voice")
-    parser.add_argument("--steps", type=int, metavar="N", help="of the flow solver: more is finer and slower")
-    parser.add_argument("--raw", action="store_true", help="leave the text, voice and output as they are")
+    add_voice_argument(parser)
+    add_options(parser, SpeakRequest)
     parser.add_argument("--dry-run", action="store_true", help="print the pieces that would be spoken")
     add_device_arguments(parser, "output")
     add_model_arguments(parser)
@@ -44,42 +42,25 @@ def run(arguments: Namespace) -> int:
         format_of(arguments.output)
         if arguments.output.is_dir():
             raise InputError(f"Cannot write {str(arguments.output)!r}: it is a folder.")
-    text = _text(arguments)
-    options = SpeakOptions(
-        voice=voice_argument(arguments.voice, arguments.ref_text, arguments.raw),
-        language=arguments.language,
-        style=arguments.style,
-        speed=arguments.speed,
-        seed=arguments.seed,
-        guidance=arguments.guidance,
-        steps=arguments.steps,
-        raw=arguments.raw,
-    )
+    text = read_text(arguments.text_file) if arguments.text_file else arguments.text
+    request = SpeakRequest(text=text, **given_voice(arguments), **given_options(arguments, SpeakRequest))
     if arguments.dry_run:
-        _print_plan(text, arguments.model, options)
+        # Without a model's name this is the light model's plan, as finding the default takes torch.
+        _print_plan(replace(request, model=arguments.model or "piper"))
         return 0
     if not arguments.output:
         devices.check("output", arguments.output_device)
     with open_engine(arguments, "speak") as engine:
-        spoken = Asking(lambda consent: engine.speak(text, options, consent=consent))
-        audio = (event for event in spoken if isinstance(event, Audio))
+        audio = (event for event in Running(speak, engine, request) if isinstance(event, Audio))
         _deliver(audio, arguments.output, arguments.output_device)
     return 0
 
 
-def _text(arguments: Namespace) -> Text:
-    text: str = read_text(arguments.text_file) if arguments.text_file else arguments.text
-    if arguments.raw:
-        return text
-    library = owner().voices
-    return read_script(text, (voice.name for voice in library.list()), library.resolve)
-
-
-def _print_plan(text: Text, model: str | None, options: SpeakOptions) -> None:
-    """Without a model's name this is the light model's plan, as finding the default takes torch."""
-    planned = plan(text, catalogue.find(model or "piper", "speak"), options, preview=True)
+def _print_plan(request: SpeakRequest) -> None:
+    with Engine() as engine:
+        planned = Running(preview, engine, request).result()
     for notice in planned.notices:
-        print(f"warning: {notice.text}", file=sys.stderr)
+        warn(notice.text)
     for piece in planned.pieces:
         print(" ".join(piece.text.splitlines()))
 

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,13 +13,15 @@ from pathlib import Path
 from speech.audio import devices
 from speech.audio.clip import AudioSource
 from speech.audio.decode import AudioFile
-from speech.cli.common import Asking, add_model_arguments, open_engine
+from speech.cli.arguments import add_model_arguments, add_options, given_options, open_engine
+from speech.cli.console import Running, warn
 from speech.cli.desktop import Meter, add_device_arguments
-from speech.engine import Engine, Stream
-from speech.events import Ready, Word, Words
-from speech.models.options import TranscribeOptions
+from speech.engine import Stream
+from speech.events import Event, Ready, Words
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.documents.transcript import Transcript
 from speech.runtime.context import FRAME_SECONDS
-from speech.text.subtitles import FORMATS, running_text, write_transcript
+from speech.text.subtitles import FORMATS, running_text
 
 MICROPHONE_RATE = 16_000
 HINT = "Listening. Press Ctrl-C to finish."
@@ -28,87 +30,70 @@ HINT = "Listening. Press Ctrl-C to finish."
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="by default, the microphone")
     parser.add_argument("--format", choices=FORMATS, default="txt")
-    parser.add_argument("--language", metavar="CODE", help="such as en or de; by default it is detected")
-    parser.add_argument("--delay", type=int, metavar="MS", help="how far Voxtral listens ahead")
+    add_options(parser, TranscribeRequest)
     parser.add_argument("--live", action="store_true", help="play the file in as a microphone would")
     add_device_arguments(parser, "input")
     add_model_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
-    options = TranscribeOptions(language=arguments.language, delay_ms=arguments.delay)
     file = AudioFile(arguments.file) if arguments.file else None
     if not file:
         devices.check("input", arguments.input_device)
+    live = arguments.live or not file
+    request = TranscribeRequest(
+        source=None if live else file,
+        sample_rate=file.sample_rate if file else MICROPHONE_RATE,
+        **given_options(arguments, TranscribeRequest),
+    )
     meter = Meter()
     with open_engine(arguments, "transcribe") as engine:
-        _warn_of_ignored_flags(engine, options)
-        if file and not arguments.live:
-            _print_at_the_end(_recorded(engine, options, file), arguments.format)
-        elif arguments.format == "txt":
-            _print_as_they_come(_live(engine, options, file, arguments.input_device, meter), meter)
+        running = Running(transcribe, engine, request)
+        events = _listening(running, file, arguments.input_device, meter) if live else running
+        if live and arguments.format == "txt":
+            _print_as_they_come(events, meter)
         else:
-            _print_at_the_end(_live(engine, options, file, arguments.input_device, meter), arguments.format)
+            _print_at_the_end(events, running, arguments.format)
     return 0
 
 
-def _warn_of_ignored_flags(engine: Engine, options: TranscribeOptions) -> None:
-    model = engine.default("transcribe")
-    for flag, option in (("--language", "language"), ("--delay", "delay_ms")):
-        if getattr(options, option) is not None and option not in model.controls:
-            print(f"warning: {flag} has no effect on {model.title}.", file=sys.stderr)
-
-
-def _print_at_the_end(updates: Iterator[Words], format: str) -> None:
+def _print_at_the_end(events: Iterable[Event], running: Running[Transcript], format: str) -> None:
     """The words so far are printed even if the stream fails or is interrupted."""
-    words: list[Word] = []
-    language = None
     complete = False
     try:
-        for update in updates:
-            words += update.final
-            language = update.language or language
+        for _ in events:
+            pass
         complete = True
     finally:
-        if words or complete:
-            sys.stdout.write(write_transcript(words, format, language))
+        if (transcript := running.stream.so_far()).words or complete:
+            sys.stdout.write(transcript.export(format))
 
 
-def _print_as_they_come(updates: Iterator[Words], meter: Meter) -> None:
+def _print_as_they_come(events: Iterable[Event], meter: Meter) -> None:
     last = None
     try:
-        for update in updates:
-            if update.final:
-                meter.write(running_text(update.final, after=last))
-                last = update.final[-1]
+        for event in events:
+            if isinstance(event, Words) and event.final:
+                meter.write(running_text(event.final, after=last))
+                last = event.final[-1]
     finally:
         if last:
             meter.write("\n")
 
 
-def _recorded(engine: Engine, options: TranscribeOptions, file: AudioFile) -> Iterator[Words]:
-    for event in Asking(lambda consent: engine.transcribe(options, source=file, consent=consent)):
-        if isinstance(event, Words):
-            yield event
-
-
-def _live(
-    engine: Engine, options: TranscribeOptions, file: AudioFile | None, device: str | None, meter: Meter
-) -> Iterator[Words]:
-    sample_rate = file.sample_rate if file else MICROPHONE_RATE
-    captions = Asking(lambda consent: engine.transcribe(options, sample_rate=sample_rate, consent=consent))
+def _listening(running: Running, file: AudioFile | None, device: str | None, meter: Meter) -> Iterator[Event]:
+    """The events, while the stream is fed from the microphone, or from a file by the clock."""
     with ExitStack() as listening:
-        for event in captions:
+        for event in running:
             if isinstance(event, Ready):
-                stream = captions.stream
+                stream = running.stream
                 listening.enter_context(_interrupt_ends(stream))
                 listening.enter_context(
-                    playing(file, stream) if file else meter.listening(stream, sample_rate, device, HINT)
+                    playing(file, stream) if file else meter.listening(stream, MICROPHONE_RATE, device, HINT)
                 )
-            elif isinstance(event, Words):
-                yield event
+            yield event
     for warning in file.warnings if file else ():
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
 
 
 @contextmanager

@@ -34,8 +34,11 @@ class EngineContext:
     models: ModelCache
     events: Channel[Event]
     consent: bool  # to a large download
+    observe: Callable[[Event], None] | None = None  # sees each event before the caller does
 
     async def emit(self, event: Event) -> None:
+        if self.observe:
+            self.observe(event)
         await self.events.put(event)
 
     async def work(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:

@@ -4,39 +4,30 @@ import asyncio
 import gc
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
-from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
-from speech.audio.clip import AudioSource
-from speech.engine import hardware, narration
+from speech.engine import hardware
 from speech.engine.context import EngineContext
 from speech.engine.fit import Fit
-from speech.engine.intake import Microphone, Recording
+from speech.engine.intake import Microphone
 from speech.engine.metrics import Load, Metrics, TimedWorkers
 from speech.engine.model_cache import ModelCache
 from speech.engine.public import Calls, Limits, PublicContext
 from speech.engine.scheduler import Scheduler
 from speech.engine.settings import Settings
 from speech.engine.stream import Stream
-from speech.errors import AntiphonError, GatedError
-from speech.events import Notice, Progress, Ready
+from speech.errors import AntiphonError
 from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
-from speech.models.options import SpeakOptions, TalkOptions, TranscribeOptions
 from speech.runtime import heap
-from speech.runtime.context import CALL_RATE
+from speech.runtime.context import Out
 
 WORKERS = 32  # most of them only wait, for a download or a remote model
 TIDY_SECONDS = 3.0  # after a stream's end, by when its caller has let go of it too
 
 
 class Engine:
-    """Starts at once and loads nothing until it is needed. Safe to use from any thread.
-
-    Each job takes a model's name, by default the best for this machine, and `consent` to a large
-    download. Those that listen take a `source`, or else live audio through `Stream.send`.
-    """
+    """Starts at once and loads nothing until it is needed. Safe to use from any thread."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         heap.use_one_arena()
@@ -49,7 +40,7 @@ class Engine:
         self._workers = TimedWorkers(WORKERS, self.metrics)
         self._models = ModelCache(self.settings)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
-        self._calls = Calls()
+        self.calls = Calls()
         self._stream_ended = asyncio.Event()
         self._closing = asyncio.Event()
         self._closed = False
@@ -58,11 +49,15 @@ class Engine:
 
     def limit(self, limits: Limits) -> None:
         """From now on, serve strangers: cap their calls, and download only listed models for them."""
-        self._calls.limits = limits
+        self.calls.limits = limits
 
     def default(self, job: Job) -> Entry:
         chosen = self.settings.defaults.get(job)
         return catalogue.find(chosen, job) if chosen else hardware.default_model(job)
+
+    def choose(self, job: Job, model: str | None) -> Entry:
+        """The model of this name, or else the default. Finding that may import torch."""
+        return catalogue.find(model, job) if model else self.default(job)
 
     def loaded(self) -> list[str]:
         return list(self._models.models())
@@ -75,81 +70,7 @@ class Engine:
         """Raises `BusyError` while a stream uses it."""
         self.run(lambda context: self._models.unload(context, catalogue.find(model).name)).result()
 
-    def talk(
-        self,
-        options: TalkOptions | None = None,
-        model: str | None = None,
-        source: AudioSource | None = None,
-        consent: bool = False,
-    ) -> Stream:
-        chosen = options or TalkOptions()
-        chosen = replace(chosen, chat=chosen.chat or self.settings.chat)
-        intake = Microphone(CALL_RATE) if source is None else Recording(source)
-
-        async def job(context: EngineContext) -> None:
-            entry = await self._choose(context, "talk", model)
-            try:
-                async with (
-                    self._calls.place(),
-                    context.borrow(entry.name) as conversation,
-                    self._calls.timed(),
-                    intake.feed(context, CALL_RATE) as feed,
-                ):
-                    await conversation.converse(context, feed, chosen)
-            except GatedError as error:
-                raise GatedError(f"{error} Or choose the model `cascade`, which needs no token.") from error
-
-        return self._start(job, consent, intake)
-
-    def speak(
-        self,
-        text: narration.Text,
-        options: SpeakOptions | None = None,
-        model: str | None = None,
-        consent: bool = False,
-    ) -> Stream:
-        chosen = options or SpeakOptions()
-
-        async def job(context: EngineContext) -> None:
-            entry = await self._choose(context, "speak", model)
-            plan = await context.work(narration.plan, text, entry, chosen)
-            async with context.borrow(entry.name) as synthesizer:
-                await context.emit(Ready(entry.title))
-                await narration.narrate(context, synthesizer, entry, plan, chosen)
-
-        return self._start(job, consent)
-
-    def transcribe(
-        self,
-        options: TranscribeOptions | None = None,
-        model: str | None = None,
-        source: AudioSource | None = None,
-        sample_rate: int = CALL_RATE,
-        consent: bool = False,
-    ) -> Stream:
-        intake = Microphone(sample_rate) if source is None else Recording(source)
-        duration = source and source.duration
-
-        async def job(context: EngineContext) -> None:
-            entry = await self._choose(context, "transcribe", model)
-            silent = True
-            async with (
-                context.borrow(entry.name) as transcriber,
-                intake.feed(context, transcriber.sample_rate) as feed,
-                aclosing(transcriber.transcribe(context, feed, options or TranscribeOptions())) as updates,
-            ):
-                await context.emit(Ready(entry.title))
-                async for words in updates:
-                    silent = silent and not words.final
-                    await context.emit(words)
-                    if duration:
-                        await context.emit(Progress("Transcribing", min(words.heard / duration, 1.0)))
-            if silent:
-                await context.emit(Notice("No speech found.", "no_speech"))
-
-        return self._start(job, consent, intake)
-
-    def download(self, model: str, consent: bool = False) -> Stream:
+    def download(self, model: str, consent: bool = False) -> Stream[None]:
         """Fetch a model and its parts without loading them."""
         entry = catalogue.find(model)
 
@@ -157,11 +78,34 @@ class Engine:
             for name in (entry.name, *entry.parts):
                 await self._models.folder(context, catalogue.find(name))
 
-        return self._start(job, consent)
+        return self.run(job, consent)
 
-    def run(self, job: Callable[[EngineContext], Awaitable[Any]], consent: bool = False) -> Stream:
-        """Any other coroutine that needs the engine. `Stream.result` gives what it returns."""
-        return self._start(job, consent)
+    def run(
+        self,
+        job: Callable[[EngineContext], Awaitable[Out]],
+        consent: bool = False,
+        microphone: Microphone | None = None,
+        so_far: Callable[[], Out] | None = None,
+    ) -> Stream[Out]:
+        """Start a coroutine as a stream.
+
+        `consent` is to a large download, `microphone` takes what the stream is sent, and `so_far` gives
+        the result of a job that does not reach its end.
+        """
+        if self._closed:
+            raise AntiphonError("The engine has been closed.")
+        stream = Stream(self._loop, microphone, so_far)
+        kind = PublicContext if self.calls.limits else EngineContext
+        context = kind(self._scheduler, self._workers, self._models, stream.events, consent)
+
+        def start() -> None:
+            task = stream.start(lambda: job(context))
+            self._streams.add(task)
+            task.add_done_callback(self._streams.discard)
+            task.add_done_callback(lambda _: self._stream_ended.set())
+
+        self._loop.call_soon_threadsafe(start)
+        return stream
 
     def close(self) -> None:
         """Cancel every stream and stop the thread."""
@@ -176,30 +120,6 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    async def _choose(self, context: EngineContext, job: Job, model: str | None) -> Entry:
-        return catalogue.find(model, job) if model else await context.work(self.default, job)
-
-    def _start(
-        self,
-        job: Callable[[EngineContext], Awaitable[Any]],
-        consent: bool,
-        intake: Microphone | Recording | None = None,
-    ) -> Stream:
-        if self._closed:
-            raise AntiphonError("The engine has been closed.")
-        stream = Stream(self._loop, intake if isinstance(intake, Microphone) else None)
-        kind = PublicContext if self._calls.limits else EngineContext
-        context = kind(self._scheduler, self._workers, self._models, stream.events, consent)
-
-        def start() -> None:
-            task = stream.start(lambda: job(context))
-            self._streams.add(task)
-            task.add_done_callback(self._streams.discard)
-            task.add_done_callback(lambda _: self._stream_ended.set())
-
-        self._loop.call_soon_threadsafe(start)
-        return stream
 
     def _main(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

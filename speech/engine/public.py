@@ -9,7 +9,6 @@ from pathlib import Path
 from speech.engine.context import EngineContext
 from speech.errors import BusyError, InputError
 from speech.models.catalogue import CATALOGUE
-from speech.models.piper import presets
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ class PublicContext(EngineContext):
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         settings = self.models.settings
         listed = name in (*CATALOGUE, *settings.approved, *settings.defaults.values())
-        suggested = repo == presets.ENTRY.repo and tuple(files) in {*map(presets.files, presets.SUGGESTIONS)}
+        hubs = (hub for entry in CATALOGUE.values() if entry.repo == repo and (hub := entry.voice_hub))
+        suggested = any(tuple(files) in map(hub.files, hub.SUGGESTIONS) for hub in hubs)
         if not (listed or suggested):
             raise InputError("This public app offers only the models and voices that it lists.")
         return await super().fetch(repo, files, name, size)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 
@@ -12,24 +12,28 @@ from speech.engine.channel import Channel
 from speech.engine.intake import Microphone
 from speech.errors import AntiphonError, InputError, ModelError
 from speech.events import Event, Pcm
+from speech.runtime.context import Out
 
 logger = logging.getLogger(__name__)
 QUEUED_EVENTS = 256
 
 
-class Stream:
+class Stream(Generic[Out]):
     """Safe to use from any thread. Iterate it, plainly or with `async for`, to get its events.
 
     The iteration ends when the work is done or cancelled, and raises what made it fail.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, microphone: Microphone | None = None) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, microphone: Microphone | None, so_far: Callable[[], Out] | None
+    ) -> None:
         self.events: Channel[Event] = Channel(QUEUED_EVENTS)
         self._loop = loop
         self._microphone = microphone
         self._task: asyncio.Task[Any] | None = None
         self._error: AntiphonError | None = None
         self._result: Any = None
+        self._so_far = so_far
 
     def send(self, pcm: Pcm) -> None:
         """More live audio. Never waits."""
@@ -38,21 +42,25 @@ class Stream:
         samples = np.nan_to_num(np.asarray(pcm, np.float32), nan=0.0, posinf=0.0, neginf=0.0)
         if samples.ndim != 1:
             raise InputError(f"Live audio must be mono, not of shape {list(samples.shape)}.")
-        self._on_engine(self._receive, self._microphone, samples.clip(-1, 1))
+        self._on_engine(self._receive, self._microphone.write, samples.clip(-1, 1))
 
     def end(self) -> None:
         """No more live audio will come: finish with what there is."""
         if self._microphone is not None:
-            self._on_engine(self._microphone.end)
+            self._on_engine(self._receive, self._microphone.end)
 
     def cancel(self) -> None:
         self._on_engine(self._stop)
 
-    def result(self) -> Any:
-        """Wait for the end, passing over the remaining events, and give what the job returned."""
+    def result(self) -> Out:
+        """Wait for the end, passing over the remaining events, and give the job's result."""
         for _ in self:
             pass
-        return self._result
+        return self.so_far()
+
+    def so_far(self) -> Out:
+        """The result as it stands, also after a failure."""
+        return self._so_far() if self._result is None and self._so_far else self._result
 
     def __iter__(self) -> Iterator[Event]:
         while (event := self.events.get()) is not None:
@@ -93,11 +101,11 @@ class Stream:
         self._task = None  # a cancelled task keeps its traceback, and so all the stream's state
         self.events.close()
 
-    def _receive(self, microphone: Microphone, pcm: Pcm) -> None:
+    def _receive(self, call: Callable[..., None], *args: Pcm) -> None:
         if self._task is None:
             return
         try:
-            microphone.write(pcm)
+            call(*args)
         except AntiphonError as error:
             self._error = error
             self._stop()

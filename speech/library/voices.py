@@ -62,6 +62,9 @@ class VoiceLibrary:
     def damaged(self) -> Sequence[DamagedVoice]:
         return [voice for voice in self._voices() if isinstance(voice, DamagedVoice)]
 
+    def __contains__(self, name: str) -> bool:
+        return self._find(name) is not None
+
     def get(self, name: str) -> SavedVoice:
         voice = self._require(name)
         if isinstance(voice, DamagedVoice):
@@ -70,7 +73,7 @@ class VoiceLibrary:
 
     def resolve(self, name: str | None) -> Voice:
         """A saved voice's clip, else the name as a preset's. A name is never read as a path."""
-        if name and self._find(name):
+        if name and name in self:
             return self.get(name).reference()
         return name or None
 
@@ -80,14 +83,26 @@ class VoiceLibrary:
             raise InputError(f"There is already a voice named {one_line(name)!r}. Choose another name.")
 
     def add(
-        self, name: str, clip: Clip, transcript: str | None = None, synthetic: bool = False
+        self,
+        name: str,
+        clip: Clip,
+        transcript: str | None = None,
+        synthetic: bool = False,
+        overwrite: bool = False,
     ) -> SavedVoice:
-        """Save a clip from `prepare_reference`. `synthetic` says that a model made it."""
+        """Save a clip from `prepare_reference`. `synthetic` says that a model made it.
+
+        With `overwrite`, a voice of the same name goes once the new one is on disk.
+        """
         now = datetime.now(UTC).isoformat(timespec="seconds")
         manifest = Manifest(one_line(name), one_line(transcript or ""), now, synthetic, clip.warnings)
         with self._locked():
-            self.check_name(name)
-            return self._store(manifest, clip)
+            if not (old := overwrite and self._find(name)):
+                self.check_name(name)
+            voice = self._store(manifest, clip)
+            if old:
+                remove_folder(old)
+            return voice
 
     def edit(self, name: str, *, new_name: str | None = None, transcript: str | None = None) -> SavedVoice:
         with self._locked():
@@ -157,7 +172,7 @@ class VoiceLibrary:
 
     def _taken(self, name: str) -> bool:
         presets = {_key(preset) for entry in CATALOGUE.values() for preset in entry.presets}
-        return _key(name) in presets or self._find(name) is not None
+        return _key(name) in presets or name in self
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

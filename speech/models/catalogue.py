@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from importlib import import_module
+from typing import Literal, Protocol, TypeAlias, cast
 
 from speech.errors import InputError
 
@@ -10,6 +11,19 @@ Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec"]
 GB = 10**9
 MB = 10**6
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")  # a name on Hugging Face
+
+
+class VoiceHub(Protocol):
+    """A module that knows the further voices in a model's repository, each of one language."""
+
+    SUGGESTIONS: tuple[str, ...]  # those that the page lists
+
+    def files(self, name: str) -> tuple[str, ...]:
+        """Raises `InputError` for a name that cannot be one of these voices."""
+
+    def language_of(self, name: str) -> str | None: ...
+
+    def language_warning(self, name: str, language: str | None) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -28,13 +42,18 @@ class Entry:
     parts: tuple[str, ...] = ()  # other models that it borrows by default
     controls: frozenset[str] = frozenset()  # the fields of its options that have an effect
     presets: tuple[str, ...] = ()  # its built-in voices; the first is the default
+    voice_hub_module: str = ""  # a `VoiceHub`
     languages: frozenset[str] = frozenset()  # that it speaks, where that does not depend on the voice
     invents_voices: bool = False  # given none, it makes one up, and another for each piece
     sound_tags: bool = False  # it performs [breath] and the like
     misreads_kanji: bool = False  # as Chinese
 
+    @property
+    def voice_hub(self) -> VoiceHub | None:
+        return cast(VoiceHub, import_module(self.voice_hub_module)) if self.voice_hub_module else None
 
-def _codes(spaced: str) -> frozenset[str]:
+
+def _words(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
@@ -79,7 +98,9 @@ _PERSONAPLEX = Entry(
     linear_weights=7_376 * MB,
     large=True,
     parts=("whisper",),
-    controls=frozenset({"text_sampling", "audio_sampling", "seed", "restore_prompt", "transcriber"}),
+    controls=_words(
+        "text_temperature text_top_k audio_temperature audio_top_k seed restore_prompt transcriber"
+    ),
     presets=(
         "NATF2",
         *(f"NATF{n}" for n in (0, 1, 3)),
@@ -95,7 +116,7 @@ _CASCADE = Entry(
     loader="speech.models.cascade.conversation:load",
     licence="That of its parts",
     parts=("whisper", "smollm2", "piper"),
-    controls=frozenset({"text_sampling", "transcriber", "synthesizer", "interruptible"}),
+    controls=_words("text_temperature text_top_k transcriber synthesizer interruptible"),
 )
 
 _SMOLLM2 = Entry(
@@ -124,7 +145,7 @@ _VOXCPM2 = Entry(
     large=True,
     parts=("whisper",),
     controls=frozenset({"style", "seed", "guidance", "steps"}),
-    languages=_codes(
+    languages=_words(
         "ar da de el en es fi fr he hi id it ja km ko lo ms my nl no pl pt ru sv sw th tl tr vi zh"
     ),
     invents_voices=True,
@@ -155,7 +176,7 @@ _COSYVOICE3 = Entry(
     large=True,
     parts=("whisper",),
     controls=frozenset({"language", "style", "seed", "speed"}),
-    languages=_codes("de en es fr it ja ko ru zh"),
+    languages=_words("de en es fr it ja ko ru zh"),
     sound_tags=True,
     misreads_kanji=True,
 )
@@ -184,6 +205,7 @@ _PIPER = Entry(
     memory_bytes=300 * MB,
     controls=frozenset({"speed", "seed"}),
     presets=("en_US-ljspeech-medium", "en_US-john-medium"),
+    voice_hub_module="speech.models.piper.presets",
 )
 
 _VOXTRAL = Entry(

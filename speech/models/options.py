@@ -1,16 +1,19 @@
-"""What a caller may choose for one stream. Values are checked here, once, for every front end."""
+"""What a model may be told for one stream. The requests in `speech.jobs` extend these."""
 
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from speech.errors import InputError
+from numpy.typing import NDArray
+
 from speech.events import Pcm
+from speech.options import Options, option
 
 MAX_PERSONA_CHARACTERS = 4000
 MAX_TOP_K = 512
+MAX_SEED = 2**53
 DEFAULT_PERSONA = "You are a friendly assistant. You answer questions clearly and briefly."
 
 
@@ -32,25 +35,13 @@ class Reference:
 
 
 Voice: TypeAlias = str | Reference | None  # a preset's name, a clip, or the model's default
-
-
-def _check_range(name: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise InputError(f"The {name} must be between {low} and {high}, not {value}.")
-
-
-def _check_seed(seed: int | None) -> None:
-    _check_range("seed", seed, 0, 2**53)
+Arrays: TypeAlias = dict[str, NDArray[Any]]  # what a model derives from a `Reference`
 
 
 @dataclass(frozen=True)
 class Sampling:
     temperature: float  # 0 always takes the likeliest token
     top_k: int
-
-    def __post_init__(self) -> None:
-        _check_range("temperature", self.temperature, 0, 2)
-        _check_range("top-k", self.top_k, 1, MAX_TOP_K)
 
 
 @dataclass(frozen=True)
@@ -62,47 +53,78 @@ class ChatEndpoint:
     key: str | None = field(default=None, repr=False)
 
 
+_TEMPERATURE: dict[str, Any] = {"limits": (0, 2), "step": 0.05, "per_model": True}
+_TOP_K: dict[str, Any] = {"limits": (1, MAX_TOP_K), "per_model": True}
+_SEED: dict[str, Any] = {"help": "Makes the result repeatable.", "limits": (0, MAX_SEED), "per_model": True}
+
+
 @dataclass(frozen=True)
-class TalkOptions:
-    persona: str = DEFAULT_PERSONA
+class TalkOptions(Options):
+    persona: str = option(DEFAULT_PERSONA, "Persona", "Who the agent is.", limits=(0, MAX_PERSONA_CHARACTERS))
     voice: Voice = None
-    text_sampling: Sampling = field(default=Sampling(0.7, 25))
-    audio_sampling: Sampling = field(default=Sampling(0.8, 250))
-    seed: int | None = None
-    restore_prompt: bool = True  # bring voice and persona back before they slide out of the window
-    transcriber: str | None = "whisper"  # writes the user's side; None lets PersonaPlex run without
-    synthesizer: str = "piper"  # the cascade's voice
-    interruptible: bool = True  # False makes the cascade ignore the microphone while it speaks
-    chat: ChatEndpoint | None = None  # the engine fills this in from its settings
+    synthesizer: str = option("piper", "Speaks with", "The speech model.", metavar="NAME", per_model=True)
+    transcriber: str | None = option(
+        "whisper", "Writes your words with", "A transcription model, or none.", metavar="NAME", per_model=True
+    )
+    text_temperature: float = option(0.7, "Text temperature", **_TEMPERATURE)
+    text_top_k: int = option(25, "Text top-k", **_TOP_K)
+    audio_temperature: float = option(0.8, "Audio temperature", **_TEMPERATURE)
+    audio_top_k: int = option(250, "Audio top-k", **_TOP_K)
+    seed: int | None = option(None, "Seed", **_SEED)
+    restore_prompt: bool = option(
+        True,
+        "Keep voice and persona in long calls",
+        "Without this they slide out of the model's window, as in the publisher's code.",
+        flag="--no-restore",
+        per_model=True,
+    )
+    interruptible: bool = option(True, "Stop speaking when I speak", per_model=True)
+    chat: ChatEndpoint | None = None  # from the engine's settings
 
-    def __post_init__(self) -> None:
-        if len(self.persona) > MAX_PERSONA_CHARACTERS:
-            raise InputError(
-                f"The persona has {len(self.persona):,} characters; the limit is {MAX_PERSONA_CHARACTERS:,}."
-            )
-        _check_seed(self.seed)
+    @property
+    def text_sampling(self) -> Sampling:
+        return Sampling(self.text_temperature, self.text_top_k)
+
+    @property
+    def audio_sampling(self) -> Sampling:
+        return Sampling(self.audio_temperature, self.audio_top_k)
 
 
 @dataclass(frozen=True)
-class SpeakOptions:
+class SpeakOptions(Options):
     voice: Voice = None
-    language: str | None = None
-    style: str | None = None  # a description of the voice or of the delivery
-    speed: float = 1.0
-    seed: int | None = None
-    guidance: float | None = None  # None is the model's own default
-    steps: int | None = None
-    raw: bool = False  # the text as typed, in one piece; the reference and the output untouched
-
-    def __post_init__(self) -> None:
-        _check_range("speed", self.speed, 0.25, 4)
-        _check_range("guidance", self.guidance, 0, 10)
-        _check_range("number of steps", self.steps, 1, 100)
-        _check_seed(self.seed)
+    language: str | None = option(
+        None, "Language", "A code such as en or de. By default it is detected.", metavar="CODE"
+    )
+    style: str | None = option(
+        None, "Style", "A description of the voice or of the delivery.", limits=(0, 4096), per_model=True
+    )
+    speed: float = option(1.0, "Speed", limits=(0.25, 4), step=0.05)
+    seed: int | None = option(None, "Seed", **_SEED)
+    guidance: float | None = option(
+        None, "Guidance", "Higher keeps closer to text and voice.", limits=(0, 10), step=0.1, per_model=True
+    )
+    steps: int | None = option(
+        None, "Steps", "Of the flow solver: more is finer and slower.", limits=(1, 100), per_model=True
+    )
+    raw: bool = option(False, "Raw", "Leave text, voice and output as they are, and speak in one piece.")
 
 
 @dataclass(frozen=True)
-class TranscribeOptions:
-    language: str | None = None  # None detects it
-    delay_ms: int | None = None  # Voxtral's look-ahead; None is its default
+class TranscribeOptions(Options):
+    language: str | None = option(
+        None,
+        "Language",
+        "A code such as en or de. By default it is detected.",
+        metavar="CODE",
+        per_model=True,
+    )
+    delay_ms: int | None = option(
+        None,
+        "Delay",
+        "How far the model listens ahead. Longer is more accurate.",
+        flag="--delay",
+        metavar="MS",
+        per_model=True,
+    )
     word_times: bool = True  # False allows rough times, where exact ones cost extra

@@ -5,24 +5,20 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from speech.audio.clip import Clip
 from speech.audio.resample import resample
 from speech.events import Progress, text_of
 from speech.models.contracts import Transcriber
-from speech.models.options import Reference, TranscribeOptions
+from speech.models.options import Arrays, Reference, TranscribeOptions
 from speech.paths import atomic_path
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 from speech.runtime.lru import LruCache
-
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 VOICES_IN_MEMORY = 16
 

@@ -1,5 +1,6 @@
 """The two sides of a call as turns in time order, though their words arrive out of it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
 
@@ -35,17 +36,13 @@ class Turns:
             or said.start - turn.end > PAUSE_SECONDS
             or (other and turn.end <= other.start < said.start)
         ):
-            turn = self._latest[said.speaker] = self._begin(said.speaker, "", said.start)
+            turn = self._latest[said.speaker] = self.begin(said.speaker, "", said.start)
         turn.text = (turn.text + said.text).lstrip()
         turn.end = max(turn.end, said.end)
         return turn
 
-    def note(self, text: str, time: float) -> Turn:
-        return self._begin("note", text, time)
-
-    def text(self) -> str:
-        ordered = sorted(self._turns, key=lambda turn: turn.start)
-        return "".join(f"{turn}\n" for turn in ordered)
+    def __iter__(self) -> Iterator[Turn]:
+        return iter(sorted(self._turns, key=lambda turn: turn.start))
 
     def take(self, ended_before: float) -> list[Turn]:
         """The first turns, as far as they are over. They are given only once."""
@@ -55,6 +52,7 @@ class Turns:
         self._latest = {speaker: turn for speaker, turn in self._latest.items() if turn not in over}
         return over
 
-    def _begin(self, speaker: str, text: str, start: float) -> Turn:
+    def begin(self, speaker: str, text: str, start: float) -> Turn:
+        """A turn of its own."""
         self._turns.append(Turn(next(self._ids), speaker, text, start, start))
         return self._turns[-1]

@@ -24,9 +24,19 @@ MAX_WORD_ERRORS = 0.25
 @dataclass(frozen=True)
 class Check:
     name: str
-    passed: bool
+    passed: bool | None  # None for a figure, such as a speed
     detail: str
     decisive: bool = True  # False for what others report of the real weights and nobody has confirmed
+
+    @property
+    def acceptable(self) -> bool:
+        return self.passed in (True, None) or not self.decisive
+
+    def __str__(self) -> str:
+        mark = (
+            "" if self.passed is None else "pass" if self.passed else "FAIL" if self.decisive else "differs"
+        )
+        return f"{mark:<9}{self.name}: {self.detail}{'' if self.decisive else ' (unconfirmed)'}"
 
 
 def words(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from speech.audio.encode import SYNTHETIC_TAG
 from speech.events import Words
 from speech.library.voices import VoiceLibrary
 from speech.paths import home
+from tests.support import jobs
 from tests.support.cli import run_cli
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +26,9 @@ def test_speech_from_a_file_says_the_words_and_is_tagged(capsys, tmp_path, engin
     assert "no style setting" in outcome.err
     with av.open(output) as file:
         assert file.metadata["comment"] == SYNTHETIC_TAG
-    heard = [event for event in engine.transcribe(source=read_audio(output)) if isinstance(event, Words)]
+    heard = [
+        event for event in jobs.transcribe(engine, source=read_audio(output)) if isinstance(event, Words)
+    ]
     words = jiwer.RemovePunctuation()("".join(word.text for event in heard for word in event.final).lower())
     assert jiwer.wer("good morning the weather is fine today", words) < 0.3
 

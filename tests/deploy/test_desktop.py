@@ -154,7 +154,7 @@ def test_personaplex_warns_of_echo(capsys, monkeypatch, flags, warned):
 
     monkeypatch.setattr(devices, "check", lambda *_: None)
     monkeypatch.setattr(devices, "speaker", absent)
-    monkeypatch.setattr("speech.cli.talk.Asking", lambda start: [])
+    monkeypatch.setattr("speech.cli.talk.Running", lambda *_: [])
     outcome = run_cli(capsys, "talk", "--model", "personaplex", *flags)
     assert (outcome.code, "wear headphones" in outcome.err) == (0, warned)
 

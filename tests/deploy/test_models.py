@@ -18,9 +18,9 @@ from speech.events import Ready
 from speech.hub import conversion, downloads
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE, GB
-from tests.engine.test_hub import Hub, stand_in  # noqa: F401
+from tests.hub.test_downloads import Hub, stand_in  # noqa: F401
 from tests.server.page.conftest import served
-from tests.support import stand_ins
+from tests.support import jobs, stand_ins
 from tests.support.browser import open_page, wait_until
 from tests.support.cli import run_cli
 
@@ -96,7 +96,7 @@ def test_removing_takes_the_models_conversion_and_no_other(engine):
 
 
 def test_a_model_in_use_or_in_the_owners_folder_is_not_removed(engine, tmp_path):
-    with engine.talk(model="echo") as call:
+    with jobs.talk(engine, model="echo") as call:
         next(event for event in call if isinstance(event, Ready))
         with pytest.raises(BusyError, match="in use"):
             inventory.remove(engine, "echo")
@@ -157,7 +157,7 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
         gated.get_by_role("button", name="Download").click()  # over 2 GB: the click is the consent
         expect(gated.get_by_role("alert")).to_contain_text("Accept its licence")
 
-        call = engine.talk(model="echo")
+        call = jobs.talk(engine, model="echo")
         call.end()
         call.result()
         for tab in ("History", "Models"):

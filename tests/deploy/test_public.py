@@ -12,16 +12,13 @@ from websockets.sync.client import connect
 from speech.engine import Engine, Settings, hardware
 from speech.engine.public import Limits
 from speech.errors import ConsentError, InputError
-from speech.library.history import History
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE
-from speech.models.options import TalkOptions
 from speech.models.piper import presets
 from speech.server.api import moshi
-from speech.server.page.call import Call
-from tests.engine.test_hub import stand_in  # noqa: F401
-from tests.server.page.conftest import served, until
-from tests.support import stand_ins
+from tests.hub.test_downloads import stand_in  # noqa: F401
+from tests.server.page.conftest import call_session, served, until
+from tests.support import jobs, stand_ins
 from ui import page
 
 
@@ -33,14 +30,11 @@ def engine(monkeypatch):
         yield engine
 
 
-def test_calls_are_limited_in_number_and_length_on_both_routes(engine, tmp_path):
-    history = History(tmp_path / "history")
+def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
     with closing(Guests()) as guests, served(engine, guests=guests) as site, ExitStack() as sockets:
 
         def from_the_page():
-            return sockets.enter_context(
-                site.connect(site.offer(Call(engine, "echo", TalkOptions(), history, {})))
-            )
+            return sockets.enter_context(site.connect(site.offer(call_session(engine, model="echo"))))
 
         def from_a_client():
             return sockets.enter_context(connect(f"ws{site.url[4:]}/api/chat?model=echo", proxy=None))
@@ -66,7 +60,7 @@ def fetch_voice(engine, name):
 
 def test_a_stranger_downloads_nothing_unlisted_and_nothing_large(engine, tmp_path):
     with pytest.raises(InputError, match="only the models and voices that it lists"):
-        engine.transcribe(model="any/repository").result()
+        jobs.transcribe(engine, model="any/repository").result()
     with pytest.raises(InputError, match="only the models and voices that it lists"):
         fetch_voice(engine, "en_GB-alan-low")
     with pytest.raises(ConsentError):

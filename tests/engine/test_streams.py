@@ -12,9 +12,10 @@ from speech.engine.stream import QUEUED_EVENTS
 from speech.errors import AntiphonError, BusyError, ConsentError, InputError, ModelError
 from speech.events import Audio, Notice, Progress, Ready
 from speech.hub import downloads
-from speech.models import call
+from speech.runtime import call
 from speech.runtime.feed import Feed
 from tests.models.personaplex.support import recorded_options
+from tests.support import jobs
 from tests.support.cases import case
 
 
@@ -89,7 +90,7 @@ def tiny_settings(*models):
 def test_live_audio_is_checked_and_a_flood_is_refused():
     with (
         Engine(tiny_settings("personaplex")) as engine,
-        engine.talk(recorded_options(), "personaplex") as stream,
+        jobs.talk(engine, recorded_options(), "personaplex") as stream,
     ):
         with pytest.raises(InputError, match="mono"):
             stream.send(np.zeros((2, 1920)))
@@ -106,7 +107,7 @@ def test_a_large_download_needs_consent(monkeypatch, tmp_path):
     monkeypatch.setenv("ANTIPHON_MODELS", "voxcpm2, whisper")
     with Engine() as engine:
         with pytest.raises(ConsentError, match=r"8\.9 GB.*`models download voxtral`"):
-            engine.transcribe(model="voxtral").result()
+            jobs.transcribe(engine, model="voxtral").result()
         assert not fetched
         engine.download("voxtral", consent=True).result()
         engine.download("voxcpm2").result()
@@ -148,10 +149,10 @@ def test_a_failed_load_is_tried_again(tmp_path):
     with Engine(Settings({"personaplex": ModelSettings(tmp_path / "model", "cpu")})) as engine:
         (tmp_path / "model").mkdir()
         with pytest.raises(ModelError, match="missing or damaged"):
-            engine.talk(recorded_options(), "personaplex").result()
+            jobs.talk(engine, recorded_options(), "personaplex").result()
         (tmp_path / "model").rmdir()
         (tmp_path / "model").symlink_to(case("personaplex", "tiny").folder)
-        stream = engine.talk(recorded_options(), "personaplex")
+        stream = jobs.talk(engine, recorded_options(), "personaplex")
         assert any(isinstance(event, Audio) for event in stream)
 
 

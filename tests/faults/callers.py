@@ -9,12 +9,13 @@ from speech.audio.resample import resample
 from speech.engine import ModelSettings, Settings
 from speech.errors import AntiphonError
 from speech.events import Audio, Words
-from speech.models.options import Sampling, SpeakOptions
+from speech.models.options import SpeakOptions
 from speech.models.voxtral.config import SAMPLE_RATE
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 from tests.models.cosyvoice3.tiny import reference
 from tests.models.personaplex.support import recorded_options
 from tests.models.voxtral.support import TINY
+from tests.support import jobs
 from tests.support.cases import case
 
 MODELS = ("personaplex", "voxtral", "voxcpm2", "cosyvoice3")
@@ -92,8 +93,8 @@ def served(engine, kind, seed):
 def _start(engine, kind, seed, clip):
     match kind:
         case "personaplex":
-            return engine.talk(recorded_options(audio_sampling=Sampling(0.8, 8), seed=seed), kind)
+            return jobs.talk(engine, recorded_options(audio_temperature=0.8, audio_top_k=8, seed=seed), kind)
         case "voxtral" | "voxtral file":
-            return engine.transcribe(model="voxtral", source=None if kind == "voxtral" else clip)
+            return jobs.transcribe(engine, model="voxtral", source=None if kind == "voxtral" else clip)
     voice = reference() if kind == "cosyvoice3" else None
-    return engine.speak("Hi", SpeakOptions(voice=voice, seed=seed, raw=True), kind)
+    return jobs.speak(engine, "Hi", SpeakOptions(voice=voice, seed=seed, raw=True), kind)

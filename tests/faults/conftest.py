@@ -4,8 +4,8 @@ from functools import cache, partial
 import pytest
 
 from speech.engine import Engine, scheduler
-from speech.models import call
 from speech.models.voxtral import pace
+from speech.runtime import call
 from tests.faults.callers import served, tiny_settings
 
 

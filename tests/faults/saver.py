@@ -13,6 +13,7 @@ import numpy as np
 from speech.audio.clip import Clip
 from speech.library.history import History
 from speech.library.voices import VoiceLibrary
+from tests.support.history import add_speech
 
 CLIP = Clip(np.full(16_000, 0.25, np.float32), 16_000)
 
@@ -21,7 +22,7 @@ def save(home, what, name):
     if what == "voices":
         VoiceLibrary(home / what).add(name, CLIP)
     else:
-        History(home / what).add("speech", name, {}, {"audio.wav": name})
+        add_speech(History(home / what), name, CLIP)
 
 
 def saved(home, what):
@@ -31,7 +32,9 @@ def saved(home, what):
         assert not library.damaged()
         assert all(np.array_equal(voice.reference().pcm, CLIP.pcm) for voice in library.list())
         return sorted(voice.name for voice in library.list())
-    return sorted(entry.files["audio.wav"].read_text() for entry in History(home / what).list())
+    entries = History(home / what).list()
+    assert all(np.array_equal(*entry.samples(), CLIP.pcm) for entry in entries)
+    return sorted(entry.text for entry in entries)
 
 
 def stall(descriptor):

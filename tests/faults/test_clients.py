@@ -2,49 +2,40 @@
 
 import json
 import socket
-import tempfile
-import threading
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
 import soundfile
+from websockets.exceptions import ConnectionClosed
 
 from speech.audio.pcm import to_int16
 from speech.engine.intake import MAX_BACKLOG_SECONDS
-from speech.library.history import History
-from speech.models.options import SpeakOptions
+from speech.jobs.speak import SpeakRequest, speak
+from speech.library.visitors import Visitor, owner
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 from speech.server import sending
-from speech.server.page.call import Call
 from speech.server.page.session import Session
 from tests.faults.callers import slots_in_use
 from tests.faults.disk import CAUSE, contents, full_disk
 from tests.models.personaplex.support import recorded_options
-from tests.server.page.conftest import of_type, served, until
+from tests.server.page.conftest import call_session, of_type, served, until
 from tests.support.browser import wait_until
+from tests.support.history import add_call
 
 END = json.dumps({"type": "end"})
 SPEECH = to_int16(np.random.default_rng(0).normal(0, 0.1, 4 * CALL_FRAME)).tobytes()
 
 
-class Reading(Session):
+def reading(engine, model):
     """Far more speech than anyone waits for."""
+    request = SpeakRequest(text="Here is one more sentence. " * 500, model=model, seed=0)
+    return Session(partial(speak, engine, request), owner())
 
-    def __init__(self, engine, model):
-        self.engine, self.model = engine, model
-        self.finished = threading.Event()
 
-    def start(self, consent):
-        return self.engine.speak("Here is one more sentence. " * 500, SpeakOptions(seed=0), self.model)
-
-    def observe(self, event):
-        return ()
-
-    def finish(self):
-        self.finished.set()
-        return {}
+def streams(engine):
+    return engine.metrics.registry.get_sample_value("antiphon_streams")
 
 
 @pytest.fixture(scope="module")
@@ -54,27 +45,26 @@ def site(tiny):
 
 
 @pytest.fixture
-def history(tmp_path):
-    return History(tmp_path / "history")
+def history():
+    return owner().history
 
 
 @pytest.fixture
-def call(site, tiny, history):
-    def call(**changes):
-        options = replace(recorded_options(), **changes)
-        return site.connect(site.offer(Call(tiny, "personaplex", options, history, {})))
+def call(site, tiny):
+    def call(visitor=None, **changes):
+        fields = vars(recorded_options()) | changes
+        return site.connect(site.offer(call_session(tiny, visitor, model="personaplex", **fields)))
 
     return call
 
 
 @pytest.fixture(autouse=True)
-def _another_call_goes_on_and_every_slot_comes_back(site, tiny, tmp_path):
-    neighbour = Call(tiny, "personaplex", recorded_options(), History(tmp_path / "neighbour"), {})
-    with site.connect(site.offer(neighbour)) as connection:
+def _another_call_goes_on_and_every_slot_comes_back(call, tiny, tmp_path):
+    with call(Visitor(tmp_path / "neighbour")) as connection:
         until(connection, "ready")
         yield
         assert hang_up(connection)[-1]["completed"]
-    wait_until(lambda: tiny.metrics.registry.get_sample_value("antiphon_streams") == 0)
+    wait_until(lambda: streams(tiny) == 0)
     assert not slots_in_use(tiny, "personaplex") and not slots_in_use(tiny, "voxcpm2")
 
 
@@ -97,7 +87,7 @@ def test_a_tab_closed_in_mid_call_keeps_the_recording(call, history):
         wait_for_audio(connection, 5)
         connection.close_socket()
     (entry,) = wait_until(history.list)
-    assert soundfile.read(entry.files["audio.wav"], dtype="int16")[0][:, 0].tobytes().startswith(SPEECH)
+    assert soundfile.read(entry.audio, dtype="int16")[0][:, 0].tobytes().startswith(SPEECH)
 
 
 def test_a_tab_closed_during_the_prompt_does_not_hinder_the_next_call(call):
@@ -111,19 +101,18 @@ def test_a_tab_closed_during_the_prompt_does_not_hinder_the_next_call(call):
         assert hang_up(connection)[-1]["completed"]
 
 
-def test_a_tab_closed_in_mid_speech_stops_it(site, tiny):
-    reading = Reading(tiny, "voxcpm2")
-    with site.connect(site.offer(reading)) as connection:
+def test_a_tab_closed_in_mid_speech_stops_it(site, tiny, history):
+    with site.connect(site.offer(reading(tiny, "voxcpm2"))) as connection:
         wait_for_audio(connection)
         connection.close_socket()
-    assert reading.finished.wait(120) and not reading.completed
+    wait_until(lambda: streams(tiny) == 1)  # the neighbour's
+    assert all(entry.state == "ended early" for entry in history.list())
 
 
-def test_a_client_that_stops_reading_is_dropped(site, tiny, monkeypatch):
+def test_a_client_that_stops_reading_is_dropped(site, tiny, history, monkeypatch):
     monkeypatch.setattr(sending, "SEND_TIMEOUT_SECONDS", 0.5)
-    reading = Reading(tiny, "piper")
-    with unread(site, site.offer(reading)):
-        assert reading.finished.wait(120) and not reading.completed
+    with unread(site, site.offer(reading(tiny, "piper"))):
+        assert wait_until(history.list)[0].state == "ended early"
 
 
 @contextmanager
@@ -147,16 +136,13 @@ def test_a_flood_is_refused_with_the_reason(call):
     assert "sent faster" in error["text"]
 
 
-@pytest.mark.parametrize("full", ["history", "temporary"])
-def test_a_full_disk_is_named_and_costs_no_earlier_entry(call, history, tmp_path, monkeypatch, full):
-    (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    history.add("speech", "Earlier.", {})
+def test_a_full_disk_is_named_and_costs_no_earlier_entry(call, history):
+    add_call(history)
     before = contents(history.folder)
-    with full_disk(tmp_path / full), call() as connection:
-        until(connection, "ready")
-        connection.send(SPEECH)
-        connection.send(END)
-        (error,) = of_type(until(connection, "done"), "error")
+    with full_disk(history.folder), call() as connection:
+        messages = until(connection, "stored")
+        with suppress(ConnectionClosed):  # the call may have ended by now
+            connection.send(END)
+        (error,) = of_type(messages + until(connection, "done"), "error")
     assert CAUSE in error["text"]
-    assert contents(history.folder) == before and not contents(temporary)
+    assert contents(history.folder) == before

@@ -11,6 +11,7 @@ from speech.errors import GatedError, ModelError
 from speech.events import Progress
 from speech.hub import downloads
 from speech.models import catalogue
+from tests.support import jobs
 from tests.support.cli import run_cli
 from tests.support.servers import Handler, serving
 
@@ -70,7 +71,7 @@ def test_an_interrupted_download_is_not_taken_for_a_whole_one():
 
 def test_a_gated_repository_gives_the_steps_and_offers_the_cascade():
     with Engine() as engine, pytest.raises(GatedError, match=r"Accept its licence.*HF_TOKEN.*`cascade`"):
-        engine.talk(model="personaplex", consent=True).result()
+        jobs.talk(engine, model="personaplex", consent=True).result()
 
 
 def test_a_wrong_name_is_said_to_be_one():

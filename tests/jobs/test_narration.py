@@ -5,15 +5,22 @@ import numpy as np
 import pytest
 
 from speech.audio.pcm import level_db
-from speech.engine.narration import Line, narrate, plan, read_script
 from speech.errors import InputError
 from speech.events import Audio, Progress, Spoken
+from speech.jobs.narration import plan as planning
+from speech.jobs.narration.narrator import narrate
+from speech.jobs.narration.plan import Passage, read_script
+from speech.jobs.speak import SpeakRequest
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, SpeakOptions
 
 PIPER, VOXCPM2, COSYVOICE3 = (CATALOGUE[name] for name in ("piper", "voxcpm2", "cosyvoice3"))
 RATE = 16_000
 SENTENCE = "This sentence is long enough to set the voice of all those that follow it."
+
+
+def plan(text, entry, options, **how):
+    return planning.plan(read_script(Passage(text, options.voice), (), str), entry, options, **how)
 
 
 class Tones:
@@ -26,8 +33,9 @@ class Tones:
         self.calls, self.made, self.events = [], [], []
         self.heard_before_the_end = False
 
-    async def emit(self, event):
-        self.events.append(event)
+    async def collect(self, events):
+        async for event in events:
+            self.events.append(event)
 
     async def speak(self, context, text, options):
         amplitude = self.amplitudes[len(self.calls) % len(self.amplitudes)]
@@ -41,7 +49,7 @@ class Tones:
 
     def run(self, text, entry=VOXCPM2, **options):
         options = SpeakOptions(**options)
-        asyncio.run(narrate(self, self, entry, plan(text, entry, options), options))
+        asyncio.run(self.collect(narrate(self, self, entry, plan(text, entry, options), options)))
         self.pcm = np.concatenate([event.pcm for event in self.of(Audio)])
         return self
 
@@ -100,8 +108,10 @@ def test_pauses_are_as_long_as_written():
 
 def test_a_script_changes_voice_at_saved_names_only():
     voices = {"Ada": clip(), "Bo Li": clip()}
-    script = read_script("Intro.\nada: Hello,\nBo.\nBo Li: Hi.\nNote: this.", voices, voices.get)
-    pieces = plan(script, PIPER, SpeakOptions(voice="en_US-john-medium")).pieces
+    script = read_script(
+        Passage("Intro.\nada: Hello,\nBo.\nBo Li: Hi.\nNote: this.", "en_US-john-medium"), voices, voices.get
+    )
+    pieces = planning.plan(script, PIPER, SpeakOptions()).pieces
     assert [(piece.text, piece.voice) for piece in pieces] == [
         ("Intro.", "en_US-john-medium"),
         ("Hello, Bo.", voices["Ada"]),
@@ -133,7 +143,7 @@ def test_a_model_with_speed_is_left_to_it():
 def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
     tones = Tones(seconds=5)
     clock = type("Clock", (), {"monotonic": lambda: 10.0 * len(tones.calls)})
-    monkeypatch.setattr("speech.engine.narration.time", clock)
+    monkeypatch.setattr("speech.jobs.narration.narrator.time", clock)
     tones.run(f"{SENTENCE} " * 4)
     last = tones.of(Progress)[-1]
     assert last.text == "Speaking piece 4 of 4, about 13 s left"  # three quarters took 40 s
@@ -141,9 +151,9 @@ def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
 
 
 def notices(text, entry, **options):
-    return " ".join(
-        notice.text for notice in plan(text, entry, SpeakOptions(**options), preview=True).notices
-    )
+    request = SpeakRequest(text=text, **options)
+    found = (*request.unheeded(entry), *plan(text, entry, request, preview=True).notices)
+    return " ".join(notice.text for notice in found)
 
 
 def test_an_option_that_the_model_lacks_is_named():
@@ -181,7 +191,7 @@ def test_sound_tags_reach_cosyvoice_alone():
         ("🎉 [pause 1s]", "no words"),
         ("Wait [pause 5] here", "500ms"),
         ("Wait [pause 9999s]", "limit"),
-        ([Line("a" * 150_000)] * 2, "200,000"),
+        ("a" * 300_000, "200,000"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,10 +1,14 @@
+from argparse import Namespace
+
 import numpy as np
 import pytest
 
 from speech.audio.decode import read_audio
 from speech.audio.encode import AudioWriter
-from speech.cli.voices import voice_argument
+from speech.cli.arguments import given_voice
+from speech.cli.console import Running
 from speech.errors import InputError
+from speech.jobs.speak import SpeakRequest, preview
 from tests.support.cli import run_cli
 
 
@@ -34,27 +38,34 @@ def test_a_damaged_voice_is_a_warning(capsys, library, clip):
     assert "warning: The voice 'Ada' cannot be used" in outcome.err
 
 
-def test_voice_means_a_saved_voice_a_file_or_a_preset(library, clip, recording):
+def voice_argument(engine, voice, ref_text=None, raw=False):
+    """The voice that `speak` would use."""
+    given = given_voice(Namespace(voice=voice, ref_text=ref_text))
+    request = SpeakRequest(text="Hi.", ref_text=ref_text, raw=raw, **given)
+    return Running(preview, engine, request).result().pieces[0].voice
+
+
+def test_voice_means_a_saved_voice_a_file_or_a_preset(engine, library, clip, recording):
     library.add("Dr. Ada", clip, "Saved words.")
-    assert voice_argument("Dr. Ada").transcript == "Saved words."
-    assert voice_argument("Dr. Ada", "Other words.").transcript == "Other words."
-    assert voice_argument(str(recording), "Typed words.").transcript == "Typed words."
-    assert voice_argument("NATF2") == "NATF2"
+    assert voice_argument(engine, "Dr. Ada").transcript == "Saved words."
+    assert voice_argument(engine, "Dr. Ada", "Other words.").transcript == "Other words."
+    assert voice_argument(engine, str(recording), "Typed words.").transcript == "Typed words."
+    assert voice_argument(engine, "NATF2") == "NATF2"
     with pytest.raises(InputError, match="No such file"):
-        voice_argument("missing.wav")
+        voice_argument(engine, "missing.wav")
     with pytest.raises(InputError, match="--ref-text"):
-        voice_argument("NATF2", "Words.")
+        voice_argument(engine, "NATF2", "Words.")
 
 
-def test_a_long_file_is_cut_and_loses_its_transcript_unless_raw(capsys, speech, tmp_path):
+def test_a_long_file_is_cut_and_loses_its_transcript_unless_raw(engine, capsys, speech, tmp_path):
     path = tmp_path / "long.wav"
     with AudioWriter(path, speech.sample_rate) as writer:
         writer.write(np.tile(speech.pcm, 5))
-    raw = voice_argument(str(path), "All the words.", raw=True)
+    raw = voice_argument(engine, str(path), "All the words.", raw=True)
     np.testing.assert_array_equal(raw.pcm, read_audio(path).pcm)
     assert (raw.transcript, capsys.readouterr().err) == ("All the words.", "")
 
-    cut = voice_argument(str(path), "All the words.")
+    cut = voice_argument(engine, str(path), "All the words.")
     assert len(cut.pcm) <= 30 * cut.sample_rate
     assert cut.transcript is None
-    assert "--ref-text was not used" in capsys.readouterr().err
+    assert "The transcript was not used" in capsys.readouterr().err

@@ -34,7 +34,6 @@ def _script(options):
     yield Said("agent", options.persona, 2.0, 3.0)
     yield Said("user", "Who are", 0.5, 1.0)
     yield Said("user", " you?", 1.0, 1.5)
-    yield Notice("Voice and persona were restored.", "prompt_restored", warning=False)
     yield Notice(TOO_SLOW, "too_slow")
 
 

@@ -33,4 +33,4 @@ def test_turns_are_in_time_order(said, expected):
     turns = Turns()
     for fields in said:
         turns.add(Said(*fields))
-    assert turns.text() == expected
+    assert "".join(f"{turn}\n" for turn in turns) == expected

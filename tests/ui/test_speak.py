@@ -5,8 +5,9 @@ from playwright.sync_api import expect
 from speech.audio.pcm import level_db
 from speech.library.history import History
 from speech.library.voices import VoiceLibrary
-from tests.support.browser import choose, playback, running_app, wait_for_sound
+from tests.support.browser import choose, download, playback, running_app, wait_for_sound
 from tests.support.cases import case
+from tests.support.history import add_call
 
 pytestmark = pytest.mark.browser
 
@@ -58,10 +59,7 @@ def test_piper_previews_plays_remakes_compares_and_downloads(visit, app):
     expect(page.get_by_text("Save this voice")).to_be_visible()
     expect(page.locator(".comparison audio[src]")).to_have_count(2)
 
-    page.locator(".result").get_by_role("radio", name="MP3").click()
-    with page.expect_download() as download:
-        button(page, "Download MP3").click()
-    with av.open(download.value.path()) as file:
+    with av.open(download(page, "MP3")) as file:
         assert file.format.name == "mp3"
 
 
@@ -111,18 +109,18 @@ def test_history_survives_a_restart_and_can_be_deleted(visit, tmp_path):
     with running_app(tmp_path) as first:
         page = visit("Speak", first.url)
         speak(page, "Remember <me>.")
-        expect(button(page, "Download WAV")).to_be_enabled()
+        expect(page.get_by_role("link", name="WAV")).to_be_visible()
         page.close()
     history = History(tmp_path / "history")
-    history.add("call", "user: Hello", {"persona": "<i>A pirate</i>"})
+    add_call(history, "Hello", {"persona": "<i>A pirate</i>"})
 
     with running_app(tmp_path) as second:
         page = visit("History", second.url)
         expect(page.locator(".card dl")).to_contain_text("<i>A pirate</i>")
         page.locator(".entries").get_by_text("Remember <me>.").click()
         expect(page.locator(".card dl")).to_contain_text("Piper (light)")
-        page.wait_for_function("document.querySelector('.plain-player audio[src]')?.duration > 0.3")
-        expect(page.locator(".kept-files")).to_contain_text("subtitles")
+        page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
+        expect(page.locator(".card .downloads")).to_contain_text("SRT")
 
         page.once("dialog", lambda dialog: dialog.dismiss())
         button(page, "Delete all of these").click()

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from speech.audio.clip import Clip
 from speech.events import Words
-from tests.support import browser
+from tests.support import browser, jobs
 from tests.support.browser import AUDIBLE, choose, download, start_call
 
 pytestmark = pytest.mark.browser
@@ -17,7 +17,7 @@ ASKER = "en_US-john-medium"
 
 
 def words_in(engine, pcm, sample_rate):
-    events = engine.transcribe(source=Clip(pcm, sample_rate))
+    events = jobs.transcribe(engine, source=Clip(pcm, sample_rate))
     text = "".join(word.text for event in events if isinstance(event, Words) for word in event.final)
     return set(re.findall(r"\w+", text.lower()))
 

@@ -68,7 +68,7 @@ def test_the_transcript_is_in_time_order_and_markup_stays_text(visit):
     page.get_by_label("Instructions").fill(MARKUP)
     start_call(page)
     expect(message(page, "too_slow")).to_have_text(stand_ins.TOO_SLOW)
-    expect(page.locator(".turn p")).to_have_text(["Voice and persona were restored.", "Who are you?", MARKUP])
+    expect(page.locator(".turn p")).to_have_text(["Who are you?", MARKUP])
 
     expect(page.get_by_text("Microphone on")).to_be_visible()
     page.get_by_role("tab", name="Transcribe").click()
@@ -140,5 +140,5 @@ def test_stopping_the_app_in_mid_call_tells_the_user_and_keeps_the_recording(vis
     expect(message(page, "dropped")).to_contain_text("Check that it is still running")
     expect(page.get_by_role("button", name="Start talking")).to_be_visible()
     assert len(app.history.list()) == before + 1
-    stereo, _ = soundfile.read(app.history.list()[0].files["audio.wav"])
+    stereo, _ = soundfile.read(app.history.list()[0].audio)
     assert np.abs(stereo).max(axis=0).min() > AUDIBLE

@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings, strategies
 
-from speech.cli.verify import verify
+from speech.cli.doctor import verify
 from speech.engine import Engine, ModelSettings, Settings
 from speech.models import catalogue
 from speech.verify import mimi as mimi_checks
@@ -46,7 +46,7 @@ def test_saying_nothing_is_not_being_understood():
     ],
 )
 def test_light_models_pass(engine, name, capsys):
-    assert verify(engine, catalogue.find(name), consent=False), capsys.readouterr().out
+    assert verify(engine, catalogue.find(name)), capsys.readouterr().out
     report = capsys.readouterr().out
     assert report.splitlines()[-1].startswith("PASS")
     assert {"Load", "Speed", "Memory"} < marks(report).keys()
@@ -92,7 +92,7 @@ def test_a_checkpoint_of_another_model_fails_to_load(tmp_path, capsys):
     )
     shutil.copyfile(case("voxtral", "tiny").folder / "model.safetensors", folder / "model.safetensors")
     with Engine(Settings({"voxcpm2": ModelSettings(folder)})) as engine:
-        assert not verify(engine, catalogue.find("voxcpm2"), consent=False)
+        assert not verify(engine, catalogue.find("voxcpm2"))
     report = capsys.readouterr().out
     assert marks(report)["Load"] == "FAIL" and "does not belong to this model" in report
 
@@ -102,8 +102,8 @@ def test_an_unconfirmed_fact_does_not_fail_it_alone(engine, monkeypatch, decisiv
     async def own_checks(entry, context):
         return [Check("Hearsay", False, "not so", decisive)]
 
-    monkeypatch.setattr("speech.cli.verify._own_checks", own_checks)
-    assert verify(engine, catalogue.find("piper"), consent=False) != decisive
+    monkeypatch.setattr("speech.verify.report._own_checks", own_checks)
+    assert verify(engine, catalogue.find("piper")) != decisive
 
 
 def test_a_perfect_codec_passes_mimis_checks(engine, tmp_path):
@@ -134,4 +134,4 @@ def test_voxcpm2s_reported_facts_are_those_of_its_reference_case():
 def test_real_weights_pass(name):
     downloaded(name)
     with Engine(Settings()) as engine:
-        assert verify(engine, catalogue.find(name), consent=False)
+        assert verify(engine, catalogue.find(name))

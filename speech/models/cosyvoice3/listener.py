@@ -10,7 +10,7 @@ from speech.errors import InputError, ModelError
 from speech.events import Pcm
 from speech.models.cosyvoice3 import features
 from speech.models.cosyvoice3.flow import FRAMES_PER_TOKEN
-from speech.models.references import Arrays
+from speech.models.options import Arrays
 from speech.runtime.onnx import open_session
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.5, 30

@@ -20,8 +20,8 @@ from speech.models.cosyvoice3.talking import Prompt, TalkerSlots, Utterance, sho
 from speech.models.cosyvoice3.tokenizer import TextTokenizer
 from speech.models.cosyvoice3.vocoder import load_vocoder
 from speech.models.cosyvoice3.waveform import VocoderSlots
-from speech.models.options import Reference, SpeakOptions
-from speech.models.references import Arrays, VoiceCache, transcript_of
+from speech.models.options import Arrays, Reference, SpeakOptions
+from speech.models.references import VoiceCache, transcript_of
 from speech.runtime.context import Context
 from speech.runtime.slots import Slots
 from speech.text.language import UNKNOWN, detect_language, language_code

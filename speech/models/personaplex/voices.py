@@ -10,13 +10,13 @@ from speech.audio.resample import resample
 from speech.errors import InputError
 from speech.events import Pcm
 from speech.models.mimi.network import FRAME_SAMPLES, CodecState, MimiNetwork
-from speech.models.options import Reference, Voice
+from speech.models.options import Arrays, Reference, Voice
 from speech.models.personaplex.checkpoint import load_presets
 from speech.models.personaplex.memory import Draft, prime
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt, clip_prompt, preset_prompt
 from speech.models.personaplex.text import Tokenizer
-from speech.models.references import Arrays, VoiceCache
+from speech.models.references import VoiceCache
 from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.lru import LruCache
 

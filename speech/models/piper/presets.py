@@ -69,5 +69,10 @@ def language_warning(name: str, language: str | None) -> str | None:
     return f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
 
 
+def language_of(name: str) -> str | None:
+    parts = _NAME.fullmatch(name)
+    return parts["language"] if parts else None
+
+
 def _language(code: str) -> str:
     return re.split("[-_]", code)[0].lower()

@@ -12,10 +12,10 @@ import numpy as np
 
 from speech.errors import ModelError
 from speech.events import Notice, Pcm, Progress
-from speech.models.options import Reference, SpeakOptions
+from speech.models.options import Arrays, Reference, SpeakOptions
 from speech.models.piper import presets
 from speech.models.piper.network import SAMPLE_RATE, Network
-from speech.models.references import Arrays, VoiceCache
+from speech.models.references import VoiceCache
 from speech.runtime.context import Context
 from speech.runtime.lru import LruCache
 

@@ -18,7 +18,7 @@ from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.layers.conv import ConvState
 from speech.layers.placement import Placement
-from speech.models.references import Arrays
+from speech.models.options import Arrays
 from speech.models.voxcpm2.config import Config
 from speech.models.voxcpm2.network import Memory, Network
 from speech.models.voxcpm2.stepper import DEFAULT_GUIDANCE, DEFAULT_STEPS, Patch, Request, State, Stepper

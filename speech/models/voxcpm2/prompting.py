@@ -18,8 +18,8 @@ import numpy as np
 from speech.audio.resample import resample
 from speech.errors import InputError
 from speech.events import Pcm
-from speech.models.options import Reference, SpeakOptions
-from speech.models.references import Arrays, VoiceCache, transcript_of
+from speech.models.options import Arrays, Reference, SpeakOptions
+from speech.models.references import VoiceCache, transcript_of
 from speech.models.voxcpm2.generator import Generator, Prompt
 from speech.models.voxcpm2.tokenizer import Tokenizer
 from speech.runtime.context import Context

@@ -9,8 +9,8 @@ from speech.server.api.http import HttpEndpoint
 from speech.server.api.sockets import SocketEndpoint
 
 _HTTP = (
-    ("POST", "/v1/audio/speech", synthesis.speak),
-    ("POST", "/v1/audio/transcriptions", transcriptions.transcribe),
+    ("POST", "/v1/audio/speech", synthesis.create_speech),
+    ("POST", "/v1/audio/transcriptions", transcriptions.create_transcription),
     ("GET", "/v1/audio/voices", voices.list_voices),
     ("POST", "/v1/audio/voices", voices.add_voice),
     ("DELETE", "/v1/audio/voices/{name:path}", voices.remove_voice),

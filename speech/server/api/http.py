@@ -23,6 +23,8 @@ from speech.audio import decode
 from speech.engine import Engine, Stream
 from speech.errors import AntiphonError
 from speech.events import Event, Notice
+from speech.jobs.request import Caller
+from speech.runtime.context import Out
 from speech.server.api.errors import Fields, RequestError, checked, described, error_response, explained
 from speech.server.api.gate import Gate
 from speech.server.api.tasks import in_thread, race
@@ -45,7 +47,8 @@ class Exchange:
     def __init__(self, engine: Engine, scope: Scope, receive: Receive, cleanup: AsyncExitStack) -> None:
         self.engine = engine
         self.request = Request(scope, self._receive_body)
-        self.voices = visitor_of(self.request).voices
+        self.caller = Caller(visitor_of(self.request))
+        self.voices = self.caller.visitor.voices
         self.cleanup = cleanup
         self.warnings: list[str] = []
         self._receive = receive
@@ -94,6 +97,11 @@ class Exchange:
             if isinstance(event, Notice) and event.text not in self.warnings:
                 self.warnings.append(event.text)
             yield event
+
+    async def result(self, stream: Stream[Out]) -> Out:
+        async for _ in self.events(stream):
+            pass
+        return stream.result()
 
     def with_warnings(self, body: dict[str, Any]) -> dict[str, Any]:
         return {**body, "warnings": self.warnings} if self.warnings else body

@@ -1,10 +1,8 @@
 """`/api/chat`: the conversation socket of Moshi and PersonaPlex. A frame's first byte says what it is."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
-from pydantic import BaseModel
 
 from speech.audio.encode import Format, StreamEncoder
 from speech.audio.opus import OggOpusDecoder
@@ -12,59 +10,54 @@ from speech.engine import Stream
 from speech.engine.intake import MAX_BACKLOG_SECONDS
 from speech.errors import AntiphonError, InputError
 from speech.events import Audio, Notice, Pcm, Ready, Said
-from speech.library.voices import VoiceLibrary
+from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, Entry
-from speech.models.options import Sampling, TalkOptions, Voice
 from speech.models.piper.presets import base_voice
 from speech.runtime.context import CALL_RATE
 from speech.server.api.errors import checked
-from speech.server.api.names import Name, model_for
+from speech.server.api.names import Name, given_options, listed_parts, model_for, named, option_fields
 from speech.server.api.sockets import Client
 from speech.server.api.tasks import in_thread, race
 
 READY, AUDIO, TEXT, ERROR = b"\x00", b"\x01", b"\x02", b"\x05"
 MAX_FRAME_BYTES = 4 * 2**20
 OPUS = Format("ogg", "libopus", (CALL_RATE,), 48_000)
-_DEFAULT = TalkOptions()
 
 log = logging.getLogger(__name__)
 
 
-class CallQuery(BaseModel):
+class CallQuery(option_fields(TalkRequest)):  # type: ignore[misc]
     model: Name | None = None
     voice_prompt: Name = ""
-    text_prompt: str = _DEFAULT.persona
-    text_temperature: float = _DEFAULT.text_sampling.temperature
-    text_topk: int = _DEFAULT.text_sampling.top_k
-    audio_temperature: float = _DEFAULT.audio_sampling.temperature
-    audio_topk: int = _DEFAULT.audio_sampling.top_k
-    seed: int = -1
+    persona: str | None = named("text_prompt", "persona")
+    text_top_k: int | None = named("text_topk", "text_top_k")
+    audio_top_k: int | None = named("audio_topk", "audio_top_k")
 
 
 async def serve(client: Client) -> None:
     asked = checked(CallQuery, dict(client.query))
     entry = await model_for(client.engine, "talk", asked.model)
-    options = TalkOptions(
-        persona=asked.text_prompt,
-        voice=await in_thread(_voice, client.voices, entry, asked.voice_prompt.removesuffix(".pt")),
-        text_sampling=Sampling(asked.text_temperature, asked.text_topk),
-        audio_sampling=Sampling(asked.audio_temperature, asked.audio_topk),
-        seed=None if asked.seed == -1 else asked.seed,
-    )
+    options = given_options(asked, TalkRequest)
+    if asked.seed == -1:  # for a random one
+        del options["seed"]
+    options |= await listed_parts(client.engine, options)
     if entry.name == "personaplex":  # the protocol has no place for the user's words
-        options = replace(options, transcriber=None)
-    with client.engine.talk(options, entry.name) as stream:
-        await _Call(client, stream).run()
+        options["transcriber"] = None
+    TalkRequest(**options)  # a value out of range is refused even by a model that would not heed it
+    voice = _voice(entry, asked.voice_prompt.removesuffix(".pt"))
+    request = TalkRequest(model=entry.name, voice=voice, **TalkRequest.heeded(entry, options))
+    with talk(client.engine, request, client.caller) as stream:
+        await _Relay(client, stream).run()
 
 
-def _voice(library: VoiceLibrary, entry: Entry, name: str) -> Voice:
+def _voice(entry: Entry, name: str) -> str | None:
     """Clients offer only PersonaPlex's presets, such as NATF2 and NATM0. Piper takes their register."""
     if entry.name == "cascade" and name.upper() in CATALOGUE["personaplex"].presets:
         return base_voice(low=name.upper()[-2] == "M")
-    return library.resolve(name)
+    return name or None
 
 
-class _Call:
+class _Relay:
     def __init__(self, client: Client, stream: Stream) -> None:
         self._client = client
         self._stream = stream

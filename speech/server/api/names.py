@@ -1,12 +1,14 @@
-"""From the names that other servers' clients send to our models and voices."""
+"""From the names that other servers' clients send to our models, voices and options."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, create_model
 
 from speech.engine import Engine
+from speech.library.voices import VoiceLibrary
 from speech.library.voices_format import MAX_TEXT_CHARACTERS
 from speech.models.catalogue import CATALOGUE, Entry, Job
+from speech.options import Options
 from speech.server.api.errors import RequestError
 from speech.server.api.tasks import in_thread
 
@@ -16,6 +18,21 @@ Name = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 DEFAULT_VOICES = frozenset(
     "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse default".split()  # noqa: SIM905
 )
+
+
+def option_fields(request: type[Options]) -> Any:
+    """A base for a body or a query, with a field for each option that the request declares."""
+    fields: dict[str, Any] = {name: (option.type | None, None) for name, option in request.declared().items()}
+    return create_model(f"{request.__name__}Options", **fields)
+
+
+def given_options(asked: BaseModel, request: type[Options]) -> dict[str, Any]:
+    return asked.model_dump(include=set(request.declared()), exclude_none=True)
+
+
+def named(*names: str | AliasPath, **limits: Any) -> Any:
+    """An optional field that clients know by any of these names."""
+    return Field(None, validation_alias=AliasChoices(*names), **limits)
 
 
 def listed_model(name: str) -> Entry | None:
@@ -32,6 +49,22 @@ async def model_for(engine: Engine, job: Job, name: str | None) -> Entry:
     if entry.job != job:
         raise RequestError(f"The model {entry.name} does not {job}.", "model_not_found", 404, "model")
     return entry
+
+
+async def listed_parts(engine: Engine, options: dict[str, Any]) -> dict[str, str]:
+    """The options of a call that name further models, held to the catalogue too."""
+    jobs: dict[str, Job] = {"transcriber": "transcribe", "synthesizer": "speak"}
+    return {
+        name: (await model_for(engine, job, options[name])).name
+        for name, job in jobs.items()
+        if name in options
+    }
+
+
+def voice_for(library: VoiceLibrary, name: str | None) -> str | None:
+    """One of OpenAI's voices means the model's default, unless a saved voice has that name. Blocks."""
+    foreign = not name or (name.lower() in DEFAULT_VOICES and name not in library)
+    return None if foreign else name
 
 
 def _names(entry: Entry) -> set[str]:

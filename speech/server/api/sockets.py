@@ -12,6 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from speech.engine import Engine
 from speech.errors import AntiphonError
+from speech.jobs.request import Caller
 from speech.server.api.errors import explained, status_of
 from speech.server.api.gate import Gate
 from speech.server.guard import POLICY_VIOLATION, visitor_of
@@ -29,7 +30,7 @@ class Client:
     def __init__(self, engine: Engine, socket: WebSocket) -> None:
         self.engine = engine
         self.query = socket.query_params
-        self.voices = visitor_of(socket).voices
+        self.caller = Caller(visitor_of(socket))
         self._socket = socket
 
     async def __aiter__(self) -> AsyncIterator[bytes | str]:

@@ -6,17 +6,16 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field
+from pydantic import AliasPath, Field
 from starlette.responses import Response, StreamingResponse
 
 from speech.audio.encode import FORMATS, AudioEncoder, Format, StreamEncoder
 from speech.events import Audio
-from speech.models.options import Reference, SpeakOptions, Voice
+from speech.jobs.speak import SpeakRequest, speak
 from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import DEFAULT_VOICES, Name, model_for
+from speech.server.api.names import Name, given_options, model_for, named, option_fields, voice_for
 from speech.server.api.tasks import in_thread
-from speech.server.api.voices import reference_from
 from speech.text.language import CODES
 
 PCM_RATE = 24_000  # nothing in a `pcm` reply states it
@@ -34,24 +33,18 @@ _OPENAI_FIELDS = {"model", "input", "voice", "instructions", "speed", "response_
 _LANGUAGES = {"Auto": None, **CODES}  # vLLM-Omni names them
 
 
-def _named(*names: str | AliasPath) -> Any:
-    return Field(None, validation_alias=AliasChoices(*names))
-
-
-class SpeechRequest(BaseModel):
+class SpeechBody(option_fields(SpeakRequest)):  # type: ignore[misc]
     input: str
     model: Name | None = None
-    voice: Name | None = _named(AliasPath("voice", "id"), "voice", "speaker")
-    instructions: Annotated[str, Field(max_length=4096)] | None = None
-    speed: float | None = None
+    voice: Name | None = named(AliasPath("voice", "id"), "voice", "speaker")
+    instructions: Annotated[str, Field(max_length=4096)] | None = None  # OpenAI's name for the style
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] | None = None
     stream_format: Literal["audio", "sse"] | None = None
     stream: bool | None = None
     language: Name | None = None
-    seed: int | None = None
     sample_rate: Annotated[int, Field(ge=8000, le=48_000)] | None = None
-    ref_audio: str | None = _named("ref_audio", AliasPath("references", 0, "audio_path"))
-    ref_text: Name | None = _named("ref_text", AliasPath("references", 0, "text"))
+    ref_audio: str | None = named("ref_audio", AliasPath("references", 0, "audio_path"))
+    ref_text: Name | None = named("ref_text", AliasPath("references", 0, "text"))
 
     @property
     def format(self) -> str:
@@ -60,17 +53,14 @@ class SpeechRequest(BaseModel):
         return self.response_format or ("mp3" if is_openai else "wav")
 
 
-async def speak(exchange: Exchange) -> Response:
-    asked = await exchange.json(SpeechRequest)
+async def create_speech(exchange: Exchange) -> Response:
+    asked = await exchange.json(SpeechBody)
     entry = await model_for(exchange.engine, "speak", asked.model)
-    options = SpeakOptions(
-        voice=await _voice(exchange, asked),
-        language=_LANGUAGES.get(asked.language.title(), asked.language) if asked.language else None,
-        style=asked.instructions or None,
-        speed=1.0 if asked.speed is None else asked.speed,
-        seed=asked.seed,
-    )
-    events = exchange.events(exchange.engine.speak(asked.input, options, entry.name))
+    options = {"style": asked.instructions or None, **given_options(asked, SpeakRequest)}
+    if asked.language:
+        options["language"] = _LANGUAGES.get(asked.language.title(), asked.language)
+    request = SpeakRequest(text=asked.input, model=entry.name, **await _voice(exchange, asked), **options)
+    events = exchange.events(speak(exchange.engine, request, exchange.caller))
     audio = (event async for event in events if isinstance(event, Audio))
 
     media_type, kind = _FORMATS[asked.format]
@@ -86,14 +76,10 @@ async def speak(exchange: Exchange) -> Response:
     return StreamingResponse(chunks, headers={**headers, "x-accel-buffering": "no"}, media_type=media_type)
 
 
-async def _voice(exchange: Exchange, asked: SpeechRequest) -> Voice:
+async def _voice(exchange: Exchange, asked: SpeechBody) -> dict[str, Any]:
     if asked.ref_audio:
-        content = await in_thread(_data_of, asked.ref_audio)
-        return await reference_from(exchange, await exchange.audio(content, "ref_audio"), asked.ref_text)
-    voice = await in_thread(exchange.voices.resolve, asked.voice)
-    if isinstance(voice, Reference):
-        return replace(voice, transcript=asked.ref_text) if asked.ref_text else voice
-    return None if voice is None or voice.lower() in DEFAULT_VOICES else voice
+        return {"clip": await exchange.audio(await in_thread(_data_of, asked.ref_audio), "ref_audio")}
+    return {"voice": await in_thread(voice_for, exchange.voices, asked.voice)}
 
 
 def _data_of(uri: str) -> io.BytesIO:

@@ -1,16 +1,15 @@
 """`/v1/audio/transcriptions`, as OpenAI has it."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel
 from starlette.responses import JSONResponse, Response
 
 from speech.events import Word, Words, text_of
-from speech.models.options import TranscribeOptions
+from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import Name, model_for
+from speech.server.api.names import Name, given_options, model_for, option_fields
 from speech.server.api.tasks import in_thread
 from speech.text import subtitles
 
@@ -26,43 +25,49 @@ _UNMEASURED = {
 }
 
 
-class TranscriptionRequest(BaseModel):
+class TranscriptionForm(option_fields(TranscribeRequest)):  # type: ignore[misc]
     model: Name | None = None
     language: Name | None = None
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
-    timestamp_granularities: list[Literal["word", "segment"]] = ["segment"]
+    timestamp_granularities: Sequence[Literal["word", "segment"]] = ("segment",)
     stream: bool = False
 
 
-async def transcribe(exchange: Exchange) -> Response:
-    asked, recording = await exchange.form(TranscriptionRequest, "file")
+async def create_transcription(exchange: Exchange) -> Response:
+    asked, recording = await exchange.form(TranscriptionForm, "file")
     entry = await model_for(exchange.engine, "transcribe", asked.model)
     timed = asked.response_format not in ("json", "text")
-    options = TranscribeOptions(asked.language, word_times=timed)
-    events = exchange.events(exchange.engine.transcribe(options, entry.name, recording))
-    updates = (event async for event in events if isinstance(event, Words))
+    options = given_options(asked, TranscribeRequest)
+    request = TranscribeRequest(model=entry.name, source=recording, word_times=timed, **options)
+    stream = transcribe(exchange.engine, request, exchange.caller)
+    updates = (event async for event in exchange.events(stream) if isinstance(event, Words))
     if asked.stream:
         deltas = await begun(_as_events(exchange, updates))
         return event_stream(deltas, "error", exchange.headers(entry.name))
 
-    words: list[Word] = []
-    language, seconds = asked.language, 0.0
+    seconds = 0.0
     async for update in updates:
-        words += update.final
-        language, seconds = update.language or language, update.heard
+        seconds = update.heard
+    transcript = stream.result()
     headers = exchange.headers(entry.name)
     if asked.response_format in _FILES:
         format, media_type = _FILES[asked.response_format]
-        return Response(await in_thread(subtitles.write_transcript, words, format), 200, headers, media_type)
-    text = text_of(words).strip()
-    body: dict[str, Any] = {"text": text, "usage": {"type": "duration", "seconds": math.ceil(seconds)}}
+        return Response(await in_thread(transcript.export, format), 200, headers, media_type)
+    body: dict[str, Any] = {
+        "text": transcript.text,
+        "usage": {"type": "duration", "seconds": math.ceil(seconds)},
+    }
     if timed:
-        body |= {"task": "transcribe", "language": language or "", "duration": round(seconds, 3)}
-        body |= await in_thread(_times, words, asked.timestamp_granularities)
+        body |= {
+            "task": "transcribe",
+            "language": transcript.language or asked.language or "",
+            "duration": round(seconds, 3),
+        }
+        body |= await in_thread(_times, transcript.words, asked.timestamp_granularities)
     return JSONResponse(exchange.with_warnings(body), headers=headers)
 
 
-def _times(words: list[Word], granularities: list[Literal["word", "segment"]]) -> dict[str, Any]:
+def _times(words: Sequence[Word], granularities: Sequence[Literal["word", "segment"]]) -> dict[str, Any]:
     def span(item: Word | subtitles.Line) -> dict[str, float]:
         return {"start": round(item.start, 3), "end": round(item.end, 3)}
 

@@ -1,1 +1,1 @@
-"""The routes behind the page's live panels."""
+"""The routes behind the page's live panels and its history."""

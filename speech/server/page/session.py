@@ -1,58 +1,64 @@
-"""What the page's socket runs: one engine stream, and what is kept of it."""
+"""What the page's socket runs: one job, and the messages that show its events."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 from speech.engine import Stream
-from speech.errors import AntiphonError, ConsentError
-from speech.events import Event, Pcm, Progress
+from speech.errors import AntiphonError
+from speech.events import Event, Said, Words, text_of
+from speech.jobs.request import Caller
+from speech.library.visitors import Visitor
+from speech.text import subtitles
+from speech.text.turns import Turns
 
 Message: TypeAlias = dict[str, Any]  # JSON for the browser
+View: TypeAlias = Callable[[Event], Iterable[Message]]
 
 
-class Session(ABC):
-    """A tab prepares one, with checked options, and the browser claims it by a ticket.
+@dataclass(frozen=True)
+class Session:
+    """A tab prepares one, and the browser claims it by a ticket."""
 
-    Audio, progress, notices and errors reach the browser without the session's help. Its methods
-    run on a thread of its own and may block, except for `hear`.
-    """
-
-    listens = False  # the stream takes the microphone
-    completed = False  # the stream ran to its end: no cancel, failure or dropped socket
-
-    @abstractmethod
-    def start(self, consent: bool) -> Stream:
-        """Called a second time if the user has to agree to a download first."""
-
-    def hear(self, pcm: Pcm) -> None:  # noqa: B027
-        """Note the microphone audio that the stream is about to get."""
-
-    @abstractmethod
-    def observe(self, event: Event) -> Iterable[Message]:
-        """Note an event, and give any further messages for the browser."""
-
-    @abstractmethod
-    def finish(self) -> Message:
-        """Save what there is, however the stream ended, and give the result for the browser."""
-
-    def file(self, name: str) -> Path | None:
-        """A download that the result has named."""
-        return None
-
-    def excerpt(self, start: float, end: float) -> bytes | None:
-        """A WAV file of the input between two times."""
-        return None
-
-
-def progress_message(progress: Progress) -> Message:
-    return {"type": "progress", "text": progress.text, "fraction": progress.fraction}
+    start: Callable[[Caller], Stream]  # a job with its request. Called again after a download is agreed to
+    visitor: Visitor
+    view: View = lambda event: ()  # messages beyond audio, progress, notices and errors
+    listens: bool = False  # the job takes the microphone
 
 
 def error_message(error: AntiphonError) -> Message:
     return {"type": "error", "code": error.code, "text": str(error)}
 
 
-def consent_message(error: ConsentError) -> Message:
-    return {"type": "consent", "text": error.situation}
+class TurnView:
+    """A call's turns. Each is sent again as it grows."""
+
+    def __init__(self) -> None:
+        self._turns = Turns()
+
+    def __call__(self, event: Event) -> Iterator[Message]:
+        if isinstance(event, Said) and event.text:
+            yield {"type": "turn", **asdict(self._turns.add(event))}
+
+
+class LineView:
+    """A transcript's lines. Those in a message replace the browser's from the index `first` on."""
+
+    def __init__(self) -> None:
+        self._builder = subtitles.LineBuilder()
+        self._complete = 0
+
+    def __call__(self, event: Event) -> Iterator[Message]:
+        if not isinstance(event, Words):
+            return
+        complete = self._builder.add(event.final)
+        changed = complete + subtitles.lines(self._builder.open) if event.final else []
+        yield {
+            "type": "lines",
+            "first": self._complete,
+            "lines": [asdict(line) for line in changed],
+            "tentative": text_of(event.tentative),
+            "heard": event.heard,
+            "language": event.language,
+        }
+        self._complete += len(complete)

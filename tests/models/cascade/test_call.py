@@ -13,7 +13,8 @@ from speech.audio.resample import resample
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Said, Words
 from speech.models.chat.local import Template
-from speech.models.options import ChatEndpoint, Sampling, TalkOptions
+from speech.models.options import ChatEndpoint, TalkOptions
+from tests.support import jobs
 from tests.support.cli import run_cli
 from tests.support.servers import chat_server
 
@@ -41,7 +42,7 @@ def script(say):
 
 
 def call(engine, clip, **options):
-    events = list(engine.talk(TalkOptions(**options), source=clip))
+    events = list(jobs.talk(engine, TalkOptions(**options), source=clip))
     said = {
         side: [e for e in events if isinstance(e, Said) and e.speaker == side] for side in ("user", "agent")
     }
@@ -74,7 +75,7 @@ def test_talk_answers_a_recorded_question_aloud(engine, script, tmp_path, capsys
     assert not answer.pcm[: int(starts[-1] * 24000)].any()
     heard = [
         word.text
-        for event in engine.transcribe(source=answer)
+        for event in jobs.transcribe(engine, source=answer)
         if isinstance(event, Words)
         for word in event.final
     ]
@@ -91,7 +92,7 @@ def test_the_local_model_reads_the_persona_and_the_history(engine, script, monke
 
     monkeypatch.setattr(Template, "prompt", noting)
     clip, _ = script("What is your name?", 6, "Which city do I live in?")
-    user, agent, _ = call(engine, clip, persona="You are Captain Nemo.", text_sampling=Sampling(0, 1))
+    user, agent, _ = call(engine, clip, persona="You are Captain Nemo.", text_temperature=0, text_top_k=1)
     answer = "".join(said.text for said in agent if said.start < user[1].end).strip()
     last = [text for text in prompts if text.endswith("assistant\n")][-1]
     assert answer and last.startswith("system\nYou are Captain Nemo.")

@@ -10,6 +10,7 @@ from speech.models.cosyvoice3.flow import MEL_BANDS
 from speech.models.cosyvoice3.vocoder import HOP, SPECTRUM
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import PUBLISHED, TINY, copy_of, loaded, reference
+from tests.support import jobs
 from tests.support.meta import assert_graphable
 
 
@@ -61,7 +62,7 @@ def test_the_rl_talker_needs_only_its_own_files(tiny, tmp_path):
             path.unlink()
     options = SpeakOptions(voice=reference(), seed=1)
     with loaded(folder, "cosyvoice3-rl") as running:
-        assert running.speak("x", options) == pytest.approx(tiny.speak("x", options), abs=1e-5)
+        assert running.speak("x", options) == pytest.approx(jobs.speak(tiny, "x", options), abs=1e-5)
 
 
 def test_the_vocoder_loads_from_the_older_layout_of_weight_norms(tiny, tmp_path):

@@ -17,6 +17,7 @@ from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, PITCH_AHEAD
 from speech.models.cosyvoice3.waveform import Source, Waveform
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, as_recorded, flow_tokens, one_by_one, recorded_voice, reference
+from tests.support import jobs
 from tests.support.cases import assert_within
 
 
@@ -135,7 +136,7 @@ def test_from_a_clip_to_audio_at_another_speed(tiny, monkeypatch):
     facts = TINY.facts["e2e"]
     tokens = flow_tokens(TINY)[: facts["whole_tokens"]]
     monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(tokens))
-    pcm = tiny.speak("Any text.", SpeakOptions(voice=reference(), speed=facts["fast_speed"]))
+    pcm = jobs.speak(tiny, "Any text.", SpeakOptions(voice=reference(), speed=facts["fast_speed"]))
     assert_within(pcm[None], TINY.tensors["e2e.fast"], 5e-3)
 
 
@@ -143,7 +144,10 @@ def test_from_a_clip_to_audio_at_another_speed(tiny, monkeypatch):
 def test_from_a_clip_to_streamed_audio(tiny, monkeypatch):
     """The publisher drops the chunk mask in its last hop, so that hop differs."""
     monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(flow_tokens(TINY)))
-    pcm, expected = tiny.speak("Any text.", SpeakOptions(voice=reference())), TINY.tensors["e2e.stream"][0]
+    pcm, expected = (
+        jobs.speak(tiny, "Any text.", SpeakOptions(voice=reference())),
+        TINY.tensors["e2e.stream"][0],
+    )
     last_hop = TINY.tensors["e2e.stream_sizes"][-1].item()
     assert len(pcm) == len(expected)
     assert_within(pcm[:-last_hop], expected[:-last_hop], 3e-2)

@@ -16,6 +16,7 @@ from speech.models.cosyvoice3.solver import FlowSlots
 from speech.models.cosyvoice3.talking import TalkerSlots
 from speech.models.options import Reference, SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, clip, gather, loaded, one_by_one, reference
+from tests.support import jobs
 from tests.support.cli import run_cli
 
 TEXT = "The river"
@@ -37,7 +38,7 @@ def spy_on(monkeypatch, owner, name):
 
 
 def test_a_seed_fixes_the_audio(tiny):
-    first, again, other = (tiny.speak("x", replace(OPTIONS, seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (jobs.speak(tiny, "x", replace(OPTIONS, seed=seed)) for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -50,7 +51,7 @@ def test_requests_at_once_are_batched_and_give_what_they_give_alone(tiny, monkey
         ("你!", replace(OPTIONS, style="Speak slowly.", speed=1.5)),
         ("x", replace(OPTIONS, seed=4)),  # waits for a slot
     ]
-    alone = [tiny.speak(*request) for request in requests]
+    alone = [jobs.speak(tiny, *request) for request in requests]
     for part in (tiny.model.talker, tiny.model.flow):
         monkeypatch.setattr(part._graphs, "enabled", graph_shapes)  # pads the steps as on a GPU
     turns, stages = spy_on(monkeypatch, TalkerSlots, "advance"), spy_on(monkeypatch, FlowSlots, "advance")
@@ -89,7 +90,7 @@ def test_the_idle_steps_that_graphs_are_captured_from_change_nothing(monkeypatch
 
 
 def test_cancelling_at_any_point_frees_the_slot_and_spoils_nothing(tiny):
-    expected = tiny.speak("x", OPTIONS)
+    expected = jobs.speak(tiny, "x", OPTIONS)
 
     async def cancel_after(context, steps):
         voice = reference(transcript=f"A voice that is new: {steps}.")
@@ -105,7 +106,7 @@ def test_cancelling_at_any_point_frees_the_slot_and_spoils_nothing(tiny):
     for steps in (0, 5, 18, 33, 45, 70):
         assert tiny.run(lambda context, steps=steps: cancel_after(context, steps))
         assert tiny.model.slots.free == tiny.model.slots.count
-        assert np.array_equal(tiny.speak("x", OPTIONS), expected)
+        assert np.array_equal(jobs.speak(tiny, "x", OPTIONS), expected)
 
 
 def test_audio_starts_before_the_text_has_ended(tiny):
@@ -135,13 +136,15 @@ def test_a_saved_voice_is_prepared_once_for_all_runs(tiny, tmp_path, monkeypatch
 
     monkeypatch.setattr(synthesizer, "transcript_of", transcribe)
     options = replace(OPTIONS, voice=reference(transcript=None, cache=tmp_path))
-    first, second = tiny.speak("x", options), tiny.speak("x", options)
+    first, second = jobs.speak(tiny, "x", options), jobs.speak(tiny, "x", options)
     with loaded(TINY.folder) as restarted:
         third = restarted.speak("x", options)
     assert len(listens) == len(transcriptions) == 1
     assert np.array_equal(first, second)
     assert np.array_equal(first, third)
-    assert np.array_equal(first, tiny.speak("x", replace(OPTIONS, voice=reference(transcript="Ça va."))))
+    assert np.array_equal(
+        first, jobs.speak(tiny, "x", replace(OPTIONS, voice=reference(transcript="Ça va.")))
+    )
 
 
 def test_whisper_supplies_a_missing_transcript(tiny, say):
@@ -171,7 +174,7 @@ def test_whisper_supplies_a_missing_transcript(tiny, say):
 )
 def test_bad_input_is_explained(tiny, text, changes, message):
     with pytest.raises(InputError, match=message):
-        tiny.speak(text, replace(OPTIONS, **changes))
+        jobs.speak(tiny, text, replace(OPTIONS, **changes))
     assert tiny.model.slots.free == tiny.model.slots.count
 
 
@@ -188,7 +191,7 @@ def test_it_speaks_in_bfloat16_from_a_telephone_clip():
 
 
 def test_the_engine_streams_each_sentence(tiny):
-    events = list(tiny.engine.speak("The river [breath] runs. The mill.", OPTIONS, model="cosyvoice3"))
+    events = list(jobs.speak(tiny.engine, "The river [breath] runs. The mill.", OPTIONS, model="cosyvoice3"))
     kinds = [type(event) for event in events]
     assert [event.text for event in events if isinstance(event, Spoken)] == [
         "The river [breath] runs.",
@@ -205,4 +208,4 @@ def test_the_command_line_writes_what_the_model_makes(tiny, tmp_path, capsys):
     assert run_cli(capsys, "speak", TEXT, *flags).code == 0
     pcm, rate = soundfile.read(output)
     assert rate == tiny.model.sample_rate
-    np.testing.assert_allclose(pcm, tiny.speak(TEXT, OPTIONS), atol=1e-4)
+    np.testing.assert_allclose(pcm, jobs.speak(tiny, TEXT, OPTIONS), atol=1e-4)

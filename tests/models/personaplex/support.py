@@ -4,11 +4,11 @@ import torch
 from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Audio
-from speech.models.options import Reference, Sampling, TalkOptions
+from speech.models.options import Reference, TalkOptions
 from tests.models.mimi.support import input_frames
 from tests.support.cases import case
 
-GREEDY = Sampling(0, 1)
+GREEDY = {"text_temperature": 0, "text_top_k": 1, "audio_temperature": 0, "audio_top_k": 1}
 
 
 def open_engine(name, device="cpu", dtype="float32", slots=1):
@@ -32,7 +32,7 @@ def recorded_options(name="tiny", run="preset", **changes):
     voice = facts["voice"] or Reference(
         recorded.tensors[f"{run}.voice_pcm"].numpy() / np.float32(32768), 24000
     )
-    chosen = {"text_sampling": GREEDY, "audio_sampling": GREEDY, "restore_prompt": False, "transcriber": None}
+    chosen = {**GREEDY, "restore_prompt": False, "transcriber": None}
     return TalkOptions(facts["persona"], voice, **chosen | changes)
 
 

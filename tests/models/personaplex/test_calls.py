@@ -7,7 +7,7 @@ import torch
 from speech.audio.clip import Clip
 from speech.errors import BusyError, InputError, ModelError
 from speech.events import Audio, Notice, Ready, Said
-from speech.models.options import Sampling, TalkOptions
+from speech.models.options import TalkOptions
 from speech.models.personaplex import memory
 from speech.models.personaplex.batch import Line
 from tests.models.personaplex.support import (
@@ -18,6 +18,7 @@ from tests.models.personaplex.support import (
     take_frames,
     with_model,
 )
+from tests.support import jobs
 from tests.support.cases import assert_within, case
 
 TINY = case("personaplex", "tiny")
@@ -52,8 +53,14 @@ def test_slots_that_join_pause_and_are_reset_leave_their_neighbours_alone(tiny):
 
 
 def sampled(engine, frames=8, **options):
-    chosen = {"text_sampling": Sampling(0.7, 25), "audio_sampling": Sampling(0.8, 250), "seed": 1} | options
-    return take_frames(engine.talk(recorded_options(**chosen), source=recorded_input()), frames)
+    chosen = {
+        "text_temperature": 0.7,
+        "text_top_k": 25,
+        "audio_temperature": 0.8,
+        "audio_top_k": 250,
+        "seed": 1,
+    } | options
+    return take_frames(jobs.talk(engine, recorded_options(**chosen), source=recorded_input()), frames)
 
 
 def test_sampling_settings_take_effect(tiny):
@@ -61,10 +68,10 @@ def test_sampling_settings_take_effect(tiny):
     assert torch.equal(usual, sampled(tiny))
     for change in (
         {"seed": 2},
-        {"text_sampling": Sampling(2, 25)},
-        {"text_sampling": Sampling(0.7, 1)},
-        {"audio_sampling": Sampling(0.3, 250)},
-        {"audio_sampling": Sampling(0.8, 2)},
+        {"text_temperature": 2, "text_top_k": 25},
+        {"text_temperature": 0.7, "text_top_k": 1},
+        {"audio_temperature": 0.3, "audio_top_k": 250},
+        {"audio_temperature": 0.8, "audio_top_k": 2},
     ):
         assert not torch.allclose(usual, sampled(tiny, **change), atol=1e-3), change
 
@@ -105,7 +112,7 @@ def test_a_call_several_windows_long_still_has_its_prompt_in_the_cache(tiny, mon
 def live_call(engine, options, frames):
     """Sends each frame when the one before has been answered."""
     events, sent = [], 0
-    with engine.talk(options) as stream:
+    with jobs.talk(engine, options) as stream:
         for event in stream:
             events.append(event)
             if isinstance(event, Audio):
@@ -129,7 +136,7 @@ def test_a_persona_that_fills_the_window_is_warned_of(tiny):
 def test_the_users_side_is_written_down_beside_it(tiny, say):
     clip = say("Please tell me about the weather today.")
     padded = Clip(np.pad(clip.pcm, (clip.sample_rate, 0)), clip.sample_rate)
-    events = tiny.talk(recorded_options(transcriber="whisper"), source=padded)
+    events = jobs.talk(tiny, recorded_options(transcriber="whisper"), source=padded)
     user = [event for event in events if isinstance(event, Said) and event.speaker == "user"]
     assert "weather" in "".join(word.text for word in user)
     assert 0.7 < user[0].start < 1.4
@@ -137,13 +144,13 @@ def test_the_users_side_is_written_down_beside_it(tiny, say):
 
 def test_a_live_caller_too_many_is_refused_and_the_slot_comes_back():
     with open_engine("tiny", slots=1) as engine:
-        with engine.talk(recorded_options()) as first:
+        with jobs.talk(engine, recorded_options()) as first:
             next(event for event in first if isinstance(event, Ready))
             with pytest.raises(BusyError, match="slots are in use"):
-                engine.talk(recorded_options()).result()
+                jobs.talk(engine, recorded_options()).result()
         first.result()
         with pytest.raises(InputError, match=r"no voice named 'nobody'.*NATF2"):
-            engine.talk(TalkOptions(voice="nobody")).result()
+            jobs.talk(engine, TalkOptions(voice="nobody")).result()
         assert live_call(engine, recorded_options(), 1)
 
 
@@ -151,7 +158,7 @@ def test_a_slot_that_goes_nan_ends_only_its_own_call(tiny):
     async def poison(context, model):
         model.batch.state.temporal.layers[0][0].fill_(torch.nan)
 
-    with tiny.talk(recorded_options()) as doomed:
+    with jobs.talk(tiny, recorded_options()) as doomed:
         next(event for event in doomed if isinstance(event, Audio))
         with_model(tiny, poison)
         beside = sampled(tiny)

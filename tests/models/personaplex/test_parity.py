@@ -19,6 +19,7 @@ from tests.models.personaplex.support import (
     take_frames,
     with_model,
 )
+from tests.support import jobs
 from tests.support.cases import assert_within, case
 from tests.support.cli import run_cli
 from tests.support.meta import assert_graphable
@@ -103,7 +104,7 @@ def test_every_token_and_the_text(tiny, run):
 @pytest.mark.parametrize("run", ["preset", "wav"])
 def test_audio_in_to_audio_out(run, device):
     with open_engine("tiny", device) as engine:
-        stream = engine.talk(recorded_options(run=run), source=recorded_input(run))
+        stream = jobs.talk(engine, recorded_options(run=run), source=recorded_input(run))
         frames = take_frames(stream, TINY.facts["runs"][run]["frames"])
     assert_recorded_pcm(frames, TINY.tensors, TINY.facts, f"{run}.")
 

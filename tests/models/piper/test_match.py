@@ -11,12 +11,13 @@ from speech.models.piper import match
 from speech.models.piper.match import Analysis, Match
 from speech.models.piper.presets import LOW_VOICE
 from tests.library.samples import PASSAGE
+from tests.support import jobs
 
 TEXT = "please bring a warm coat because the weather can change very quickly"
 
 
 def speak(engine, voice):
-    events = list(engine.speak(TEXT, SpeakOptions(voice, seed=0)))
+    events = list(jobs.speak(engine, TEXT, SpeakOptions(voice, seed=0)))
     audio = [event for event in events if isinstance(event, Audio)]
     return Clip(np.concatenate([chunk.pcm for chunk in audio]), audio[0].sample_rate), events
 
@@ -45,7 +46,7 @@ def test_the_match_moves_pitch_and_timbre_keeps_the_words_and_is_cached(engine, 
     ideal = timbre(Clip(plain.pcm, target.sample_rate))  # that speaker, saying the same words
     distances = [np.linalg.norm(timbre(clip) - ideal) for clip in (plain, matched)]
     assert distances[1] < 0.7 * distances[0]
-    heard = engine.transcribe(TranscribeOptions("en"), source=matched)
+    heard = jobs.transcribe(engine, TranscribeOptions("en"), source=matched)
     text = "".join(word.text for event in heard if isinstance(event, Words) for word in event.final)
     assert jiwer.wer(TEXT, jiwer.RemovePunctuation()(text.lower())) < 0.1
 

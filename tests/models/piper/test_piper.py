@@ -11,6 +11,7 @@ from speech.hub import downloads
 from speech.models.options import SpeakOptions
 from speech.models.piper import graph, network, presets
 from speech.models.piper.network import Network
+from tests.support import jobs
 
 TEXT = "Most of the passengers were still asleep when the train left the station."
 
@@ -90,7 +91,7 @@ def test_a_name_gives_its_place_in_the_repository():
 @pytest.mark.parametrize("name", ["Nobody", "en_US-../../x-medium"])
 def test_an_unknown_voice_is_refused(engine, name):
     with pytest.raises(InputError, match="no voice named"):
-        engine.speak("Hello.", SpeakOptions(voice=name)).result()
+        jobs.speak(engine, "Hello.", SpeakOptions(voice=name)).result()
 
 
 def test_another_voice_is_fetched_by_its_name(engine, files, tmp_path, monkeypatch):
@@ -120,7 +121,7 @@ def test_another_voice_is_fetched_by_its_name(engine, files, tmp_path, monkeypat
 
 
 def test_a_voice_that_lacks_the_language_names_one_that_has_it(engine):
-    events = list(engine.speak("Guten Tag.", SpeakOptions(language="de")))
+    events = list(jobs.speak(engine, "Guten Tag.", SpeakOptions(language="de")))
     (notice,) = [event for event in events if isinstance(event, Notice)]
     assert "de_DE-thorsten-medium" in notice.text
     assert any(isinstance(event, Audio) for event in events)

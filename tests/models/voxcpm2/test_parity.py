@@ -10,6 +10,7 @@ import torch
 from speech.layers.conv import ConvState
 from speech.models.options import Reference, SpeakOptions
 from tests.models.voxcpm2.support import FSQ_TOLERANCE, TINY, TOLERANCE, clip, rig_of, take_of
+from tests.support import jobs
 from tests.support.cases import assert_within, case
 from tests.support.cli import run_cli
 
@@ -196,7 +197,7 @@ def test_raw_speech_with_a_seed_is_the_publishers(tiny, name):
         steps=run["inference_timesteps"],
         raw=True,
     )
-    assert_within(tiny.speak(text, options), waveform_of(tiny, name), TOLERANCE)
+    assert_within(jobs.speak(tiny, text, options), waveform_of(tiny, name), TOLERANCE)
 
 
 @pytest.mark.parametrize("name", [name for name in EXPRESSIBLE if RUNS[name]["inference_timesteps"] == 10])

@@ -17,6 +17,7 @@ from speech.models.voxcpm2.generator import Take
 from speech.models.voxcpm2.prompting import Prompter, joined, styled
 from speech.models.voxcpm2.stepper import READ, SOLVE, Patch, Request
 from tests.models.voxcpm2.support import TINY, TOLERANCE, voice
+from tests.support import jobs
 from tests.support.cases import assert_within
 
 RUNS = TINY.facts["runs"]
@@ -83,10 +84,10 @@ def test_a_clip_without_words_is_only_a_reference(tiny):
 def test_a_saved_voice_is_prepared_once_and_survives_a_restart(tiny, tmp_path, monkeypatch):
     encoded = watch(monkeypatch, tiny.generator, "encode")
     options = SpeakOptions(voice("prompt", "Saved.", tmp_path / "cache"), seed=3)
-    first = tiny.speak(SENTENCE, options)
+    first = jobs.speak(tiny, SENTENCE, options)
     assert len(encoded) == 2  # the two modes pad the clip at opposite ends
     monkeypatch.setattr(tiny.model, "_prompter", new_prompter(tiny))
-    assert_within(tiny.speak(SENTENCE, options), torch.from_numpy(first), 0)
+    assert_within(jobs.speak(tiny, SENTENCE, options), torch.from_numpy(first), 0)
     assert len(encoded) == 2
 
 
@@ -104,7 +105,7 @@ def test_a_saved_voice_is_prepared_once_and_survives_a_restart(tiny, tmp_path, m
 )
 def test_bad_input_is_refused(tiny, text, options, message):
     with pytest.raises(InputError, match=message):
-        tiny.speak(text, options)
+        jobs.speak(tiny, text, options)
     assert tiny.generator.slots.free == tiny.generator.slots.count
 
 
@@ -141,7 +142,7 @@ def test_a_longer_text_streams_at_once_and_ends_at_the_cap(tiny, endless, name):
 
 def test_speech_that_is_held_back_shows_progress(tiny):
     run = RUNS["plain"]
-    events = tiny.engine.speak(run["text"], SpeakOptions(seed=run["seed"], raw=True))
+    events = jobs.speak(tiny.engine, run["text"], SpeakOptions(seed=run["seed"], raw=True))
     waiting = itertools.takewhile(lambda event: not isinstance(event, Audio), list(events))
     assert sum(isinstance(event, Progress) for event in waiting) == run["patches"]
 
@@ -149,12 +150,12 @@ def test_speech_that_is_held_back_shows_progress(tiny):
 def test_an_overflow_is_reported_and_does_not_spoil_the_slot(tiny, alone, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ModelError, match="not numbers"):
         patch.setattr(tiny.generator.network.fusion, "forward", lambda x: x.chunk(2, -1)[0] * torch.nan)
-        tiny.speak(*REQUESTS[1])
-    assert_within(tiny.speak(*REQUESTS[0]), alone[0], TOLERANCE)
+        jobs.speak(tiny, *REQUESTS[1])
+    assert_within(jobs.speak(tiny, *REQUESTS[0]), alone[0], TOLERANCE)
 
 
 def test_speech_ends_before_the_cache_wraps(tiny, endless):
-    assert len(tiny.speak("and " * 999 + "and", SpeakOptions(raw=True))) == 10 * (1024 - 1001)
+    assert len(jobs.speak(tiny, "and " * 999 + "and", SpeakOptions(raw=True))) == 10 * (1024 - 1001)
 
 
 def test_one_solver_step_gives_the_noise(tiny):
@@ -178,7 +179,7 @@ REQUESTS = [
 
 @pytest.fixture(scope="module")
 def alone(tiny):
-    return [torch.from_numpy(tiny.speak(*request)) for request in REQUESTS]
+    return [torch.from_numpy(jobs.speak(tiny, *request)) for request in REQUESTS]
 
 
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
@@ -233,12 +234,12 @@ def test_cancelling_within_a_patch_frees_the_slot_and_leaves_nothing_behind(tiny
 
     tiny.run(cancel_midway)
     assert (len(passes), slots.free) == (15, slots.count)
-    assert_within(tiny.speak(*REQUESTS[0]), alone[0], TOLERANCE)
+    assert_within(jobs.speak(tiny, *REQUESTS[0]), alone[0], TOLERANCE)
 
 
 def test_the_engine_speaks_a_designed_voice_in_chunks(tiny):
     options = SpeakOptions(style="a warm voice", seed=5, steps=3)
-    events = list(tiny.engine.speak(f"{SENTENCE} [pause 100ms] Thank you.", options))
+    events = list(jobs.speak(tiny.engine, f"{SENTENCE} [pause 100ms] Thank you.", options))
     chunks = [event for event in events if isinstance(event, Audio)]
     assert len(chunks) >= 8 and {chunk.sample_rate for chunk in chunks} == {48_000}
     assert [event.text for event in events if isinstance(event, Spoken)] == [SENTENCE, "Thank you."]
@@ -246,5 +247,5 @@ def test_the_engine_speaks_a_designed_voice_in_chunks(tiny):
 
 def test_without_a_seed_each_take_differs(tiny):
     options = replace(REQUESTS[2][1], seed=None, steps=2)
-    first, second = (tiny.speak(SENTENCE, options)[:7680] for _ in range(2))
+    first, second = (jobs.speak(tiny, SENTENCE, options)[:7680] for _ in range(2))
     assert not np.allclose(first, second)

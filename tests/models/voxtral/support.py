@@ -15,6 +15,7 @@ from speech.models.voxtral.batches import Turn
 from speech.models.voxtral.config import FRAME_MS, LEFT_PAD, SAMPLE_RATE, SILENT_STEPS
 from speech.models.voxtral.frames import read_frames
 from speech.runtime.feed import Feed
+from tests.support import jobs
 from tests.support.cases import assert_within, case
 
 
@@ -86,7 +87,7 @@ class Rig:
         """A file if there is `pcm`, and otherwise a live stream."""
         source = None if pcm is None else Clip(pcm, SAMPLE_RATE)
         options = TranscribeOptions(delay_ms=delay_ms)
-        return self.engine.transcribe(options, "voxtral", source, sample_rate=SAMPLE_RATE)
+        return jobs.transcribe(self.engine, options, "voxtral", source, sample_rate=SAMPLE_RATE)
 
     def run(self, pcm, delay_ms=None, *, live):
         if not live:

@@ -5,6 +5,7 @@ import numpy as np
 from speech.audio.clip import Clip
 from speech.audio.resample import resample
 from speech.events import Notice, Words
+from tests.support import jobs
 
 RATE = 16_000
 UNBROKEN = (
@@ -43,7 +44,7 @@ def notices(events):
 
 
 def recorded(engine, pcm, options=None):
-    return list(engine.transcribe(options, source=Clip(pcm, RATE)))
+    return list(jobs.transcribe(engine, options, source=Clip(pcm, RATE)))
 
 
 def in_lockstep(engine, pcm, options=None, step_seconds=1):
@@ -51,7 +52,7 @@ def in_lockstep(engine, pcm, options=None, step_seconds=1):
     step = int(step_seconds * RATE)
     pcm = np.pad(pcm, (0, -len(pcm) % step))
     events = []
-    with engine.transcribe(options, sample_rate=RATE) as stream:
+    with jobs.transcribe(engine, options, sample_rate=RATE) as stream:
         incoming = iter(stream)
         for chunk in pcm.reshape(-1, step):
             stream.send(chunk)

@@ -18,6 +18,7 @@ from tests.models.whisper.support import (
     plain,
     silence,
 )
+from tests.support import jobs
 from tests.support.needs import human_clips
 
 SHORT = "Please close the door."
@@ -78,7 +79,7 @@ def test_held_audio_is_bounded_when_speech_yields_no_words(speech):
 def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(engine, speech, monkeypatch):
     ticks = count(step=20)
     monkeypatch.setattr(transcriber, "monotonic", lambda: next(ticks))
-    with engine.transcribe(sample_rate=RATE) as stream:
+    with jobs.transcribe(engine, sample_rate=RATE) as stream:
         stream.send(np.concatenate([silence(20), speech(SHORT), silence(20)])[: 40 * RATE])
         events = []
         for event in stream:

@@ -1,13 +1,16 @@
 import json
 from contextlib import closing, contextmanager
+from functools import partial
 
 import httpx
 import pytest
 from websockets.sync.client import connect
 
-from speech.library.visitors import Guests
+from speech.jobs.talk import TalkRequest, talk
+from speech.library.visitors import Guests, owner
 from speech.models.catalogue import CATALOGUE
-from speech.server.page.live import PREFIX
+from speech.server.page.session import Session, TurnView
+from speech.server.page.tickets import PREFIX
 from tests.support import stand_ins
 from tests.support.browser import free_port
 from ui.serve import serving
@@ -64,6 +67,15 @@ def public_site(engine):
 def _stand_ins(monkeypatch):
     for name, entry in stand_ins.ENTRIES.items():
         monkeypatch.setitem(CATALOGUE, name, entry)
+
+
+def call_session(engine, visitor=None, **fields):
+    return Session(partial(talk, engine, TalkRequest(**fields)), visitor or owner(), TurnView(), listens=True)
+
+
+def entry_path(messages):
+    """Of the history entry that a session has announced."""
+    return f"{PREFIX}/history/{of_type(messages, 'stored')[0]['entry']}"
 
 
 def until(socket, kind):

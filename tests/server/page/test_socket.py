@@ -1,6 +1,8 @@
 import io
 import json
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 
 import httpx
 import numpy as np
@@ -11,30 +13,29 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from speech.audio.pcm import from_int16, to_int16
 from speech.errors import ConsentError
 from speech.events import Audio
-from speech.library.history import History
-from speech.models.options import TalkOptions, TranscribeOptions
-from speech.server import live
-from speech.server.page.call import Call
-from speech.server.page.link import MAX_MESSAGE_BYTES
-from speech.server.page.transcription import Transcription
-from tests.server.page.conftest import of_type, until
+from speech.jobs.request import Caller
+from speech.jobs.talk import TalkRequest, talk
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.visitors import owner
+from speech.server.page import tickets
+from speech.server.page.session import LineView, Session
+from speech.server.page.socket import MAX_MESSAGE_BYTES
+from tests.server.page.conftest import call_session, entry_path, of_type, until
 from tests.support.browser import wait_until
+from tests.support.stand_ins import Echo
 
 END = json.dumps({"type": "end"})
 NOISE = np.random.default_rng(0).integers(-9000, 9000, 5 * 1920).astype("<i2")
 
 
 @pytest.fixture
-def history(tmp_path):
-    return History(tmp_path)
+def history():
+    return owner().history
 
 
 @pytest.fixture
-def call(engine, history):
-    def call(model="echo", kind=Call, **options):
-        return kind(engine, model, TalkOptions(**options), history, {"model": model})
-
-    return call
+def call(engine):
+    return partial(call_session, engine, model="echo")
 
 
 def audio_of(messages):
@@ -42,9 +43,8 @@ def audio_of(messages):
 
 
 def test_a_call_is_played_and_recorded_sample_for_sample(site, call, history):
-    path = site.offer(call())
-    with site.connect(path, origin=site.url) as socket:
-        until(socket, "ready")
+    with site.connect(site.offer(call()), origin=site.url) as socket:
+        path = entry_path(until(socket, "ready"))
         for chunk in np.array_split(NOISE, 7):
             socket.send(chunk.tobytes())
         socket.send(END)
@@ -52,18 +52,24 @@ def test_a_call_is_played_and_recorded_sample_for_sample(site, call, history):
     np.testing.assert_array_equal(audio_of(messages), NOISE)
     (entry,) = history.list()
     assert messages[-1] == {"type": "done", "completed": True, "result": {"entry": entry.id}}
-    stereo, _ = soundfile.read(io.BytesIO(site.http.get(f"{path}/files/audio.wav").content), dtype="int16")
+    stereo, _ = soundfile.read(io.BytesIO(site.http.get(f"{path}/export/wav").content), dtype="int16")
     np.testing.assert_array_equal(stereo, np.stack([NOISE, NOISE], axis=1))
-    assert site.http.get(f"{path}/files/entry.json").status_code == 404
+    assert site.http.get(f"{path}/export/json").status_code == 404
 
 
-def test_an_agent_that_runs_ahead_stays_in_step_in_the_recording(call, history):
-    session, pcm = call(), from_int16(NOISE)
-    for frame in np.split(pcm, 5):
-        list(session.observe(Audio(-frame, 24_000)))
-        session.hear(frame)
-    session.finish()
-    stereo, _ = soundfile.read(session.file("audio.wav"), dtype="int16")
+def test_an_agent_that_runs_ahead_stays_in_step_in_the_recording(engine, history, monkeypatch):
+    frames = np.split(from_int16(NOISE), 5)
+
+    async def converse(self, context, microphone, options):
+        for frame in frames:
+            await context.emit(Audio(-frame, 24_000))
+        await microphone.read(len(NOISE))
+
+    monkeypatch.setattr(Echo, "converse", converse)
+    stream = talk(engine, TalkRequest(model="echo"), Caller(keeps=True))
+    for frame, _ in zip(frames, (event for event in stream if isinstance(event, Audio)), strict=True):
+        stream.send(frame)
+    stereo, _ = soundfile.read(history.list()[0].audio, dtype="int16")
     np.testing.assert_array_equal(stereo, np.stack([NOISE, -NOISE], axis=1))
 
 
@@ -82,8 +88,8 @@ def test_the_socket_and_the_files_need_the_login(site, call):
     with pytest.raises(InvalidStatus, match="403"), site.connect(path, logged_in=False):
         pass
     with site.connect(path) as socket:
-        until(socket, "ready")
-    for route in ("files/audio.wav", "excerpt?start=0&end=1"):
+        path = entry_path(until(socket, "ready"))
+    for route in ("export/wav", "excerpt?start=0&end=1"):
         assert httpx.get(f"{site.url}{path}/{route}", trust_env=False).status_code == 401
 
 
@@ -93,7 +99,7 @@ def test_another_site_is_refused(public_site, call, origin):
     path = site.offer(call())
     with pytest.raises(InvalidStatus, match="403"), site.connect(path, origin=origin):
         pass
-    for route in (f"{path}/files/audio.wav", "/config"):
+    for route in (f"{path}/export/wav", "/config"):
         assert site.http.get(route, headers={"Origin": origin}).status_code == 403
 
 
@@ -125,21 +131,16 @@ def test_a_bad_message_ends_only_its_own_call_and_keeps_the_recording(site, call
         messages = until(socket, "done")
         (error,) = of_type(messages, "error")
         assert cause in error["text"]
-        assert soundfile.info(history.get(messages[-1]["result"]["entry"]).files["audio.wav"]).frames == len(
-            NOISE
-        )
+        assert soundfile.info(history.get(messages[-1]["result"]["entry"]).audio).frames == len(NOISE)
         neighbour.send(NOISE.tobytes())
         neighbour.send(END)
         np.testing.assert_array_equal(audio_of(until(neighbour, "done")), NOISE)
 
 
 def test_invalid_samples_from_a_model_are_never_played(site, call, engine):
-    class Faulty(Call):
-        def start(self, consent):
-            pcm = np.array([np.nan, np.inf, -np.inf, 0.5], np.float32)
-            return engine.run(lambda context: context.emit(Audio(pcm, 24_000)))
-
-    with site.connect(site.offer(call(kind=Faulty))) as socket:
+    audio = Audio(np.array([np.nan, np.inf, -np.inf, 0.5], np.float32), 24_000)
+    faulty = Session(lambda caller: engine.run(lambda context: context.emit(audio)), owner())
+    with site.connect(site.offer(faulty)) as socket:
         assert audio_of(until(socket, "done")).tolist() == [0, 32767, -32768, 16384]
 
 
@@ -158,29 +159,31 @@ def test_sessions_are_capped_and_their_places_come_back(site, call):
             return json.loads(socket.recv(timeout=60))
 
     with ExitStack() as sockets:
-        for _ in range(live.MAX_OPEN):
+        for _ in range(tickets.MAX_OPEN):
             until(sockets.enter_context(site.connect(site.offer(call()))), "ready")
         assert first_answer()["code"] == "busy"
     wait_until(lambda: first_answer()["type"] != "error")
 
 
-class Large(Call):
-    def start(self, consent):
-        if not consent:
+def large(session):
+    def start(caller):
+        if not caller.consent:
             raise ConsentError("large", 3 * 10**9)
-        return super().start(consent)
+        return session.start(caller)
+
+    return replace(session, start=start)
 
 
 @pytest.mark.parametrize(("answer", "outcome"), [("consent", "ready"), ("cancel", "done")])
 def test_a_large_download_waits_for_the_answer(site, call, answer, outcome):
-    with site.connect(site.offer(call(kind=Large))) as socket:
+    with site.connect(site.offer(large(call()))) as socket:
         assert "3.0 GB" in until(socket, "consent")[-1]["text"]
         socket.send(json.dumps({"type": answer}))
         assert bool(of_type(until(socket, outcome), "ready")) == (answer == "consent")
 
 
 def test_a_public_visitor_cannot_agree_to_a_download(public_site, call):
-    with public_site.connect(public_site.offer(call(kind=Large))) as socket:
+    with public_site.connect(public_site.offer(large(call()))) as socket:
         with suppress(ConnectionClosed):  # the refusal does not wait for an answer
             socket.send(json.dumps({"type": "consent"}))
         assert "models download" in until(socket, "error")[-1]["text"]
@@ -189,14 +192,14 @@ def test_a_public_visitor_cannot_agree_to_a_download(public_site, call):
 def test_a_dropped_transcription_keeps_its_final_text_and_can_be_heard_meanwhile(site, engine, history, say):
     clip = say("The weather is lovely today.")
     spoken = np.concatenate([to_int16(clip.pcm), np.zeros(4 * clip.sample_rate, "<i2")])
-    path = site.offer(Transcription(engine, "whisper", TranscribeOptions("en"), None, history, {}))
-    with site.connect(path, rate=clip.sample_rate) as socket:
-        until(socket, "ready")
+    start = partial(transcribe, engine, TranscribeRequest(language="en"))
+    with site.connect(site.offer(Session(start, owner(), LineView(), True)), rate=clip.sample_rate) as socket:
+        path = entry_path(until(socket, "ready"))
         socket.send(spoken.tobytes())
         while not (lines := until(socket, "lines")[-1]["lines"]):
             pass
         excerpt, rate = soundfile.read(io.BytesIO(site.http.get(f"{path}/excerpt?start=0.5&end=1").content))
         assert len(excerpt) == rate // 2 and np.abs(excerpt).max() > 0.05
-    assert lines[0]["text"] in site.http.get(f"{path}/files/transcript.txt").text
+    assert lines[0]["text"] in site.http.get(f"{path}/export/txt").text
     assert lines[0]["text"] in history.list()[0].text
     assert site.http.get(f"{path}/excerpt?start=nan&end=1").status_code == 422

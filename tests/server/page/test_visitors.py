@@ -8,6 +8,7 @@ from starlette.testclient import TestClient
 from speech.library.visitors import Guests
 from speech.paths import home
 from speech.server.guard import VISITOR_COOKIE, Guard, visitor_of
+from tests.support.history import add_call
 
 
 def folder_app(guests):
@@ -47,7 +48,7 @@ def test_a_cookie_is_never_a_path(guests):
 def test_a_folder_is_deleted_only_after_its_visitor_has_left(guests):
     with guests.present("secret") as visitor:
         with guests.present("secret"):
-            visitor.history.add("call", "user: hello", {})
+            add_call(visitor.history)
         guests.sweep()
         assert len(visitor.history.list()) == 1
     guests.sweep()
@@ -57,7 +58,7 @@ def test_a_folder_is_deleted_only_after_its_visitor_has_left(guests):
 def test_a_folder_outlasts_a_reload_but_not_the_app():
     guests = Guests()
     with guests.present("secret") as visitor:
-        visitor.history.add("call", "user: hello", {})
+        add_call(visitor.history)
     guests.sweep()
     assert visitor.folder.exists()
     guests.close()

@@ -14,7 +14,7 @@ from speech.audio.resample import Resampler
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
 from speech.events import Pcm
-from speech.models.options import TranscribeOptions
+from speech.jobs.transcribe import TranscribeRequest
 from speech.server.api.errors import RequestError, checked, described
 from speech.server.api.names import Name, model_for
 from speech.server.api.realtime.detection import Detector, Edge, TurnDetection
@@ -183,7 +183,7 @@ class OpenAiDialect:
         try:
             entry = await model_for(self._client.engine, "transcribe", chosen.model)
             async for delta in turn.transcribe(
-                self._client.engine, entry.name, TranscribeOptions(chosen.language)
+                self._client, TranscribeRequest(model=entry.name, language=chosen.language)
             ):
                 await send(f"{TRANSCRIPTION}.delta", delta=delta)
         except AntiphonError as error:

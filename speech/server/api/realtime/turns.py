@@ -4,14 +4,16 @@ import asyncio
 import base64
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from speech.audio.vad import SAMPLE_RATE
-from speech.engine import Engine, Stream
+from speech.engine import Stream
 from speech.errors import BusyError
 from speech.events import Notice, Pcm, Words, text_of
-from speech.models.options import TranscribeOptions
+from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.server.api.errors import RequestError
+from speech.server.api.sockets import Client
 
 MAX_APPEND_BYTES = 15 * 2**20
 MAX_WAITING_MINUTES = 15
@@ -72,11 +74,11 @@ class Turn:
         if self._stream:
             self._stream.cancel()
 
-    async def transcribe(self, engine: Engine, model: str, options: TranscribeOptions) -> AsyncIterator[str]:
+    async def transcribe(self, client: Client, request: TranscribeRequest) -> AsyncIterator[str]:
         """Its final words, as they come."""
         if self.cancelled:
             return
-        self._stream = engine.transcribe(options, model, sample_rate=SAMPLE_RATE)
+        self._stream = transcribe(client.engine, replace(request, sample_rate=SAMPLE_RATE), client.caller)
         self._hand_over()
         async for event in self._stream:
             if isinstance(event, Notice):

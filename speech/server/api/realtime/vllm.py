@@ -6,7 +6,7 @@ from typing import Any
 from speech.audio.pcm import from_int16
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
-from speech.models.options import TranscribeOptions
+from speech.jobs.transcribe import TranscribeRequest
 from speech.server.api.errors import RequestError
 from speech.server.api.names import model_for
 from speech.server.api.realtime.turns import Turn, TurnQueue, appended_bytes, unknown_event
@@ -58,7 +58,7 @@ class VllmDialect:
 
     async def _report(self, turn: Turn, model: str) -> None:
         try:
-            async for delta in turn.transcribe(self._client.engine, model, TranscribeOptions()):
+            async for delta in turn.transcribe(self._client, TranscribeRequest(model=model)):
                 await self._client.send({"type": "transcription.delta", "delta": delta})
         except AntiphonError as error:
             await self.refuse(error, {})

@@ -1,4 +1,4 @@
-"""`doctor --verify`: whether a model's weights load, and do what the real ones do."""
+"""All the checks of one model, in order."""
 
 import time
 from collections.abc import Iterator
@@ -8,47 +8,31 @@ from importlib.util import find_spec
 
 import psutil
 
-from speech.cli.common import Asking
-from speech.cli.trials import TRIALS, run
-from speech.engine import Engine, Stream
+from speech.engine import Engine
 from speech.engine.context import EngineContext
 from speech.errors import ModelError
 from speech.models.catalogue import GB, Entry
 from speech.verify.checks import Check
+from speech.verify.trials import Follow, Trials
 
 INSTRUMENTS = ("piper", "whisper")  # which speak to the model and listen to it
 
 
-def verify(engine: Engine, entry: Entry, consent: bool) -> bool:
-    """Print each check and the verdict. A model that cannot be downloaded has none: that raises."""
-    for name in (entry.name, *(() if entry.job == "chat" else INSTRUMENTS)):
-        for _ in Asking(partial(_download, engine, name, consent)):
-            pass
-    passed = True
-    for check in _checks(engine, entry):
-        mark = "pass" if check.passed else "FAIL" if check.decisive else "differs"
-        _show(mark, check.name, check.detail + ("" if check.decisive else " (unconfirmed)"))
-        passed &= check.passed or not check.decisive
-    _show("", "Memory", _memory())
-    print(f"{'PASS' if passed else 'FAIL'}: {entry.title}")
-    return passed
+def models_needed(entry: Entry) -> tuple[str, ...]:
+    return (entry.name, *(() if entry.job == "chat" else INSTRUMENTS))
 
 
-def _download(engine: Engine, name: str, consent: bool, agreed: bool) -> Stream:
-    return engine.download(name, consent or agreed)
-
-
-def _checks(engine: Engine, entry: Entry) -> Iterator[Check]:
-    stage = "Load"
+def checks(engine: Engine, entry: Entry, follow: Follow = iter) -> Iterator[Check]:
+    """`follow` gives a stream's events, and may show its progress meanwhile."""
+    trials, stage = Trials(engine, entry, follow), "Load"
     try:
-        yield run(engine, partial(_load, entry))
+        yield trials.run(partial(_load, entry))
         stage = "Run"
-        yield from run(engine, partial(_own_checks, entry))
-        trial = TRIALS[entry.job](engine, entry)
-        yield from trial.checks
-        _show("", "Speed", trial.speed)
+        yield from trials.run(partial(_own_checks, entry))
+        yield from trials.of_its_job()
     except ModelError as error:
         yield Check(stage, False, str(error))
+    yield Check("Memory", None, _memory())
 
 
 async def _load(entry: Entry, context: EngineContext) -> Check:
@@ -76,7 +60,3 @@ def _memory() -> str:
         peak = sum(map(torch.cuda.max_memory_reserved, range(torch.cuda.device_count())))
         text += f", and {peak / GB:.1f} GB at most on the GPU"
     return text
-
-
-def _show(mark: str, name: str, detail: str) -> None:
-    print(f"{mark:<9}{name}: {detail}", flush=True)

@@ -2,7 +2,7 @@
 
 Binary messages are mono 16-bit audio at the browser's rate, both ways. Text messages are JSON with a
 `type`. The browser sends `end` (no more audio), `cancel` and `consent`. It gets `progress`, `consent`,
-`ready`, `notice`, `error`, the session's own messages, and last of all `done`.
+`stored`, `ready`, `notice`, `error`, the view's messages, and last of all `done`.
 """
 
 import asyncio
@@ -18,9 +18,10 @@ from speech.audio.pcm import from_int16, to_int16
 from speech.audio.resample import Resampler
 from speech.engine import Stream
 from speech.errors import AntiphonError, ConsentError, InputError
-from speech.events import Audio, Event, Notice, Pcm, Progress, Ready
+from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Stored
+from speech.jobs.request import Caller
 from speech.runtime.context import CALL_RATE
-from speech.server.page.session import Message, Session, consent_message, error_message, progress_message
+from speech.server.page.session import Message, Session, error_message
 from speech.server.sending import ClientGoneError, deliver
 
 MAX_MESSAGE_BYTES = 2**20
@@ -28,8 +29,8 @@ MAX_MESSAGE_BYTES = 2**20
 log = logging.getLogger(__name__)
 
 
-class Link:
-    """The event loop only moves messages. The session, with its disk writes, runs on its own thread."""
+class SessionSocket:
+    """The event loop only moves messages. The job's events are read on a thread of their own."""
 
     def __init__(self, socket: WebSocket, session: Session, sample_rate: int, *, may_consent: bool) -> None:
         self._socket = socket
@@ -41,7 +42,9 @@ class Link:
         self._speaker: Resampler | None = None
         self._stream: Stream | None = None
         self._printed: tuple[str, int] | None = None
+        self._entry: str | None = None  # in the history
         self._ready = False
+        self._completed = False  # the job ran to its end: no cancel, failure or dropped socket
         self._listening = False
         self._cancelled = False
         self._connected = True
@@ -76,7 +79,6 @@ class Link:
         if isinstance(data, bytes):
             pcm = self._microphone(from_int16(data))
             if self._stream and self._listening and len(pcm):
-                self._session.hear(pcm)
                 self._stream.send(pcm)
             return
         match _parse(data):
@@ -109,21 +111,17 @@ class Link:
     # On the session's thread
 
     def _serve(self) -> None:
-        result: Message = {}
         try:
-            try:
-                self._relay_with_consent()
-            finally:
-                self._listening = False
-                result = self._session.finish()
+            self._relay_with_consent()
         except AntiphonError as error:
             self._post(error_message(error))
-        except OSError as error:
-            self._post(error_message(AntiphonError(f"The result could not be saved: {error}.")))
         except Exception as error:
             log.exception("A session failed")
             self._post(error_message(AntiphonError(f"The app failed ({type(error).__name__}). See its log.")))
-        self._post({"type": "done", "completed": self._session.completed, "result": result})
+        self._listening = False
+        kept = self._entry and self._entry in self._session.visitor.history  # an empty one is removed
+        result = {"entry": self._entry} if kept else {}
+        self._post({"type": "done", "completed": self._completed, "result": result})
 
     def _relay_with_consent(self) -> None:
         try:
@@ -131,23 +129,23 @@ class Link:
         except ConsentError as error:
             if not self._may_consent:
                 raise
-            self._post(consent_message(error))
+            self._post({"type": "consent", "text": error.situation})
             self._answered.wait()
             if not self._cancelled:
                 self._relay(consent=True)
 
     def _relay(self, consent: bool) -> None:
-        with self._session.start(consent) as stream:
+        with self._session.start(Caller(self._session.visitor, keeps=True, consent=consent)) as stream:
             self._stream = stream
             if self._cancelled:
-                return
+                stream.cancel()
             for event in stream:
                 self._forward(event)
-                for message in self._session.observe(event):
+                for message in self._session.view(event):
                     self._post(message)
         if self._speaker:
             self._play(self._speaker.flush())
-        self._session.completed = not self._cancelled
+        self._completed = not self._cancelled
 
     def _forward(self, event: Event) -> None:
         match event:
@@ -158,8 +156,11 @@ class Link:
                 self._ready = True
                 self._listening = self._session.listens and not self._cancelled
                 self._post({"type": "ready", "model": model})
-            case Progress():
-                self._post(progress_message(event))
+            case Stored(entry):
+                self._entry = entry
+                self._post({"type": "stored", "entry": entry})
+            case Progress(text, fraction):
+                self._post({"type": "progress", "text": text, "fraction": fraction})
                 if not self._ready:
                     self._print(event)
             case Notice(text, code, warning):

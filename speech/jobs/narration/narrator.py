@@ -1,77 +1,75 @@
 """Speaking a text of any length: piece by piece, in steady voices, as one stream of audio."""
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
 
-from speech.engine.narration_audio import Fades, Leveller, Tempo
-from speech.engine.narration_plan import Line, Piece, Plan, Text, needs_anchor, plan, read_script
-from speech.events import Audio, Pcm, Progress, Spoken
+from speech.audio.effects import Fades, Leveller, Tempo
+from speech.events import Audio, Event, Pcm, Progress, Spoken
+from speech.jobs.narration.plan import Piece, Plan, needs_anchor
 from speech.models.catalogue import Entry
 from speech.models.contracts import Synthesizer
-from speech.models.options import Reference, SpeakOptions, Voice
+from speech.models.options import MAX_SEED, Reference, SpeakOptions, Voice
 from speech.runtime.context import Context
 from speech.text.split import rough_duration, spoken_seconds
 
-__all__ = ["Line", "Plan", "Text", "narrate", "plan", "read_script"]
-
-_SEEDS = 2**53
 _PROGRESS_EVERY_SECONDS = 1.0
 _MIN_ANCHOR_SECONDS = 3.0
 _MAX_ANCHOR_SECONDS = 30.0
 
 
-async def narrate(
+def narrate(
     context: Context, synthesizer: Synthesizer, entry: Entry, plan: Plan, options: SpeakOptions
-) -> None:
-    """Emit the plan's notices, then `Audio` and `Progress`, and `Spoken` after each piece."""
-    for notice in plan.notices:
-        await context.emit(notice)
-    narrator = _Narrator(context, synthesizer, entry, plan, options)
-    for index, piece in enumerate(plan.pieces):
-        await narrator.rest(piece.silence)
-        await narrator.say(index, piece)
-    await narrator.rest(plan.closing_silence)
+) -> AsyncGenerator[Event]:
+    """The plan's notices, then `Audio` and `Progress`, and `Spoken` after each piece."""
+    return _Narrator(context, synthesizer, entry, options).read(plan)
 
 
 class _Narrator:
     def __init__(
-        self, context: Context, synthesizer: Synthesizer, entry: Entry, plan: Plan, options: SpeakOptions
+        self, context: Context, synthesizer: Synthesizer, entry: Entry, options: SpeakOptions
     ) -> None:
         self._context = context
         self._synthesizer = synthesizer
         self._entry = entry
         self._options = options
         self._rate = synthesizer.sample_rate
-        self._estimate = _Estimate(plan)
         self._samples = 0
         self._anchors: dict[Voice, Reference] = {}  # invented voices, as they were first heard
         self._levellers: dict[Voice, Leveller] = {}
 
-    async def rest(self, seconds: float) -> None:
+    async def read(self, plan: Plan) -> AsyncGenerator[Event]:
+        for notice in plan.notices:
+            yield notice
+        estimate = _Estimate(plan)
+        for index, piece in enumerate(plan.pieces):
+            for audio in self._silence(piece.silence):
+                yield audio
+            start = self._samples
+            chunks = self._generate(index, piece) if self._options.raw else self._shaped(index, piece)
+            async with aclosing(chunks):
+                async for pcm in chunks:
+                    if len(pcm):
+                        yield self._audio(pcm)
+                    said = (self._samples - start) / self._rate * self._options.speed
+                    if progress := estimate.within(index, said):
+                        yield progress
+            yield Spoken(piece.text, start / self._rate, self._samples / self._rate, piece.speaker)
+            estimate.finish(index)
+        for audio in self._silence(plan.closing_silence):
+            yield audio
+
+    def _silence(self, seconds: float) -> Iterator[Audio]:
         samples = round(seconds * self._rate)
         for start in range(0, samples, self._rate):
-            await self._emit(np.zeros(min(self._rate, samples - start), np.float32))
+            yield self._audio(np.zeros(min(self._rate, samples - start), np.float32))
 
-    async def say(self, index: int, piece: Piece) -> None:
-        start = self._samples
-        chunks = self._generate(index, piece) if self._options.raw else self._shaped(index, piece)
-        async with aclosing(chunks):
-            async for pcm in chunks:
-                await self._emit(pcm)
-                said = (self._samples - start) / self._rate * self._options.speed
-                if progress := self._estimate.within(index, said):
-                    await self._context.emit(progress)
-        await self._context.emit(Spoken(piece.text, start / self._rate, self._samples / self._rate))
-        self._estimate.finish(index)
-
-    async def _emit(self, pcm: Pcm) -> None:
-        if len(pcm):
-            self._samples += len(pcm)
-            await self._context.emit(Audio(pcm, self._rate))
+    def _audio(self, pcm: Pcm) -> Audio:
+        self._samples += len(pcm)
+        return Audio(pcm, self._rate)
 
     async def _shaped(self, index: int, piece: Piece) -> AsyncGenerator[Pcm]:
         speed = self._options.speed
@@ -92,7 +90,7 @@ class _Narrator:
         options = replace(
             self._options,
             voice=anchor or piece.voice,
-            seed=None if seed is None else (seed + index) % (_SEEDS + 1),
+            seed=None if seed is None else (seed + index) % (MAX_SEED + 1),
             speed=speed,
             language=self._options.language if "language" in self._entry.controls else None,
         )

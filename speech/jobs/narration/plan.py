@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import cache
 
 from speech.errors import InputError
 from speech.events import Notice
 from speech.models.catalogue import Entry, entries
 from speech.models.options import SpeakOptions, Voice
-from speech.models.piper import presets
 from speech.text.clean import SOUND_TAG
 from speech.text.language import UNKNOWN, detect_language, language_code
 from speech.text.prepare import check_length, prepare
@@ -28,21 +27,18 @@ _KANJI = re.compile("[\u4e00-\u9fff]")
 
 
 @dataclass(frozen=True)
-class Line:
-    """One speaker's turn in a script."""
+class Passage:
+    """A stretch of a script in one voice."""
 
     text: str
-    voice: Voice = None  # None is the voice of the options
-
-
-Script: TypeAlias = Sequence[Line]
-Text: TypeAlias = str | Script
+    voice: Voice = None
+    speaker: str | None = None  # the name of that voice, if it has one
 
 
 @dataclass(frozen=True)
-class Piece:
-    text: str
-    voice: Voice
+class Piece(Passage):
+    """What a model is given at once."""
+
     silence: float = 0.0  # seconds before it
 
 
@@ -53,39 +49,35 @@ class Plan:
     closing_silence: float = 0.0
 
 
-def read_script(text: str, names: Iterable[str], resolve: Callable[[str], Voice]) -> list[Line]:
+def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], Voice]) -> list[Passage]:
     """Cut the text at each line that starts with one of the names and a colon."""
-    check_length(len(text))
-    cast = {name.casefold(): name for name in names}
-    voices: dict[str, Voice] = {}
-    turns: list[tuple[Voice, list[str]]] = [(None, [])]
-    for line in text.splitlines(keepends=True):
+    check_length(len(whole.text))
+    cast, resolve = {name.casefold(): name for name in names}, cache(resolve)
+    passages: list[tuple[Voice, str | None, list[str]]] = [(whole.voice, whole.speaker, [])]
+    for line in whole.text.splitlines(keepends=True):
         label, *speech = re.split("[:：]", line, maxsplit=1)
         if speech and (name := cast.get(label.strip(" \t*").casefold())):
-            if name not in voices:
-                voices[name] = resolve(name)
-            turns.append((voices[name], speech))
+            passages.append((resolve(name), name, speech))
         else:
-            turns[-1][1].append(line)
-    return [Line("".join(lines), voice) for voice, lines in turns if lines]
+            passages[-1][-1].append(line)
+    return [Passage("".join(lines), voice, speaker) for voice, speaker, lines in passages if lines]
 
 
-def plan(text: Text, entry: Entry, options: SpeakOptions, *, preview: bool = False) -> Plan:
+def plan(script: Sequence[Passage], entry: Entry, options: SpeakOptions, *, preview: bool = False) -> Plan:
     """Raises for what cannot be spoken. A `preview` is of the text alone, and needs no voice yet."""
-    script = [Line(text)] if isinstance(text, str) else text
-    script = [Line(line.text, line.voice or options.voice) for line in script]
-    check_length(sum(len(line.text) for line in script))
     if options.raw:
-        pieces, closing = [Piece(line.text, line.voice) for line in script if line.text.strip()], 0.0
+        pieces, closing = [Piece(**vars(passage)) for passage in script if passage.text.strip()], 0.0
     else:
         pieces, closing = _cut(script, entry, options)
     if not pieces:
-        empty = not any(line.text.strip() for line in script)
+        empty = not any(passage.text.strip() for passage in script)
         raise InputError(f"There is nothing to speak: the text {'is empty' if empty else 'has no words'}.")
     for voice in () if preview else dict.fromkeys(piece.voice for piece in pieces):
         _check_voice(entry, voice)
-    notices = [*_unused_options(entry, options), *_language_warnings(pieces, entry, options)]
-    if not (options.raw or entry.sound_tags) and any(SOUND_TAG.search(line.text) for line in script):
+    notices = _language_warnings(pieces, entry, options)
+    if options.raw and options.speed != 1 and "speed" not in entry.controls:  # else the output is stretched
+        notices.append(Notice(f"{entry.title} has no speed setting, so it is ignored.", "unused_option"))
+    if not (options.raw or entry.sound_tags) and any(SOUND_TAG.search(passage.text) for passage in script):
         notices.append(Notice("Sound tags such as [breath] are left out: only CosyVoice3 has them.", "tags"))
     return Plan(tuple(pieces), tuple(notices), closing)
 
@@ -96,33 +88,44 @@ def needs_anchor(entry: Entry, voice: Voice) -> bool:
 
 
 def _check_voice(entry: Entry, voice: Voice) -> None:
-    if isinstance(voice, str) and entry is presets.ENTRY:
-        presets.files(voice)  # refuses a name that cannot be one of its voices
+    if isinstance(voice, str) and entry.voice_hub:
+        entry.voice_hub.files(voice)
     elif isinstance(voice, str) and voice not in entry.presets:
         raise InputError(f"There is no saved voice named {voice!r}, and {entry.title} has no such preset.")
     if voice is None and not (entry.presets or needs_anchor(entry, voice)):
         raise InputError(f"{entry.title} has no voice of its own. Choose a saved voice, or give a clip.")
 
 
-def _cut(script: Script, entry: Entry, options: SpeakOptions) -> tuple[list[Piece], float]:
+def _cut(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> tuple[list[Piece], float]:
     pieces: list[Piece] = []
     anchors: dict[Voice, int] = {}  # where each voice is first heard
     pause: float | None = None
     paused = 0.0
-    for line in script:
-        language = options.language or _foreign_preset_language(line.voice) or _line_language(line.text)
-        for part in _parts(line.text):
+    for passage in script:
+        language = (
+            options.language
+            or _foreign_preset_language(entry, passage.voice)
+            or _passage_language(passage.text)
+        )
+        for part in _parts(passage.text):
             if isinstance(part, float):
                 pause, paused = (pause or 0) + part, paused + part
                 continue
             for text in prepare(part, language, sound_tags=entry.sound_tags):
-                is_anchor = needs_anchor(entry, line.voice) and anchors.get(line.voice) == len(pieces) - 1
+                is_anchor = (
+                    needs_anchor(entry, passage.voice) and anchors.get(passage.voice) == len(pieces) - 1
+                )
                 if is_anchor and pause is None and _too_short_to_anchor(pieces[-1].text, text):
                     pieces[-1] = replace(pieces[-1], text=f"{pieces[-1].text} {text}")
                     continue
-                anchors.setdefault(line.voice, len(pieces))
+                anchors.setdefault(passage.voice, len(pieces))
                 pieces.append(
-                    Piece(text, line.voice, _gap(pieces) / options.speed if pause is None else pause)
+                    Piece(
+                        text,
+                        passage.voice,
+                        passage.speaker,
+                        _gap(pieces) / options.speed if pause is None else pause,
+                    )
                 )
                 pause = None
     if paused > MAX_PAUSE_SECONDS:
@@ -130,7 +133,7 @@ def _cut(script: Script, entry: Entry, options: SpeakOptions) -> tuple[list[Piec
     return pieces, pause or 0.0
 
 
-def _line_language(text: str) -> str | None:
+def _passage_language(text: str) -> str | None:
     """Pauses can leave parts too short to tell their language by themselves."""
     return detect_language(text) if _PAUSE.search(text) else None
 
@@ -160,23 +163,11 @@ def _gap(before: list[Piece]) -> float:
     return CLAUSE_GAP_SECONDS if before[-1].text[-1] in ",，、" else SENTENCE_GAP_SECONDS
 
 
-def _unused_options(entry: Entry, options: SpeakOptions) -> Iterator[Notice]:
-    given = {
-        "style": bool(options.style),
-        "seed": options.seed is not None,
-        "guidance": options.guidance is not None,
-        "steps": options.steps is not None,
-        "speed": options.raw and options.speed != 1,  # otherwise the output is stretched
-    }
-    for name, is_given in given.items():
-        if is_given and name not in entry.controls:
-            yield Notice(f"{entry.title} has no {name} setting, so it is ignored.", "unused_option")
-
-
-def _foreign_preset_language(voice: Voice) -> str | None:
-    """The language in the name of a Piper voice such as de_DE-thorsten-medium, unless it is English."""
-    named = re.match(r"([a-z]{2,3})_[A-Z]{2}-", voice) if isinstance(voice, str) else None
-    return named[1] if named and named[1] != "en" else None
+def _foreign_preset_language(entry: Entry, voice: Voice) -> str | None:
+    """The one language that the voice speaks, unless that is English."""
+    hub = entry.voice_hub
+    language = hub.language_of(voice) if hub and isinstance(voice, str) else None
+    return None if language == "en" else language
 
 
 def _language_warnings(pieces: list[Piece], entry: Entry, options: SpeakOptions) -> list[Notice]:
@@ -190,8 +181,8 @@ def _language_warnings(pieces: list[Piece], entry: Entry, options: SpeakOptions)
 
 
 def _language_warning(entry: Entry, voice: Voice, language: str, text: str) -> str | None:
-    if entry is presets.ENTRY:
-        return presets.language_warning(voice if isinstance(voice, str) else entry.presets[0], language)
+    if hub := entry.voice_hub:
+        return hub.language_warning(voice if isinstance(voice, str) else entry.presets[0], language)
     if entry.languages and language not in entry.languages:
         able = (f"the model {other.name}" for other in entries("speak") if language in other.languages)
         advice = next(able, "a Piper voice for it")

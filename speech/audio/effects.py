@@ -1,4 +1,4 @@
-"""Shaping the pieces of a narration as they stream: tempo, loudness and clean edges."""
+"""Shaping speech as it streams: tempo, loudness and clean edges."""
 
 from fractions import Fraction
 

@@ -1,0 +1,66 @@
+"""Enrol: the voice in a recording becomes a `SavedVoice`."""
+
+from dataclasses import dataclass
+
+from speech.audio.clip import AudioSource, Clip
+from speech.engine import Engine, Stream
+from speech.errors import ModelError
+from speech.events import Audio, Notice
+from speech.jobs.request import Caller, prepared_clip
+from speech.library.voices import SavedVoice
+from speech.models.options import Reference
+from speech.models.references import transcript_of
+from speech.options import Options, option
+from speech.runtime.context import Context
+
+
+@dataclass(frozen=True)
+class VoiceSample:
+    clip: Clip  # trimmed and checked, with its warnings
+    transcript: str  # empty if it is not known
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnrolRequest(Options):
+    name: str
+    source: AudioSource | VoiceSample  # the latter from `audition`, once the user has checked it
+    ref_text: str | None = option(None, "What is said", "In the recording. By default it is transcribed.")
+    synthetic: bool = False  # a model made the recording
+    overwrite: bool = False  # a saved voice of the same name
+
+
+def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -> Stream[SavedVoice]:
+    voices = (caller or Caller()).visitor.voices
+
+    async def job(context: Context) -> SavedVoice:
+        if not request.overwrite:
+            await context.work(voices.check_name, request.name)
+        sample = request.source
+        if not isinstance(sample, VoiceSample):
+            sample = await _sample(context, sample, request.ref_text)
+        return await context.work(
+            voices.add, request.name, sample.clip, sample.transcript, request.synthetic, request.overwrite
+        )
+
+    return engine.run(job)
+
+
+def audition(engine: Engine, source: AudioSource) -> Stream[VoiceSample]:
+    """What `enrol` would save. The clip comes early as `Audio`, since its transcript takes longer."""
+    return engine.run(lambda context: _sample(context, source, None))
+
+
+async def _sample(context: Context, source: AudioSource, ref_text: str | None) -> VoiceSample:
+    clip, ref_text = await prepared_clip(context, source, ref_text)
+    await context.emit(Audio(clip.pcm, clip.sample_rate))
+    try:
+        return VoiceSample(
+            clip, await transcript_of(context, Reference(clip.pcm, clip.sample_rate, ref_text))
+        )
+    except ModelError as error:
+        await context.emit(
+            Notice(
+                f"The clip could not be transcribed, so the voice has no transcript. {error}", "transcript"
+            )
+        )
+        return VoiceSample(clip, "")

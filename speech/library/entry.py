@@ -1,0 +1,135 @@
+"""One entry of the history, as it lies in its folder. docs/history.md describes the files."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+import soundfile
+
+from speech.audio.encode import FORMATS, AudioWriter
+from speech.errors import InputError
+from speech.events import Pcm
+from speech.library.documents import Document, Kind, Record
+from speech.library.documents.call import Call
+from speech.library.documents.speech import Speech
+from speech.library.documents.transcript import Transcript
+from speech.paths import atomic_path
+
+FORMAT = 2
+MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
+DOCUMENTS: dict[Kind, type[Document]] = {kind.kind: kind for kind in (Speech, Transcript, Call)}
+MALFORMED = (OSError, ValueError, LookupError, TypeError)  # what reading a damaged file may raise
+
+State: TypeAlias = Literal["open", "complete", "ended early"]
+Doc = TypeVar("Doc", bound=Document)
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    folder: Path
+    kind: Kind
+    created: datetime
+    settings: dict[str, Any]  # as they are shown
+    request: dict[str, Any]  # the job's model, voice and options, to take the work up again
+    text: str = ""  # the document's, once the entry is closed
+    title: str = ""  # if the user or a file has named it
+    state: State = "open"
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Raises one of `MALFORMED`."""
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        if stored["format"] > FORMAT:
+            raise InputError("it was written by a newer version of Antiphon")
+        if stored["format"] == 1:
+            stored |= _missing_in_format_1(folder, stored)
+        kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])
+        text, title, state = str(stored["text"]), str(stored["title"]), stored["state"]
+        return cls(
+            folder, kind, created, dict(stored["settings"]), dict(stored["request"]), text, title, state
+        )
+
+    def save(self) -> None:
+        stored = {"format": FORMAT, **vars(self), "created": self.created.isoformat()}
+        del stored["folder"]
+        with atomic_path(self.folder / MANIFEST) as draft:
+            draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def audio(self) -> Path:
+        return self.folder / AUDIO
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """Those of its document, then those of its audio."""
+        return (*DOCUMENTS[self.kind].formats, *(FORMATS if self.audio.is_file() else ()))
+
+    def journal(self) -> Iterator[Record]:
+        if not (self.folder / JOURNAL).exists():
+            return DOCUMENTS[self.kind].journal_of_format_1(self.folder)
+        *whole, _cut_off = (self.folder / JOURNAL).read_bytes().split(b"\n")
+        return map(json.loads, whole)
+
+    def document(self, kind: type[Doc]) -> Doc:
+        if kind.kind != self.kind:
+            raise InputError(f"This history entry is no {kind.kind}.")
+        try:
+            return kind.replay(self.journal())
+        except MALFORMED as error:
+            raise InputError("The files of this history entry are damaged.") from error
+
+    def export(self, format: str) -> str | Path:
+        """The contents of a text format, or a file of audio, which is kept with the entry."""
+        if format not in self.formats:
+            raise InputError(f"This entry has no {format!r}. Choose from: {', '.join(self.formats)}.")
+        if format not in FORMATS:
+            return self.document(DOCUMENTS[self.kind]).export(format)
+        if not (target := self.audio.with_suffix(f".{format}")).exists():
+            with (
+                soundfile.SoundFile(self.audio) as wav,
+                atomic_path(target) as draft,
+                AudioWriter(draft, wav.samplerate, wav.channels, synthetic=self.kind == "speech") as writer,
+            ):
+                for pcm in wav.blocks(wav.samplerate, dtype="float32"):
+                    writer.write(pcm)
+        return target
+
+    def file_name(self, format: str) -> str:
+        """For a download: its title or first words, in letters and digits that any system takes."""
+        words = re.findall(r"\w+", self.title or ("" if self.kind == "call" else self.text[:200]))[:8]
+        stem = "-".join(words)[:60] or f"{self.kind}-{self.created.astimezone():%Y-%m-%d-%H%M}"
+        return f"{stem}.{format}"
+
+    @property
+    def sample_rate(self) -> int:
+        return soundfile.info(self.audio).samplerate
+
+    def samples(self, start: float = 0, end: float | None = None) -> Iterator[Pcm]:
+        """Its audio between two times, a second at a time."""
+        with soundfile.SoundFile(self.audio) as wav:
+            first = wav.seek(round(min(start * wav.samplerate, wav.frames)))
+            last = wav.frames if end is None else round(min(end * wav.samplerate, wav.frames))
+            yield from wav.blocks(wav.samplerate, frames=max(last - first, 0), dtype="float32")
+
+
+def journal_line(record: Record) -> bytes:
+    return json.dumps(record).encode() + b"\n"
+
+
+def _missing_in_format_1(folder: Path, stored: dict[str, Any]) -> dict[str, Any]:
+    """Only speech kept its request, and only speech said when it had been stopped."""
+    request = {}
+    with suppress(*MALFORMED):
+        request = json.loads((folder / "take.json").read_bytes())["order"]
+        del request["text"]
+    state = "ended early" if "stopped" in stored["settings"] else "complete"
+    return {"request": request, "title": "", "state": state}

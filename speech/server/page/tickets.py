@@ -1,0 +1,68 @@
+"""Tickets, with which the browser claims the sessions that the tabs prepare."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+
+from speech.errors import AntiphonError, BusyError, InputError
+from speech.server.guard import POLICY_VIOLATION, signed_in
+from speech.server.page.session import Session, error_message
+from speech.server.page.socket import SessionSocket
+
+PREFIX = "/gradio_api/antiphon"  # proxies in front of Gradio pass this folder on
+MAX_OPEN = 32
+MAX_UNCLAIMED = 2 * MAX_OPEN
+
+
+class Sessions:
+    """Sessions by their tickets. A ticket cannot be guessed, and opens one socket."""
+
+    def __init__(self, *, may_consent: bool) -> None:
+        self._may_consent = may_consent
+        self._offered: dict[str, Session] = {}
+        self._open = 0
+        self._lock = threading.Lock()
+        self.router = APIRouter(prefix=PREFIX)
+        self.router.add_api_websocket_route("/sessions/{ticket}/socket", self._socket)
+
+    def offer(self, session: Session) -> str:
+        ticket = secrets.token_urlsafe()
+        with self._lock:
+            if len(self._offered) >= MAX_UNCLAIMED:
+                del self._offered[next(iter(self._offered))]
+            self._offered[ticket] = session
+        return ticket
+
+    @contextmanager
+    def _claimed(self, ticket: str) -> Iterator[Session]:
+        with self._lock:
+            session = self._offered.pop(ticket, None)
+        if session is None:
+            raise InputError("This session has expired. Start again.")
+        if self._open >= MAX_OPEN:
+            raise BusyError(f"The app is serving its limit of {MAX_OPEN} sessions. Try again soon.")
+        self._open += 1
+        try:
+            yield session
+        finally:
+            self._open -= 1
+
+    async def _socket(
+        self, socket: WebSocket, ticket: str, rate: Annotated[int, Query(ge=8000, le=384_000)]
+    ) -> None:
+        if not await signed_in(socket):
+            await socket.close(POLICY_VIOLATION)
+            return
+        await socket.accept()
+        with suppress(WebSocketDisconnect, RuntimeError):  # the browser may close first
+            try:
+                with self._claimed(ticket) as session:
+                    await SessionSocket(socket, session, rate, may_consent=self._may_consent).run()
+            except AntiphonError as error:
+                await socket.send_json(error_message(error))
+                await socket.send_json({"type": "done", "completed": False, "result": {}})
+            await socket.close()

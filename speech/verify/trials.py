@@ -1,0 +1,112 @@
+"""Known speech or text through one model, as a user would send it. Piper speaks and Whisper listens."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from speech.audio.clip import Clip
+from speech.engine import Engine, Stream
+from speech.engine.context import EngineContext
+from speech.events import Audio, Event, Ready
+from speech.jobs.speak import SpeakRequest, speak
+from speech.jobs.talk import TalkRequest, talk
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.models.catalogue import Entry
+from speech.models.chat import Message
+from speech.models.options import Reference, Sampling
+from speech.runtime.context import CALL_RATE, Out
+from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
+from speech.verify.mimi import round_trip
+
+Follow: TypeAlias = Callable[[Stream], Iterator[Event]]
+
+REFERENCE_TEXT = "This is a short recording of my voice, made on a quiet afternoon at home."
+QUESTION, ANSWER = "What is the capital of France?", "Paris"
+GREETING_SECONDS = 4  # of silence before the question, since an agent may speak first
+MAX_REPLY_ERRORS = 0.5  # a free reply has names and numbers, which Whisper may spell otherwise
+GREEDY = Sampling(temperature=0, top_k=1)
+
+
+class Trials:
+    def __init__(self, engine: Engine, entry: Entry, follow: Follow) -> None:
+        self._engine, self._entry, self._follow = engine, entry, follow
+
+    def of_its_job(self) -> list[Check]:
+        trials = {
+            "speak": self._speak,
+            "transcribe": self._transcribe,
+            "talk": self._talk,
+            "chat": lambda: self.run(self._chat),
+            "codec": lambda: self.run(self._codec),
+        }
+        return trials[self._entry.job]()
+
+    def run(self, job: Callable[[EngineContext], Awaitable[Out]]) -> Out:
+        return self._timed(self._engine.run(job))[0]
+
+    def _timed(self, stream: Stream[Out]) -> tuple[Out, Clip, float]:
+        """Its result, its audio, and the seconds that it took once its models were ready."""
+        chunks, rate, started = [np.zeros(0, np.float32)], CALL_RATE, time.perf_counter()
+        for event in self._follow(stream):
+            if isinstance(event, Ready):
+                started = time.perf_counter()
+            elif isinstance(event, Audio):
+                chunks.append(event.pcm)
+                rate = event.sample_rate
+        return stream.result(), Clip(np.concatenate(chunks), rate), time.perf_counter() - started
+
+    def _speak(self) -> list[Check]:
+        voice = None
+        if not self._entry.presets:
+            clip = self.run(partial(say, text=REFERENCE_TEXT))
+            voice = Reference(clip.pcm, clip.sample_rate, REFERENCE_TEXT)
+        request = SpeakRequest(text=KNOWN_TEXT, model=self._entry.name, voice=voice, seed=0)
+        _, speech, seconds = self._timed(speak(self._engine, request))
+        heard = self.run(partial(hear, clip=speech))
+        return [same_words("Speak, then transcribe", KNOWN_TEXT, heard), _speed(speech, seconds)]
+
+    def _transcribe(self) -> list[Check]:
+        speech = self.run(partial(say, text=KNOWN_TEXT))
+        request = TranscribeRequest(model=self._entry.name, source=speech)
+        transcript, _, seconds = self._timed(transcribe(self._engine, request))
+        return [same_words("Transcribe", KNOWN_TEXT, transcript.text), _speed(speech, seconds)]
+
+    def _talk(self) -> list[Check]:
+        question = self.run(partial(say, text=QUESTION))
+        source = Clip(
+            np.pad(question.pcm, (GREETING_SECONDS * question.sample_rate, 0)), question.sample_rate
+        )
+        chosen = TalkRequest.heeded(self._entry, {"text_temperature": 0, "seed": 0})
+        request = TalkRequest(model=self._entry.name, source=source, **chosen)
+        call, reply, seconds = self._timed(talk(self._engine, request))
+        said = " ".join(turn.text for turn in call.turns if turn.speaker == "agent")
+        heard = self.run(partial(hear, clip=reply))
+        audible = same_words("Listen to the answer", said, heard, MAX_REPLY_ERRORS)
+        return [_answers(said), audible, _speed(reply, seconds)]
+
+    async def _chat(self, context: EngineContext) -> list[Check]:
+        async with context.borrow(self._entry.name) as model:
+            started, question = time.perf_counter(), Message(role="user", content=QUESTION)
+            pieces = [piece async for piece in model.chat().reply(context, [question], GREEDY)]
+        speed = f"{len(pieces)} tokens in {time.perf_counter() - started:.1f} s"
+        return [_answers("".join(pieces)), Check("Speed", None, speed)]
+
+    async def _codec(self, context: EngineContext) -> list[Check]:
+        """Only the speed: the codec's own checks send speech through it."""
+        silence = Clip(np.zeros(2 * CALL_RATE, np.float32), CALL_RATE)
+        async with context.borrow(self._entry.name) as mimi:
+            started = time.perf_counter()
+            await round_trip(context, mimi, silence.pcm)
+        return [_speed(silence, time.perf_counter() - started)]
+
+
+def _speed(clip: Clip, seconds: float) -> Check:
+    factor = f", real-time factor {seconds / clip.duration:.2f}" if clip.duration else ""
+    return Check("Speed", None, f"{clip.duration:.1f} s of audio in {seconds:.1f} s{factor}")
+
+
+def _answers(reply: str) -> Check:
+    return Check("Ask", ANSWER.casefold() in words(reply), f"{QUESTION} {excerpt(reply)}")

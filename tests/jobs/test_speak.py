@@ -1,0 +1,92 @@
+import av
+import numpy as np
+import pytest
+
+from speech.audio.clip import Clip
+from speech.audio.decode import read_audio
+from speech.audio.encode import FORMATS, SYNTHETIC_TAG
+from speech.audio.resample import resample
+from speech.engine import Engine, ModelSettings, Settings
+from speech.events import Spoken
+from speech.jobs.enrol import EnrolRequest, enrol
+from speech.jobs.remake import RemakeRequest, invented_voice, remake
+from speech.jobs.request import Caller
+from speech.jobs.speak import SpeakRequest, speak
+from speech.library.documents.speech import Speech
+from speech.library.visitors import Visitor
+from tests.support.cases import case
+from tests.support.history import add_speech
+
+TEXT = "Good morning. [pause 500ms] The boats are in. We sail at 9:30."
+LONG = "The harbour lay quiet under the first light of the morning, and not one boat had left it yet."
+
+
+@pytest.fixture
+def caller(tmp_path):
+    return Caller(Visitor(tmp_path), keeps=True)
+
+
+def kept(job, engine, request, caller, stop_at=()):
+    """The newest entry of the history, once the job is over."""
+    stream = job(engine, request, caller)
+    for event in stream:
+        if isinstance(event, stop_at):
+            stream.cancel()
+    return caller.visitor.history.list()[0]
+
+
+def samples(entry, index):
+    piece = entry.document(Speech).pieces[index]
+    return np.concatenate(list(entry.samples(piece.start, piece.end)))
+
+
+def test_remaking_a_sentence_leaves_the_others_as_they_were(engine, caller):
+    old = kept(speak, engine, SpeakRequest(text=TEXT), caller)
+    new = kept(remake, engine, RemakeRequest(old.id, 1, "All of the fishing boats are back in."), caller)
+    pieces = new.document(Speech).pieces
+    assert pieces[1].text == "All of the fishing boats are back in."
+    assert len(samples(new, 1)) > len(samples(old, 1))
+    for index in (0, 2):
+        np.testing.assert_array_equal(samples(new, index), samples(old, index))
+    assert pieces[-1].end == pytest.approx(read_audio(new.audio).duration)
+    assert "fishing" in new.export("srt")
+    assert len(caller.visitor.history.list()) == 2
+
+
+def test_the_recorded_seed_repeats_the_speech_and_every_format_is_tagged(engine, caller):
+    entry = kept(speak, engine, SpeakRequest(text="Good morning."), caller)
+    again = kept(speak, engine, SpeakRequest(text="Good morning.", seed=entry.settings["seed"]), caller)
+    assert again.id != entry.id and again.audio.read_bytes() == entry.audio.read_bytes()
+    seconds = entry.document(Speech).pieces[0].end
+    for format in FORMATS:
+        assert read_audio(entry.export(format)).duration == pytest.approx(seconds, abs=0.1)
+        with av.open(entry.export(format)) as file:
+            assert {**file.metadata, **file.streams.audio[0].metadata}["comment"] == SYNTHETIC_TAG
+
+
+def test_stopping_keeps_what_was_spoken_but_no_half_remade_sentence(engine, caller):
+    entry = kept(speak, engine, SpeakRequest(text=f"{LONG} " * 20), caller, stop_at=Spoken)
+    assert entry.state == "ended early" and 1 <= len(entry.document(Speech).pieces) < 20
+    assert kept(remake, engine, RemakeRequest(entry.id, 0, f"{LONG} " * 20), caller, stop_at=Spoken) == entry
+
+
+def test_a_script_remembers_who_spoke_and_piper_is_called_approximate(engine, caller, say):
+    caller.visitor.voices.add("Ada", say(LONG))
+    entry = kept(speak, engine, SpeakRequest(text="Hello.\nAda: Hi.", voice="en_US-john-medium"), caller)
+    assert [piece.voice for piece in entry.document(Speech).pieces] == ["en_US-john-medium", "Ada"]
+    assert entry.settings["likeness"] == "approximate voice match"
+
+
+def test_a_designed_voice_can_be_saved_and_remade(caller, say):
+    """A seeded checkpoint makes no speech, so Piper's stands in for it."""
+    clip = Clip(resample(say(LONG).pcm, say(LONG).sample_rate, 48_000), 48_000)
+    entry = add_speech(caller.visitor.history, LONG, clip, model="voxcpm2", style="a sailor", steps=1)
+    with Engine(Settings({"voxcpm2": ModelSettings(case("voxcpm2", "tiny").folder, "cpu")})) as engine:
+        invented = invented_voice(entry)
+        source = Clip(invented.pcm, invented.sample_rate)
+        request = EnrolRequest(name="Sailor", source=source, ref_text=invented.transcript, synthetic=True)
+        voice = enrol(engine, request, caller).result()
+        remade = remake(engine, RemakeRequest(entry.id, 0, "Ahoy."), caller).result()
+    assert (voice.transcript, voice.synthetic) == (LONG, True)
+    assert voice.duration == pytest.approx(clip.duration, abs=0.6)
+    assert [(piece.text, piece.voice) for piece in remade.pieces] == [("Ahoy.", None)]

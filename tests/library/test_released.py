@@ -1,0 +1,56 @@
+"""What a released version stored opens, whole. Each folder in `released` was written by that commit."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from speech.audio.decode import read_audio
+from speech.jobs.remake import RemakeRequest, remake
+from speech.jobs.request import Caller
+from speech.library.visitors import Visitor
+
+RELEASED = Path(__file__).with_name("released") / "29e977b"
+NAME = "Zoë / <Ada>"
+
+
+@pytest.fixture
+def visitor(tmp_path):
+    return Visitor(shutil.copytree(RELEASED, tmp_path / "home"))
+
+
+def test_a_voice_and_its_export_open(visitor):
+    (voice,) = visitor.voices.list()
+    assert (voice.name, voice.transcript[:11], visitor.voices.damaged()) == (NAME, "The harbour", [])
+    imported = visitor.voices.import_(RELEASED / "exported.voice.zip")
+    assert (imported.name, imported.transcript) == (f"{NAME} (2)", voice.transcript)
+    np.testing.assert_array_equal(imported.reference().pcm, voice.reference().pcm)
+
+
+@pytest.mark.parametrize("amended", [False, True])
+def test_every_entry_gives_its_text_settings_and_files_again(visitor, amended):
+    entries = visitor.history.list()
+    assert [entry.kind for entry in entries] == ["call", "transcript", "speech"]
+    for entry in entries:
+        original = RELEASED / "history" / entry.id
+        stored = json.loads((original / "entry.json").read_bytes())
+        if amended:
+            entry = visitor.history.amend(entry.id, title="Renamed")
+            assert visitor.history.get(entry.id) == entry
+        assert (entry.text, entry.settings, entry.state) == (stored["text"], stored["settings"], "complete")
+        for name in {*stored["files"]} - {"take.json"}:
+            exported = entry.export(name.partition(".")[2])
+            content = exported.read_bytes() if isinstance(exported, Path) else exported.encode()
+            assert content == (original / name).read_bytes(), name
+
+
+def test_a_sentence_of_stored_speech_can_be_remade(engine, visitor):
+    old = visitor.history.list()[-1]
+    speech = remake(engine, RemakeRequest(old.id, 0, "Good evening."), Caller(visitor, keeps=True)).result()
+    assert [(piece.text, piece.voice) for piece in speech.pieces] == [
+        ("Good evening.", None),
+        ("two boats.", NAME),
+    ]
+    assert read_audio(visitor.history.list()[0].audio).duration == pytest.approx(speech.pieces[-1].end)
