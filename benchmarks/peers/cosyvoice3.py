@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weight_bytes
 from speech.engine import Engine
-from speech.layers.attention import Sight, attention_bias
+from speech.layers.attention import AttentionMetadata, attention_bias
 from speech.layers.conv import ConvState
 from speech.models.cosyvoice3.config import Config
 from speech.models.cosyvoice3.flow import EULER_STEPS, FRAMES_PER_TOKEN, MEL_BANDS, load_flow
@@ -84,10 +84,12 @@ def _solve_prefix(slots: FlowSlots, voice: VoicePrompt, tokens: list[int], end: 
     mel, conditions = slots.noise[None, :frames], slots.conditions(voice, tokens, 0, frames)[None]
     positions = torch.arange(frames)[None]
     chunks = positions // dit.config.chunk_frames
-    sight = Sight(dit.rotation(positions), attention_bias((chunks <= chunks.T)[None], 1, conditions.dtype))
+    metadata = AttentionMetadata(
+        dit.rotation(positions), attention_bias((chunks <= chunks.T)[None], 1, conditions.dtype)
+    )
     for step in range(EULER_STEPS):
         x = dit.enter(mel, conditions, ConvState.of(dit, 2))
         for block in dit.blocks:
-            x = block(x, step, sight)
+            x = block(x, step, metadata)
         mel = mel + dit.change(dit.velocities(x, step), step)
     return mel[0]

@@ -30,10 +30,10 @@ class RingCache(SlotState):
             mine.index_copy_(2, positions % self.capacity, theirs[:, :, positions % source.capacity])
         self.position.fill_(length)
 
-    def visible(self, positions: Tensor, span: int, window: int | None, frame: int) -> Tensor:
-        """Which of the first `span` entries each query sees once `positions` are written: [B, T, S]."""
+    def visible(self, positions: Tensor, kv_len: int, window: int | None, frame: int) -> Tensor:
+        """Which of the first `kv_len` entries each query sees once `positions` are written: [B, T, S]."""
         newest = positions[:, -1:]
-        index = torch.arange(span, device=positions.device)
+        index = torch.arange(kv_len, device=positions.device)
         keys = (newest - (newest - index) % self.capacity)[:, None]
         queries = positions[..., None]
         seen = (keys >= 0) & (keys <= queries)
@@ -43,13 +43,13 @@ class RingCache(SlotState):
 
 
 @dataclass(frozen=True)
-class Sight:
+class AttentionMetadata:
     """What the layers of one pass share, worked out once."""
 
     rotation: Tensor | None = None  # from `Rope`
     bias: Tensor | None = None  # from `attention_bias`; None lets every query see every key
     index: Tensor | None = None  # [B, 1, T, 1], where the new keys go in the ring
-    span: int = 0  # how many of the ring's entries are read
+    kv_len: int = 0  # how many of the ring's entries are read
 
 
 def attention_bias(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
@@ -67,20 +67,20 @@ class Attention(nn.Module):
         self.qkv = Linear(dim, (heads + 2 * kv_heads) * head_dim, bias=qkv_bias)
         self.out = Linear(heads * head_dim, dim, bias=out_bias)
 
-    def forward(self, x: Tensor, sight: Sight, ring: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, metadata: AttentionMetadata, ring: Tensor | None = None) -> Tensor:
         """x [B, T, dim]. With a `ring`, the new keys and values are written to it and then it is read."""
         batch, length, _ = x.shape
         qkv = self.qkv(x).view(batch, length, -1, self.head_dim)
-        if sight.rotation is not None:
+        if metadata.rotation is not None:
             turned = qkv[:, :, : self.heads + self.kv_heads]
-            turned.copy_(rotate(turned, sight.rotation))
+            turned.copy_(rotate(turned, metadata.rotation))
         queries, keys_values = qkv.transpose(1, 2).split([self.heads, 2 * self.kv_heads], dim=1)
         if ring is not None:
-            assert sight.index is not None
-            ring.scatter_(2, sight.index.expand_as(keys_values), keys_values)
-            keys_values = ring[:, :, : sight.span]
+            assert metadata.index is not None
+            ring.scatter_(2, metadata.index.expand_as(keys_values), keys_values)
+            keys_values = ring[:, :, : metadata.kv_len]
         keys, values = keys_values.chunk(2, dim=1)
         # Query heads that share a key head attend as one longer sequence, so keys are never repeated.
         queries = queries.reshape(batch, self.kv_heads, -1, self.head_dim)
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=sight.bias)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=metadata.bias)
         return self.out(mixed.reshape(batch, self.heads, length, -1).transpose(1, 2).flatten(2))

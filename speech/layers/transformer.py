@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speech.layers.attention import Attention, RingCache, Sight, attention_bias
+from speech.layers.attention import Attention, AttentionMetadata, RingCache, attention_bias
 from speech.layers.linear import Linear
 from speech.layers.rope import Rope, pair_adjacent
 from speech.layers.weights import Checkpoint, Weights, copied
@@ -67,8 +67,10 @@ class Block(nn.Module):
         self.ffn_norm = config.make_norm()
         self.ffn = FeedForward(config)
 
-    def forward(self, x: Tensor, sight: Sight, ring: Tensor | None, ffn_gain: Tensor | None) -> Tensor:
-        x = x + self.attention(self.attention_norm(x), sight, ring)
+    def forward(
+        self, x: Tensor, metadata: AttentionMetadata, ring: Tensor | None, ffn_gain: Tensor | None
+    ) -> Tensor:
+        x = x + self.attention(self.attention_norm(x), metadata, ring)
         normed = self.ffn_norm(x)
         return x + self.ffn(normed if ffn_gain is None else normed * ffn_gain)
 
@@ -102,36 +104,40 @@ class Transformer(nn.Module):
         cache: RingCache | None = None,
         *,
         active: Tensor | None = None,
-        span: int | None = None,
+        kv_len: int | None = None,
         ffn_gains: Sequence[Tensor] | None = None,
     ) -> Tensor:
         """Continue each slot of `cache` causally with x [B, T, dim]. Without one, attention is two-way.
 
         Slots that are not `active` [B] stay where they are: what they write lies outside every window
-        and is overwritten when they go on. `span` bounds the positions that any active slot has seen,
+        and is overwritten when they go on. `kv_len` bounds the positions that any active slot has seen,
         these included, and spares reading the empty part of the ring. `ffn_gains` scale each block's
         normed feed-forward input.
         """
         positions = torch.arange(x.shape[1], device=x.device)[None]
         if cache is None:
-            sight = Sight(self._rotation(positions))
+            metadata = AttentionMetadata(self._rotation(positions))
         else:
-            sight = self._sight(cache, cache.position[:, None] + positions, span, x.dtype)
+            metadata = self._metadata(cache, cache.position[:, None] + positions, kv_len, x.dtype)
             cache.position += x.shape[1] if active is None else x.shape[1] * active
         for layer, block in enumerate(self.blocks):
             ring = None if cache is None else cache.layers[layer]
-            x = block(x, sight, ring, None if ffn_gains is None else ffn_gains[layer])
+            x = block(x, metadata, ring, None if ffn_gains is None else ffn_gains[layer])
         return self.norm(x)
 
     def _rotation(self, positions: Tensor) -> Tensor | None:
         return None if self.rope is None else self.rope(positions)
 
-    def _sight(self, cache: RingCache, positions: Tensor, span: int | None, dtype: torch.dtype) -> Sight:
+    def _metadata(
+        self, cache: RingCache, positions: Tensor, kv_len: int | None, dtype: torch.dtype
+    ) -> AttentionMetadata:
         config = self.config
-        span = min(span or cache.capacity, cache.capacity)
-        visible = cache.visible(positions, span, config.window, config.frame)
+        kv_len = min(kv_len or cache.capacity, cache.capacity)
+        visible = cache.visible(positions, kv_len, config.window, config.frame)
         bias = attention_bias(visible, config.heads // config.kv_heads, dtype)
-        return Sight(self._rotation(positions), bias, (positions % cache.capacity)[:, None, :, None], span)
+        return AttentionMetadata(
+            self._rotation(positions), bias, (positions % cache.capacity)[:, None, :, None], kv_len
+        )
 
 
 def llama_weights(

@@ -62,7 +62,7 @@ def test_a_wrapping_ring_equals_one_pass_and_a_pause_leaves_no_trace(sizes):
     cache, parts = stack.new_cache(1, block=5), []
     for chunk in x.split(sizes, dim=1):
         stack(torch.randn(1, 5, 16), cache, active=torch.tensor([False]))
-        parts.append(stack(chunk, cache, span=int(cache.position) + chunk.shape[1]))
+        parts.append(stack(chunk, cache, kv_len=int(cache.position) + chunk.shape[1]))
     assert_within(torch.cat(parts, dim=1), whole, 1e-5)
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speech.layers.attention import Attention, Sight
+from speech.layers.attention import Attention, AttentionMetadata
 from speech.layers.conv import CausalConv, ConvState
 from speech.layers.linear import Linear, tile_weights
 from speech.layers.placement import Placement
@@ -77,9 +77,11 @@ class DitBlock(nn.Module):
         self.up = Linear(dim, config.ffn_dim)
         self.down = Linear(config.ffn_dim, dim)
 
-    def forward(self, x: Tensor, step: int, sight: Sight, ring: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, step: int, metadata: AttentionMetadata, ring: Tensor | None = None
+    ) -> Tensor:
         shift, gain, gate, ffn_shift, ffn_gain, ffn_gate = self.modulation[step]
-        x = torch.addcmul(x, gate, self.attention(_modulate(x, gain, shift), sight, ring))
+        x = torch.addcmul(x, gate, self.attention(_modulate(x, gain, shift), metadata, ring))
         wide = functional.gelu(self.up(_modulate(x, ffn_gain, ffn_shift)), approximate="tanh")
         return torch.addcmul(x, ffn_gate, self.down(wide))
 

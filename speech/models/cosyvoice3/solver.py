@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from speech.errors import NonFiniteError
-from speech.layers.attention import Sight, attention_bias
+from speech.layers.attention import AttentionMetadata, attention_bias
 from speech.layers.conv import ConvState
 from speech.layers.graphs import GraphedStep, buckets, round_up
 from speech.layers.state import SlotState
@@ -168,12 +168,12 @@ class FlowSlots:
         index = torch.minimum(positions, wrapped).masked_fill(offsets >= count, CAPACITY)
         visible = torch.arange(span, device=self.device) < (start + count).clamp(min=1)
         bias = attention_bias(visible[:, None], 1, self._conditions.dtype)
-        sight = Sight(dit.rotation(positions), bias, index[:, None, :, None], span)
+        metadata = AttentionMetadata(dit.rotation(positions), bias, index[:, None, :, None], span)
 
         mel = self._mel[:slots, :frames]
         x = dit.enter(mel, self._conditions[:slots, :frames], memory.carries, count[:, 0] > 0)
         for block, ring in zip(dit.blocks, memory.rings, strict=True):
-            x = block(x, step, sight, ring)
+            x = block(x, step, metadata, ring)
         change = dit.change(dit.velocities(x, step), step)
         mel += change.masked_fill((offsets >= extents[:, 1:])[..., None], 0)
         return change
@@ -182,12 +182,12 @@ class FlowSlots:
         """Without mask or cache. Yields None after each short piece of work, and lastly the mel."""
         dit, frames = self.flow.dit, len(tokens) * FRAMES_PER_TOKEN
         mel, conditions = self.noise[None, :frames], self.conditions(voice, tokens, 0, frames)[None]
-        sight = Sight(dit.rotation(torch.arange(frames, device=self.device)[None]))
+        metadata = AttentionMetadata(dit.rotation(torch.arange(frames, device=self.device)[None]))
         for step in range(EULER_STEPS):
             x = dit.enter(mel, conditions, ConvState.of(dit, 2))
             for block in dit.blocks:
                 yield None
-                x = block(x, step, sight)
+                x = block(x, step, metadata)
             mel = mel + dit.change(dit.velocities(x, step), step)
         yield mel[0]
 

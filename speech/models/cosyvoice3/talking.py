@@ -74,7 +74,7 @@ class TalkerSlots:
     def read(self, slot: int, ids: list[int], length: int) -> None:
         """Feed `ids`, after which the slot has seen `length` positions."""
         x = self.talker.embed(torch.tensor([ids], device=self.device))
-        self.talker.stack(x, self.cache.row(slot), span=length)
+        self.talker.stack(x, self.cache.row(slot), kv_len=length)
 
     def advance(self, turns: list[_Turn]) -> list[int]:
         rows, span = max(turn.slot for turn in turns) + 1, max(turn.length for turn in turns)
@@ -98,7 +98,7 @@ class TalkerSlots:
         """Feed one token to each active slot, and draw the next."""
         talker, (rows, span) = self.talker, shape
         active, token, marks, recent = orders[:, 0], orders[:, 1:2], orders[:, 2:3], orders[:, 3:]
-        hidden = talker.stack(talker.embed(token), self.cache.rows(0, rows), active=active, span=span)
+        hidden = talker.stack(talker.embed(token), self.cache.rows(0, rows), active=active, kv_len=span)
         logits = talker.head(hidden[:, 0]).float()
         ids = torch.arange(logits.shape[1], device=logits.device)
         allowed = (ids < SPEECH_TOKENS) | (marks == Marks.ANY) | ((marks == Marks.FILL_ONLY) & (ids == FILL))

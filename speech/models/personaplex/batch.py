@@ -73,8 +73,8 @@ class CallBatch:
         self._spans = buckets(SHORTEST_GRAPH_SPAN, lm.config.window)
 
     def shapes(self) -> list[tuple[int, int]]:
-        """Every (rows, span) that gets a graph."""
-        return [(rows, span) for rows in reversed(self._row_counts) for span in self._spans]
+        """Every (rows, kv_len) that gets a graph."""
+        return [(rows, kv_len) for rows in reversed(self._row_counts) for kv_len in self._spans]
 
     def capture(self, shape: tuple[int, int]) -> None:
         self._graphs.capture(shape, *self.inputs(shape[0], []))
@@ -96,10 +96,10 @@ class CallBatch:
         and a call's first step hears nothing.
         """
         rows = 1 + max(line.slot for line, _ in turns)
-        span = 1 + max(line.position for line, _ in turns)
+        kv_len = 1 + max(line.position for line, _ in turns)
         if self._graphs.enabled:
-            rows, span = round_up(rows, self._row_counts), round_up(span, self._spans)
-        output = self._graphs((rows, span), *self.inputs(rows, turns)).cpu().numpy()
+            rows, kv_len = round_up(rows, self._row_counts), round_up(kv_len, self._spans)
+        output = self._graphs((rows, kv_len), *self.inputs(rows, turns)).cpu().numpy()
         replies = []
         for line, _ in turns:
             pcm, column = np.split(output[line.slot], [FRAME_SAMPLES])
@@ -134,7 +134,7 @@ class CallBatch:
         uniform: Tensor,  # [B, 9]
     ) -> Tensor:
         """The agent's samples and then the column that was run, [B, 1920 + 17], for a single transfer."""
-        rows, span = shape
+        rows, kv_len = shape
         state = self.state.rows(0, rows)
 
         def pick(row: int, logits: Tensor) -> Tensor:
@@ -145,7 +145,9 @@ class CallBatch:
         heard = self.mimi.encode(pcm, state.encoder, active & ~first)[:, 0]
         heard = torch.where(first[:, None], self._sine, heard)
         column = torch.cat([state.chosen, heard[:, :1], state.heard[:, 1:]], dim=1)
-        hidden = self.lm.temporal(self.lm.embed(column[:, None]), state.temporal, active=active, span=span)
+        hidden = self.lm.temporal(
+            self.lm.embed(column[:, None]), state.temporal, active=active, kv_len=kv_len
+        )
         chosen = self.lm.choose(hidden[:, 0], state.depth, pick)
         chosen[:, 2:] = torch.where(first[:, None], self._silence[1:], chosen[:, 2:])
         torch.where(active[:, None], chosen, state.chosen, out=state.chosen)

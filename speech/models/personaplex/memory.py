@@ -36,7 +36,7 @@ class Draft:
         if embeddings is not None:
             x = torch.cat([embeddings.to(x), x])
         self.length += len(x)
-        return self._lm.temporal(x[None], self.cache, span=self.length)[0]
+        return self._lm.temporal(x[None], self.cache, kv_len=self.length)[0]
 
     def run_prompt_block(self, prompt: Prompt) -> Tensor:
         start, stop, given = self.length, min(self.length + BLOCK, prompt.length), len(prompt.embeddings)

@@ -103,10 +103,10 @@ class Network(nn.Module):
         Gives the plan [B, 2, W] of the patch that comes next, and whether it should be the last [B].
         """
         is_audio = is_audio[..., None]
-        hidden = self.base(embeds, memory.base, active=active, span=span)
+        hidden = self.base(embeds, memory.base, active=active, kv_len=span)
         hidden = torch.where(is_audio, self.fsq(hidden), hidden)
         fused = self.fusion(torch.cat([hidden, embeds * is_audio], dim=-1))
-        detail = self.residual(fused, memory.residual, active=active, span=span)
+        detail = self.residual(fused, memory.residual, active=active, kv_len=span)
         hidden, detail = hidden[:, -1], detail[:, -1]
         plan = torch.stack([self.base_to_dit(hidden), self.residual_to_dit(detail)], dim=1)
         go_on, stop = self.stop(hidden).unbind(-1)

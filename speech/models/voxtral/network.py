@@ -82,7 +82,7 @@ class Encoder(nn.Module):
         x = self.log_mel(pcm).to(self.conv1.weight.dtype)
         x = functional.gelu(self.conv1(x, state.carries, active))
         x = functional.gelu(self.conv2(x, state.carries, active))
-        x = self.transformer(x, state.cache, active=active, span=ENCODER_STRIDE * steps)
+        x = self.transformer(x, state.cache, active=active, kv_len=ENCODER_STRIDE * steps)
         return self.adapter(x.unflatten(1, (-1, ENCODER_STRIDE)).flatten(2))
 
 
@@ -110,7 +110,9 @@ class Decoder(nn.Module):
     ) -> Tensor:
         """Sounds [B, T, dim] and tokens [B, T] to the logits of the next token, [B, vocabulary]."""
         x = sounds + self.embedding(tokens)
-        x = self.transformer(x, state.cache, active=active, span=steps, ffn_gains=state.gains.split(1, dim=1))
+        x = self.transformer(
+            x, state.cache, active=active, kv_len=steps, ffn_gains=state.gains.split(1, dim=1)
+        )
         return product(x[:, -1], self.embedding.weight)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from speech.layers.attention import Sight
+from speech.layers.attention import AttentionMetadata
 from speech.layers.conv import ConvState
 from speech.models.cosyvoice3 import solver
 from speech.models.cosyvoice3.flow import FRAMES_PER_TOKEN, MEL_BANDS
@@ -65,7 +65,7 @@ def test_conditions_and_the_first_velocity(each):
 
     x = dit.enter(flow.noise[None, :frames], conditions[None], ConvState.of(dit, 2))
     for block in dit.blocks:
-        x = block(x, 0, Sight(dit.rotation(torch.arange(frames, device=flow.device)[None])))
+        x = block(x, 0, AttentionMetadata(dit.rotation(torch.arange(frames, device=flow.device)[None])))
     assert_within(dit.velocities(x, 0)[:, -16:].transpose(1, 2), expected["flow.velocity0"], 1e-4)
 
 
@@ -199,7 +199,7 @@ def test_a_full_cache_keeps_its_first_and_its_latest_frames(tiny, monkeypatch):
     x = dit.enter(
         flow.noise[None, :frames], flow.conditions(voice, tokens, 0, frames)[None], ConvState.of(dit, 2)
     )
-    x = dit.blocks[0](x, 0, Sight(dit.rotation(positions[None]), bias[None]))
+    x = dit.blocks[0](x, 0, AttentionMetadata(dit.rotation(positions[None]), bias[None]))
     expected = flow.noise[:frames] + dit.change(dit.velocities(x, 0), 0)[0]
     assert_within(flow.solved(stage), expected[-chunk:], 1e-5)
 
