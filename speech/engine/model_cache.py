@@ -105,7 +105,8 @@ class ModelCache:
         from speech.layers.placement import Placement
 
         chosen = self.settings.of(entry.name)
-        return replace(Placement.choose(chosen.device, chosen.dtype), slots=chosen.slots)
+        placement = Placement.choose(chosen.device, chosen.dtype, chosen.cache_dtype)
+        return replace(placement, slots=chosen.slots, window=chosen.window, kernels=chosen.kernels)
 
     async def _begin_loading(self, context: EngineContext, entry: Entry) -> None:
         placement = await context.work(self._placement, entry)

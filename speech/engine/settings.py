@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from speech.engine.fit import QUANTIZED_BYTES
 from speech.errors import InputError
@@ -17,6 +18,9 @@ class ModelSettings:
     dtype: str | None = None
     slots: int | None = None  # streams at once; by default what fits in memory
     quantize: str | None = None  # "int8", "int4" or "none"; by default only if memory is short
+    window: int | None = None  # frames that a call's attention reaches back
+    cache_dtype: str | None = None
+    kernels: Literal["auto", "on", "off"] = "auto"
 
     def __post_init__(self) -> None:
         if self.quantize not in (None, "none", *QUANTIZED_BYTES):

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from speech.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+CACHE_DTYPES = DTYPES | {"float8": torch.float8_e4m3fn, "int8": torch.int8}
 
 
 def best_device() -> torch.device:
@@ -25,37 +26,55 @@ class Placement:
     dtype: torch.dtype = torch.float32
     slots: int | None = None  # streams at once; None leaves it to `count_slots`
     quantize: str | None = None  # "int8" or "int4", for the weights of `Linear` layers
+    window: int | None = None  # frames that a call's attention reaches back; None is the model's own
+    cache_dtype: torch.dtype | None = None  # of the attention cache; None is `dtype`
+    kernels: Literal["auto", "on", "off"] = "auto"  # Triton's; "auto" keeps them where they are faster
+    reserved: int = 0  # bytes of GPU memory that slots leave free, for models that load later
     # Runs a call that touches the device. The engine gives one that does so on its own thread, so that
     # a checkpoint can be read on a worker.
     run: Callable[[Callable[[], Any]], Any] = operator.call
 
     @classmethod
-    def choose(cls, device: str | torch.device | None = None, dtype: str | None = None) -> "Placement":
+    def choose(
+        cls,
+        device: str | torch.device | None = None,
+        dtype: str | None = None,
+        cache_dtype: str | None = None,
+    ) -> "Placement":
         """From a user's words. The defaults are the best device, and 16 bits on any but the CPU."""
         chosen = best_device() if device in (None, "auto") else _usable(str(device))
-        if dtype in (None, "auto"):
-            dtype = "float32" if chosen.type in ("cpu", "meta") else "bfloat16"
-        if dtype not in DTYPES:
-            raise InputError(f"There is no dtype named {dtype!r}. Choose from: {', '.join(DTYPES)}.")
-        return cls(chosen, DTYPES[dtype])
+        default = torch.float32 if chosen.type in ("cpu", "meta") else torch.bfloat16
+        return cls(
+            chosen,
+            _named(dtype, DTYPES, "dtype") or default,
+            cache_dtype=_named(cache_dtype, CACHE_DTYPES, "cache dtype"),
+        )
 
     def exact(self) -> "Placement":
         """For the codecs and vocoders, which their publishers run in float32."""
-        return replace(self, dtype=torch.float32, quantize=None)
+        return replace(self, dtype=torch.float32, quantize=None, cache_dtype=None)
 
     def upload(self, tensor: Tensor) -> Tensor:
         return self.run(lambda: tensor.to(self.device))
 
-    def count_slots(self, slot_bytes: int, most: int) -> int:
+    def count_slots(self, slot_bytes: int, most: int | None = None) -> int:
         """How many streams to make room for, once the weights are loaded.
 
-        Slots take at most half of what is free, which leaves room for activations and other models.
+        Slots take half of what is free beyond `reserved`, which leaves room for activations and graphs.
         """
         if self.slots is not None:
             return self.slots
         if self.device.type == "cuda":
-            return max(1, min(most, torch.cuda.mem_get_info(self.device)[0] // 2 // slot_bytes))
-        return max(1, min(most, 4, 2**30 // slot_bytes))
+            count = (torch.cuda.mem_get_info(self.device)[0] - self.reserved) // 2 // slot_bytes
+        else:
+            count = min(4, 2**30 // slot_bytes)
+        return max(1, min(count, most or count))
+
+
+def _named(name: str | None, dtypes: dict[str, torch.dtype], kind: str) -> torch.dtype | None:
+    if name not in (None, "auto", *dtypes):
+        raise InputError(f"There is no {kind} named {name!r}. Choose from: {', '.join(dtypes)}.")
+    return dtypes.get(name or "auto")
 
 
 def _usable(name: str) -> torch.device:
