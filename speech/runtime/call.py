@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Callable
 
 import numpy as np
 
-from speech.events import Audio, Notice, Pcm
+from speech.events import Audio, Pcm
 from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS, Context
 from speech.runtime.feed import Feed
+from speech.runtime.pacing import Pacer
 
 SILENT_FRAME: Pcm = np.zeros(CALL_FRAME, np.float32)
-LONGEST_TAIL_SECONDS = 30  # that an agent may go on after a recording
-LONGEST_BACKLOG_FRAMES = 6
-PATIENCE_SECONDS = 1.0  # a burst after a network stall is worked off within this, and nothing is dropped
-CATCHING_UP = 0.75 * FRAME_SECONDS  # per frame
-REMINDER_SECONDS = 30
+MAX_TAIL_SECONDS = 30  # that an agent may go on after a recording
+# A call cannot bear delay, so it also drops a burst of input that it works off too slowly.
+MAX_BACKLOG_FRAMES = 6
+PATIENCE_SECONDS = 1.0  # of work on a backlog, before it is judged
+CATCHING_UP = 0.75  # seconds of work per second of audio
 
 
 class CallClock:
@@ -28,11 +29,11 @@ class CallClock:
         overhear: Callable[[Pcm], Awaitable[None]] | None = None,
     ) -> None:
         self.live = microphone.live
-        self._context, self._microphone, self._advice, self._overhear = context, microphone, advice, overhear
+        self._context, self._microphone, self._overhear = context, microphone, overhear
         self._frames = 0
         self._tail_frames = 0
-        self._behind_since: tuple[float, int] | None = None  # the time, and the frames until then
-        self._remind_at = 0.0
+        self._pacer = Pacer(context, microphone, advice)
+        self._frame_given_at = 0.0
 
     @property
     def seconds(self) -> float:
@@ -41,38 +42,29 @@ class CallClock:
 
     async def next_frame(self, *, agent_finished: bool) -> Pcm | None:
         """None ends the call. A recording is followed by silence until the agent has finished."""
-        if self.live:
+        if self.live and self._frames:
             await self._keep_up()
-        frame = await self._read(1)
+        frame = await self._microphone.read(CALL_FRAME)
         if not len(frame):
             self._tail_frames += 1
-            if self.live or agent_finished or (self._tail_frames + 1) * FRAME_SECONDS >= LONGEST_TAIL_SECONDS:
+            if self.live or agent_finished or (self._tail_frames + 1) * FRAME_SECONDS >= MAX_TAIL_SECONDS:
+                await self._pacer.report()
                 return None
+        self._frame_given_at = time.monotonic()
+        if self._overhear and len(frame):
+            await self._overhear(frame)
         self._frames += 1
         return np.pad(frame, (0, CALL_FRAME - len(frame)))
 
-    async def _read(self, frames: int) -> Pcm:
-        pcm = await self._microphone.read(frames * CALL_FRAME)
-        if self._overhear and len(pcm):
-            await self._overhear(pcm)
-        return pcm
-
     async def _keep_up(self) -> None:
-        waiting = self._microphone.backlog // CALL_FRAME
-        now = time.monotonic()
-        if waiting <= 1 or self._behind_since is None:
-            self._behind_since = None if waiting <= 1 else (now, self._frames)
+        pacer = self._pacer
+        await pacer.record(time.monotonic() - self._frame_given_at, CALL_FRAME)
+        frames, rest = divmod(self._microphone.backlog, CALL_FRAME)
+        if frames <= MAX_BACKLOG_FRAMES or pacer.took < max(PATIENCE_SECONDS, CATCHING_UP * pacer.heard):
             return
-        since, frames_then = self._behind_since
-        pace = (now - since) / (self._frames - frames_then)
-        if waiting <= LONGEST_BACKLOG_FRAMES or now - since < PATIENCE_SECONDS or pace < CATCHING_UP:
-            return
-        self._behind_since = None
-        await self._read(waiting - 1)
-        self._frames += waiting - 1
-        for _ in range(waiting - 1):  # so that both sides stay on one timeline
+        dropped = await pacer.skip(keep=CALL_FRAME + rest)
+        if self._overhear:
+            await self._overhear(dropped)
+        self._frames += frames - 1
+        for _ in range(frames - 1):  # so that both sides stay on one timeline
             await self._context.emit(Audio(SILENT_FRAME, CALL_RATE))
-        if now >= self._remind_at:
-            self._remind_at = now + REMINDER_SECONDS
-            cause = f"This machine takes {pace * 1000:.0f} ms for each 80 ms of the call"
-            await self._context.emit(Notice(f"{cause}, so audio was dropped. {self._advice}", "too_slow"))

@@ -12,7 +12,6 @@ from speech.models.options import TranscribeOptions
 from speech.models.whisper.agreement import Agreement
 from speech.models.whisper.features import SAMPLE_RATE
 from speech.models.whisper.network import Network
-from speech.models.whisper.pace import Pace
 from speech.models.whisper.recogniser import (
     FULL_WINDOW_SECONDS,
     TRAILING_SECONDS,
@@ -22,6 +21,7 @@ from speech.models.whisper.recogniser import (
 from speech.models.whisper.recording import Recording
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
+from speech.runtime.pacing import Pacer
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement
@@ -30,6 +30,8 @@ STEP = SAMPLE_RATE // 2  # the new samples that a live pass waits for
 LONGEST_STEP = 6 * SAMPLE_RATE  # and the most that it takes when it is behind
 PIECE_SECONDS = WINDOWS_SECONDS[0] - TRAILING_SECONDS  # in longer ones, Whisper skips sentences
 RECORDING_BEAMS = 3  # about one error fewer in 100 words, for 40% more time; where someone waits, one beam
+MAX_LAG_SECONDS = 8.0
+ADVICE = "Choose a smaller model, such as whisper-tiny, close other programs, or transcribe a recording."
 
 
 class Whisper:
@@ -67,20 +69,14 @@ async def _recorded(
 
 async def _live(context: Context, audio: Feed, recogniser: Recogniser) -> AsyncGenerator[Words]:
     agreement = await context.work(Agreement, recogniser)
-    pace = Pace()
+    pacer = Pacer(context, audio, ADVICE)
     while len(pcm := await audio.read(STEP, at_most=LONGEST_STEP)):
         started = monotonic()
         words = await context.work(agreement.hear, pcm)
-        notice = pace.record(
-            took=monotonic() - started, heard=len(pcm) / SAMPLE_RATE, waiting=audio.backlog / SAMPLE_RATE
-        )
+        await pacer.record(monotonic() - started, len(pcm))
         yield words
-        if pace.must_skip and not audio.ended:
+        if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
             yield await context.work(agreement.finish)
-            skipped = audio.backlog - STEP
-            audio.skip(skipped)
-            agreement.skip(skipped)
-            notice = pace.skipped(seconds=skipped / SAMPLE_RATE, at=words.heard) or notice
-        if notice:
-            await context.emit(notice)
+            agreement.skip(len(await pacer.skip(keep=STEP)))
+    await pacer.report()
     yield await context.work(agreement.finish)

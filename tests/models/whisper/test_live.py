@@ -6,7 +6,6 @@ from speech.audio.decode import read_audio
 from speech.events import Words
 from speech.models.whisper import transcriber
 from speech.models.whisper.agreement import Agreement
-from speech.models.whisper.pace import Pace
 from tests.models.whisper.support import (
     RATE,
     UNBROKEN,
@@ -88,21 +87,7 @@ def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(e
                 stream.send(speech(SHORT))
                 stream.end()
     (notice,) = notices(events)
-    assert "20.0 s" in notice.text and "34 s of audio were skipped" in notice.text
+    assert "20.0 s" in notice.text and "33.5 s of audio were skipped" in notice.text
     assert "whisper-tiny" in notice.text
     assert heard(events) == plain(SHORT)
     assert 39.8 < final_words(events)[0].start < 40.4
-
-
-def test_a_burst_of_input_is_not_skipped():
-    pace = Pace()
-    assert not any(pace.record(took=1, heard=6, waiting=waiting) for waiting in range(100, 0, -6))
-    assert not pace.must_skip
-
-
-def test_slow_passes_are_reported_once_with_their_time():
-    pace = Pace()
-    reports = [pace.record(took=2.5, heard=2.5, waiting=2.5) for _ in range(10)]
-    (notice,) = filter(None, reports)
-    assert notice.code == "too_slow" and "2.5 s" in notice.text
-    assert not pace.must_skip
