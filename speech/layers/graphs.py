@@ -3,12 +3,39 @@
 import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
 
 Shape = TypeVar("Shape", bound=Hashable)
+
+
+Replay: TypeAlias = Callable[[], Tensor]  # gives the same tensor each time, with new values
+GraphBackend: TypeAlias = Callable[[Callable[[], Tensor]], Replay]  # records a call that takes no arguments
+
+
+class CudaGraphs:
+    """Records calls on one device. Its graphs share a memory pool, so a replay spoils earlier outputs."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device)  # torch's own stays on the first device that captured
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def __call__(self, call: Callable[[], Tensor]) -> Replay:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            output = call()
+
+        def replay() -> Tensor:
+            graph.replay()
+            return output
+
+        return replay
+
+
+def graph_backend(device: torch.device) -> GraphBackend | None:
+    return CudaGraphs(device) if device.type == "cuda" else None
 
 
 def buckets(least: int, most: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Proves without a GPU that a step could be a CUDA graph."""
+"""Stand-ins for CUDA graphs, which show without a GPU that a step could be one."""
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -30,3 +30,33 @@ def assert_graphable(step):
         runs.append(trace.operations)
     assert runs[0], "the step ran no operation"
     assert runs[0] == runs[1]
+
+
+class _Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        if not operation.is_view:
+            self.calls.append((operation, args, kwargs or {}, tree_leaves(result)))
+        return result
+
+
+def traced_graph(call):
+    """A graph backend for the CPU. As a CUDA graph does, it repeats operations on the same memory.
+
+    No Python of the step runs again, so a value that it read on the host stays as it was recorded.
+    """
+    with _Recording() as recording:
+        output = call()
+
+    def replay():
+        for operation, args, kwargs, recorded in recording.calls:
+            for target, result in zip(recorded, tree_leaves(operation(*args, **kwargs)), strict=True):
+                if isinstance(target, torch.Tensor) and target.data_ptr() != result.data_ptr():
+                    target.copy_(result)
+        return output
+
+    return replay
