@@ -58,7 +58,7 @@ def test_english_numbers_are_said_as_a_person_would(written, spoken):
     [
         ("Ich habe 3 Äpfel für 1.250,50 €.", None, "Ich habe drei Äpfel für 1.250,50 €."),
         ("Am 3. Mai 1998 war es schön.", "de-DE", "Am 3. Mai neunzehnhundertachtundneunzig war es schön."),
-        ("Größe 42", None, "Größe 42"),
+        ("Größe 42", None, "Größe zweiundvierzig"),
         ("J'ai 21 ans et un chat.", None, "J'ai vingt-et-un ans et un chat."),
         ("У меня 5 книг.", None, "У меня пять книг."),
         ("2024年に105個買いました。", None, "二千二十四年に百五個買いました。"),
@@ -83,14 +83,37 @@ def test_each_paragraph_has_its_own_language():
         ("東京は日本の首都です", "ja"),
         ("東京駅", "ja"),
         ("北京是中国的首都", "zh"),
-        ("The café in Los Angeles", "en"),
+        ("The café in Los Angeles was closed for the night", "en"),
         ("Tengo un perro y una gata", "es"),
-        ("Größe", UNKNOWN),
+        ("Имам 3 котки.", UNKNOWN),
         ("Hello", None),
     ],
 )
 def test_language_detection(text, language):
     assert detect_language(text) == language
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The café in Los Angeles",
+        "Los Angeles, Las Vegas: 3 days.",
+        "José paid $5.",
+        "Müller scored 2.",
+        "Gabriel García Márquez, 1967",
+        "Rio de Janeiro, 5 km",
+        "Visit www.lemonde.fr/politique/les-elections at 5.",
+        "The sign said Привет and 你好.",
+    ],
+)
+def test_names_and_addresses_leave_a_sentence_its_language(text):
+    assert detect_language(text, "en") == "en"
+
+
+def test_the_prior_stands_until_the_text_speaks_against_it():
+    assert prepare("Hotel 12", prior="de") == ["Hotel zwölf"]
+    assert prepare("We stayed there for 12 nights.", prior="de") == ["We stayed there for twelve nights."]
+    assert prepare("Mein Bruder hat 3 Kinder.", prior="en") == ["Mein Bruder hat drei Kinder."]
 
 
 @pytest.mark.parametrize(
@@ -203,6 +226,26 @@ CLEAN = "“Café Müller” opened in 1998 - and it costs €5. It’s a well-k
 def test_every_encoding_gives_the_same_speech(tmp_path, encoding, line_end):
     (tmp_path / "text").write_bytes(CLEAN.replace("\n", line_end).encode(encoding))
     assert prepare(read_text(tmp_path / "text")) == prepare(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Сегодня хорошая погода.", "cp1251"),
+        ("今天天气很好，我们去公园散步吧。", "gbk"),
+        ("Zażółć gęślą jaźń, proszę pana.", "cp1250"),
+    ],
+)
+def test_national_encodings_are_read(tmp_path, text, encoding):
+    (tmp_path / "text").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "text") == text
+
+
+@pytest.mark.parametrize("data", ["你好世界".encode("gbk"), b"The harbour was quiet.\0\n"])
+def test_a_doubtful_encoding_is_named_as_the_cause(tmp_path, data):
+    (tmp_path / "text").write_bytes(data)
+    with pytest.raises(InputError, match="encoding"):
+        read_text(tmp_path / "text")
 
 
 def test_hard_wrapping_changes_nothing():

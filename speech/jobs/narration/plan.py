@@ -102,16 +102,14 @@ def _cut(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> tupl
     pause: float | None = None
     paused = 0.0
     for passage in script:
-        language = (
-            options.language
-            or _foreign_preset_language(entry, passage.voice)
-            or _passage_language(passage.text)
-        )
+        prior = _voice_language(entry, passage.voice)
+        if not options.language:  # pauses can leave parts too short to tell their language by themselves
+            prior = detect_language(passage.text, prior)
         for part in _parts(passage.text):
             if isinstance(part, float):
                 pause, paused = (pause or 0) + part, paused + part
                 continue
-            for text in prepare(part, language, sound_tags=entry.sound_tags):
+            for text in prepare(part, options.language, prior=prior, sound_tags=entry.sound_tags):
                 is_anchor = (
                     needs_anchor(entry, passage.voice) and anchors.get(passage.voice) == len(pieces) - 1
                 )
@@ -131,11 +129,6 @@ def _cut(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> tupl
     if paused > MAX_PAUSE_SECONDS:
         raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
     return pieces, pause or 0.0
-
-
-def _passage_language(text: str) -> str | None:
-    """Pauses can leave parts too short to tell their language by themselves."""
-    return detect_language(text) if _PAUSE.search(text) else None
 
 
 def _parts(text: str) -> Iterator[str | float]:
@@ -163,18 +156,17 @@ def _gap(before: list[Piece]) -> float:
     return CLAUSE_GAP_SECONDS if before[-1].text[-1] in ",，、" else SENTENCE_GAP_SECONDS
 
 
-def _foreign_preset_language(entry: Entry, voice: Voice) -> str | None:
-    """The one language that the voice speaks, unless that is English."""
+def _voice_language(entry: Entry, voice: Voice) -> str | None:
     hub = entry.voice_hub
-    language = hub.language_of(voice) if hub and isinstance(voice, str) else None
-    return None if language == "en" else language
+    return hub.language_of(voice) if hub and isinstance(voice, str) else None
 
 
 def _language_warnings(pieces: list[Piece], entry: Entry, options: SpeakOptions) -> list[Notice]:
     warnings = []
     for voice in dict.fromkeys(piece.voice for piece in pieces):
         text = " ".join(piece.text for piece in pieces if piece.voice == voice)
-        language = language_code(options.language) if options.language else detect_language(text)
+        prior = _voice_language(entry, voice)
+        language = language_code(options.language) if options.language else detect_language(text, prior)
         if language and language != UNKNOWN:
             warnings.append(_language_warning(entry, voice, language, text))
     return [Notice(warning, "language") for warning in dict.fromkeys(warnings) if warning]
