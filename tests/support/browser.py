@@ -21,7 +21,8 @@ from tests.support.needs import missing
 
 ROOT = Path(__file__).parents[2]
 LIGHT_MODELS = ("--model", "cascade", "--model", "piper", "--model", "whisper")
-PATIENCE_SECONDS = 120  # a first run downloads and converts the light models
+# A first run downloads and converts the light models.
+PATIENCE_SECONDS = float(os.environ.get("ANTIPHON_TEST_PATIENCE", 120))
 INSECURE_HOST = "antiphon.test"  # Chromium finds the app under this name too, but does not trust it
 AUDIBLE = 0.02
 
