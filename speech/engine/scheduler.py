@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,8 +17,9 @@ from speech.runtime.context import FRAME_SECONDS
 Batch = Callable[[list[Any]], Sequence[Any]]
 
 LIVE_SHARE = 0.85  # of a frame that live steps may fill before a new caller is refused
-GATHER_SHARE = 0.75  # of its slack that a live step waits for other members; the rest lets one catch up
-STALLED_SECONDS = 2 * FRAME_SECONDS  # a member that is silent for this long is not waited for
+CALLER_SHARE = 0.1  # of a step that one more caller is taken to add, until two batch sizes have been timed
+WAIT_SHARE = 0.75  # of its slack that a live step may ever wait; the rest lets it catch up
+AT_ONCE_SECONDS = 0.004  # a member that asks again this soon after an answer has a backlog
 OVERLONG_INTERVAL = 1.0  # seconds between steps that fit in no gap, which would otherwise never run
 WAKE_UP_TURNS = 4  # turns of the event loop in which a stream uses a result and asks for the next
 
@@ -32,6 +34,9 @@ class _Lane:
     members: dict[object, float] = field(default_factory=dict)  # when each last asked
     waiting: list[tuple[Any, asyncio.Future[Any]]] = field(default_factory=list)
     since: float = 0.0  # when the oldest waiting request came, or else the last batch's
+    urgent: bool = False  # a waiting request is not from a backlog
+    costs: dict[int, float] = field(default_factory=dict)  # seconds, by batch size
+    variables: Context = field(default_factory=copy_context)  # of the stream that opened it
 
 
 class Scheduler:
@@ -44,16 +49,17 @@ class Scheduler:
         self._execute = execute
         self._clock = clock
         self._metrics = metrics
-        self._seated: dict[tuple[Batch, bool], _Lane] = {}
+        self._joined: dict[tuple[Batch, bool], _Lane] = {}
         self._spare: deque[_Lane] = deque()  # lanes that wait for a gap, oldest first
         self._costs: dict[Hashable, float] = {}
         self._changed = asyncio.Event()
         self._after_live = False
         self._last_overlong = -math.inf
+        self._last_step = (-math.inf, -math.inf)  # when it started and ended
 
     def queued(self) -> int:
         """How many requests wait. Safe to ask from any thread."""
-        return sum(len(lane.waiting) for lane in {*self._seated.copy().values(), *self._spare.copy()})
+        return sum(len(lane.waiting) for lane in {*self._joined.copy().values(), *self._spare.copy()})
 
     async def step(self, call: Callable[[], Any], kind: Hashable) -> Any:
         return await self._request(_Lane(lambda _: [call()], kind), None)
@@ -62,14 +68,21 @@ class Scheduler:
     def join_batch(self, batch: Batch, live: bool) -> Iterator[Callable[[Any], Awaitable[Any]]]:
         # A bound method's id, not the method, so that the cost table keeps no model in memory.
         kind = (id(getattr(batch, "__self__", None)), kind_of(batch), live)
-        lane = self._seated.get((batch, live)) or _Lane(batch, kind, live, since=self._clock())
+        lane = self._joined.get((batch, live)) or _Lane(batch, kind, live, since=self._clock())
         if live:
             self._admit(lane)
-        self._seated[batch, live] = lane
+        self._joined[batch, live] = lane
+        answered = -math.inf
 
-        def advance(item: Any) -> Awaitable[Any]:
-            lane.members[advance] = self._clock()
-            return self._request(lane, item)
+        async def advance(item: Any) -> Any:
+            nonlocal answered
+            now, (started, ended) = self._clock(), self._last_step
+            # A step blocks the event loop, so audio that comes during one is seen only at its end.
+            lane.members[advance] = (started + ended) / 2 if now - ended < AT_ONCE_SECONDS else now
+            lane.urgent |= now - answered > AT_ONCE_SECONDS
+            result = await self._request(lane, item)
+            answered = self._clock()
+            return result
 
         lane.members[advance] = -math.inf
         try:
@@ -77,7 +90,7 @@ class Scheduler:
         finally:
             del lane.members[advance]
             if not lane.members:
-                del self._seated[batch, live]
+                del self._joined[batch, live]
             self._changed.set()
 
     async def run(self) -> None:
@@ -106,15 +119,23 @@ class Scheduler:
             lane.waiting = [other for other in lane.waiting if other is not request]
 
     def _live_lanes(self) -> list[_Lane]:
-        return [lane for lane in self._seated.values() if lane.live]
+        return [lane for lane in self._joined.values() if lane.live]
 
     def _cost(self, lane: _Lane) -> float:
-        return self._costs.get(lane.kind, 0.0)
+        return self._costs.get(lane.kind, 0.0 if lane.live else FRAME_SECONDS / 4)
+
+    def _batch_cost(self, lane: _Lane, size: int) -> float:
+        """As timed, or else along the line through the smallest and the largest batch that were."""
+        costs = lane.costs or {1: self._cost(lane)}
+        low, high = min(costs), max(costs)
+        slope = (costs[high] - costs[low]) / (high - low) if high > low else CALLER_SHARE * costs[low] / low
+        return costs.get(size, costs[high] + max(slope, 0) * (size - high))
 
     def _admit(self, lane: _Lane) -> None:
-        running = self._live_lanes()
-        now = sum(map(self._cost, running))
-        if running and now + self._cost(lane) / max(len(lane.members), 1) > LIVE_SHARE * FRAME_SECONDS:
+        running = {other: self._batch_cost(other, len(other.members)) for other in self._live_lanes()}
+        now = sum(running.values())
+        then = now - running.get(lane, 0) + self._batch_cost(lane, len(lane.members) + 1)
+        if running and then > LIVE_SHARE * FRAME_SECONDS:
             raise BusyError(
                 f"The live streams already take {now * 1000:.0f} ms of every {FRAME_SECONDS * 1000:.0f}, "
                 "so one more would make them stutter. Try again when one has ended."
@@ -122,19 +143,27 @@ class Scheduler:
 
     def _due(self, lane: _Lane) -> float:
         """When a live lane should run, or is next expected to."""
+        # A member that has missed a whole frame has stalled, and holds nothing up.
+        stalled = self._clock() - 2 * FRAME_SECONDS
+        arrivals = [asked + FRAME_SECONDS for asked in lane.members.values() if asked > stalled]
         if not lane.waiting:
-            return lane.since + FRAME_SECONDS
-        expected = sum(asked > lane.since - STALLED_SECONDS for asked in lane.members.values())
-        if len(lane.waiting) >= expected:
-            return lane.since
-        return lane.since + GATHER_SHARE * max(FRAME_SECONDS - self._cost(lane), 0)
+            return min(arrivals, default=math.inf)
+        cost = self._cost(lane)
+        slack = WAIT_SHARE * max(FRAME_SECONDS - cost, 0)
+        # Other work needs a gap of its own length, which only a wait may open.
+        gap = max((cost + spare for spare in map(self._cost, self._spare) if spare < slack), default=0)
+        if not lane.urgent:
+            return min([lane.since + min(gap, slack), *arrivals])
+        # Without other work, waiting pays only for a member that is due in the first half of this step.
+        wait = min(gap or cost / 2, slack)
+        return lane.since + wait * any(abs(arrival - lane.since) < wait for arrival in arrivals)
 
     def _serve_next(self) -> bool:
         lane = self._pick()
         if lane is None:
             return False
         requests = [(item, future) for item, future in lane.waiting if not future.done()]
-        lane.waiting = []
+        lane.waiting, lane.urgent = [], False
         self._after_live = lane.live
         if requests:
             self._serve(lane, requests)
@@ -149,11 +178,9 @@ class Scheduler:
                 return self._spare.popleft()
         if due := [lane for lane in live if lane.waiting and self._due(lane) <= now]:
             return min(due, key=self._due)
-        # A lane that has missed a whole frame has stalled, and holds nothing up.
-        expected = [self._due(lane) for lane in live if self._due(lane) > now - FRAME_SECONDS]
-        gap = min(expected, default=math.inf) - now
+        gap = min(map(self._due, live), default=math.inf) - now
         for lane in self._spare:
-            if self._costs.get(lane.kind, FRAME_SECONDS / 4) <= gap:
+            if self._cost(lane) <= gap:
                 self._spare.remove(lane)
                 return lane
         return None
@@ -161,18 +188,20 @@ class Scheduler:
     def _serve(self, lane: _Lane, requests: list[tuple[Any, asyncio.Future[Any]]]) -> None:
         started = self._clock()
         try:
-            results = self._execute(lane.batch, [item for item, _ in requests])
+            results = lane.variables.run(self._execute, lane.batch, [item for item, _ in requests])
             outcomes = list(zip(requests, results, strict=True))
         except Exception as error:
             for _, future in requests:
                 future.set_exception(error)
             return
         took = self._clock() - started
+        self._last_step = (started, started + took)
         if self._metrics:
             self._metrics.record_step(
                 live=lane.live, items=len(requests), waited=started - lane.since, took=took
             )
         self._costs[lane.kind] = 0.75 * self._costs.get(lane.kind, took) + 0.25 * took
+        lane.costs[len(requests)] = 0.75 * lane.costs.get(len(requests), took) + 0.25 * took
         for (_, future), result in outcomes:
             future.set_result(result)
 

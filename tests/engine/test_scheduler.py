@@ -43,11 +43,11 @@ def spend(seconds):
 
 
 class Model:
-    def __init__(self, seconds):
-        self.seconds, self.batches = seconds, []
+    def __init__(self, seconds, per_caller=0.0):
+        self.seconds, self.per_caller, self.batches = seconds, per_caller, []
 
     def batch(self, items):
-        spend(self.seconds)
+        spend(self.seconds + self.per_caller * len(items))
         self.batches.append(len(items))
         return [item * 2 for item in items]
 
@@ -107,18 +107,75 @@ def test_a_step_that_fits_in_no_gap_runs_rarely_and_delay_does_not_build_up():
     assert 3 <= len(done) <= 9
 
 
-def test_a_caller_who_would_make_the_others_late_is_refused():
-    model = Model(0.05)
+@pytest.mark.parametrize(
+    ("fixed", "per_caller", "admitted", "said"),
+    [(0.035, 0.0005, 12, None), (0.05, 0, 12, None), (0.02, 0.011, 4, "64 ms"), (0, 0.03, 2, "60 ms")],
+)
+def test_callers_are_admitted_until_one_more_would_make_them_late(fixed, per_caller, admitted, said):
+    model = Model(fixed, per_caller)
 
     async def scenario(scheduler):
-        first = asyncio.create_task(caller(scheduler, model, frames=10))
-        await asyncio.sleep(0.4)
-        with pytest.raises(BusyError, match="50 ms of every 80"):
-            await caller(scheduler, model)
-        await first
-        return await caller(scheduler, model, frames=1)
+        calls = []
+        for number in range(12):
+            calls.append(asyncio.create_task(caller(scheduler, model, number * 0.4, 70 - 5 * number)))
+            await asyncio.sleep(0.4)
+        outcomes = await asyncio.gather(*calls, return_exceptions=True)
+        assert await caller(scheduler, model, frames=1)  # once they have left, there is room again
+        return outcomes
 
-    assert simulate(scenario)
+    outcomes = simulate(scenario)
+    assert max(delays[-1] for delays in outcomes[:admitted]) < 0.08
+    assert all(isinstance(error, BusyError) and said in str(error) for error in outcomes[admitted:])
+
+
+@pytest.mark.parametrize("beside_a_call", [False, True])
+def test_a_backlog_shares_the_time_with_other_work_and_still_drains(beside_a_call):
+    model, done = Model(0.02), []
+
+    async def scenario(scheduler):
+        other = asyncio.create_task(job(scheduler, 0.005, done))
+        call = asyncio.create_task(caller(scheduler, model, frames=100 if beside_a_call else 1))
+        behind = asyncio.create_task(caller(scheduler, model, phase=-5, frames=200))
+        await asyncio.sleep(1.5)
+        other_steps = len(done)
+        delays = await behind, await call
+        other.cancel()
+        return other_steps, *delays
+
+    other_steps, behind, on_time = simulate(scenario)
+    assert other_steps > 100 and behind[-1] < 0.08 and max(on_time) < 0.08
+
+
+def test_a_backlog_runs_at_full_speed_when_nothing_else_waits():
+    delays = simulate(lambda scheduler: caller(scheduler, Model(0.02), phase=-6))
+    assert delays[-1] < 0.09
+
+
+@pytest.mark.parametrize(
+    ("callers", "other_work", "limit"), [(2, 0, 0.011), (16, 0, 0.026), (2, 0.005, 0.016)]
+)
+def test_callers_do_not_wait_for_each_other_without_need(callers, other_work, limit):
+    model = Model(0.01)
+
+    async def scenario(scheduler):
+        jobs = [asyncio.create_task(job(scheduler, other_work, [])) for _ in range(bool(other_work))]
+        delays = await asyncio.gather(*(caller(scheduler, model, n * 0.08 / callers) for n in range(callers)))
+        assert not any(task.done() for task in jobs)
+        return delays
+
+    assert max(max(delays[2:]) for delays in simulate(scenario)) < limit
+
+
+def test_many_calls_leave_gaps_that_other_work_fits_in():
+    model, done = Model(0.01), []
+
+    async def scenario(scheduler):
+        other = asyncio.create_task(job(scheduler, 0.03, done))
+        delays = await asyncio.gather(*(caller(scheduler, model, n * 0.005) for n in range(16)))
+        other.cancel()
+        return delays
+
+    assert max(map(max, simulate(scenario))) < 0.08 and len(done) > 100
 
 
 def test_a_failed_or_cancelled_step_ends_only_its_own_stream():
