@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -44,12 +45,14 @@ class Antiphon:
         device: str | None = None,
         dtype: str | None = None,
         quantize: str | None = None,
+        window: int | None = None,
+        cache_dtype: str | None = None,
         large_downloads: bool = False,
     ) -> None:
+        common = ModelSettings(None, device, dtype, None, quantize, window, cache_dtype)
         folders = {catalogue.find(name).name: Path(folder) for name, folder in (model_dirs or {}).items()}
-        names = {*catalogue.CATALOGUE, *folders}
-        models = {name: ModelSettings(folders.get(name), device, dtype, quantize=quantize) for name in names}
-        self._engine = Engine(Settings(models))
+        models = {name: replace(common, folder=folder) for name, folder in folders.items()}
+        self._engine = Engine(Settings(models, common=common))
         self._consent = large_downloads
 
     def speak(

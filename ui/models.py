@@ -5,6 +5,7 @@ from typing import Any
 
 import gradio as gr
 
+from speech.engine.fit import default_model
 from speech.engine.inventory import Downloads, Status, survey
 from speech.errors import InputError
 from speech.models import catalogue
@@ -66,12 +67,13 @@ def _listing(app: App, downloads: Downloads) -> str:
         else "A model downloads on first use. An idle one leaves memory when another needs the room."
     )
     sections = "".join(f'<h2>{title}</h2><div class="grid">{cards}</div>' for title, cards in groups.items())
-    return f'<p class="aside">{hint}</p>{sections}'
+    return f'<p class="aside">{hint} Memory and speed are estimates.</p>{sections}'
 
 
 def _card(app: App, status: Status, downloads: Downloads) -> str:
     entry = status.entry
-    default = entry.job != "chat" and app.engine.default(entry.job).name == entry.name
+    chosen, why = default_model(entry.job, app.engine.settings)
+    default = entry.job != "chat" and chosen.name == entry.name
     state = "loaded" if status.loaded else status.files
     memory = _size(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")
     licence = escape(entry.licence if entry.name in catalogue.CATALOGUE else "See its page")
@@ -81,6 +83,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
     else:
         licence += escape(f": {', '.join(entry.parts)}")
     short = "" if status.loaded or status.fit.fits else "short"
+    slow = "" if status.fit.keeps_up else "short"
     return f"""
         <section class="card" aria-label="{escape(entry.title)}">
           <header>
@@ -89,11 +92,27 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
           </header>
           <dl>
             <dt>Download</dt><dd>{_size(status.download_bytes)}</dd>
-            <dt>Memory</dt><dd class="{short}" title="{status.fit}">{memory}</dd>
+            <dt>Memory</dt><dd class="{short}" title="{escape(str(status.fit))}">{memory}</dd>
+            <dt>Speed</dt><dd class="{slow}">{status.fit.speed.capitalize()}</dd>
+            <dt>Runs on</dt><dd>{escape(_in_force(app, status))}</dd>
             <dt>Licence</dt><dd>{licence}</dd>
           </dl>
+          {f'<p class="aside">{escape(why)}</p>' if default and why else ""}
           {"" if app.public else f"<footer>{_controls(status, downloads)}</footer>"}
         </section>"""
+
+
+def _in_force(app: App, status: Status) -> str:
+    entry, fit, chosen = status.entry, status.fit, app.engine.settings.of(status.entry.name)
+    window = min(chosen.window or entry.window, entry.window)
+    facts = (
+        fit.device.name,
+        entry.large and fit.dtype,
+        fit.quantize and f"{fit.quantize} weights",
+        entry.cache_values and chosen.cache_dtype and f"{chosen.cache_dtype} cache",
+        window and f"a window of {window:,} frames",
+    )
+    return ", ".join(map(str, filter(None, facts)))
 
 
 def _controls(status: Status, downloads: Downloads) -> str:

@@ -1,13 +1,16 @@
 """The flags that the subcommands share: a job's options, its voice and its model."""
 
 import os
+import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace, _ArgumentGroup
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from speech.audio.decode import AudioFile
 from speech.engine import Engine, ModelSettings, Settings, hardware
+from speech.engine.fit import default_model
 from speech.errors import InputError
 from speech.library.visitors import owner
 from speech.models import catalogue
@@ -15,18 +18,28 @@ from speech.models.catalogue import Job
 from speech.models.options import ChatEndpoint
 from speech.options import Options
 
+# By their field of `ModelSettings`: the value's name, and the help.
+PLACEMENT_FLAGS = {
+    "device": ("DEVICE", "cpu, cuda, cuda:1 or mps"),
+    "dtype": ("DTYPE", "float32, bfloat16 or float16"),
+    "quantize": ("KIND", "int8, int4 or none (default: int8 if memory or time is short)"),
+    "cache_dtype": ("DTYPE", "of the attention cache: float8 or int8 halves it"),
+    "window": ("FRAMES", "how far back a call remembers, at 12.5 frames a second"),
+    "slots": ("COUNT", "streams at once (default: what fits in memory)"),
+}
 
-def add_model_arguments(parser: ArgumentParser) -> None:
+
+def add_model_arguments(parser: ArgumentParser, window: bool = False) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", help="by default the large one on a GPU, else the light one")
-    add_placement_arguments(group)
+    group.add_argument("--model", help="by default the large one where it keeps up, else the light one")
+    add_placement_arguments(group, window)
 
 
-def add_placement_arguments(group: _ArgumentGroup) -> None:
+def add_placement_arguments(group: _ArgumentGroup, window: bool) -> None:
     group.add_argument("--model-dir", type=Path, metavar="FOLDER", help="read the model from here")
-    group.add_argument("--device", help="cpu, cuda, cuda:1 or mps")
-    group.add_argument("--dtype", help="float32, bfloat16 or float16")
-    group.add_argument("--quantize", help="int8, int4 or none (default: only if memory is short)")
+    for name, (value, text) in PLACEMENT_FLAGS.items():
+        if name != "slots" and (window or name != "window"):
+            group.add_argument(f"--{name.replace('_', '-')}", metavar=value, help=text)
     group.add_argument("--yes", action="store_true", help="agree to a download over 2 GB")
 
 
@@ -43,16 +56,28 @@ def chat_endpoint(arguments: Namespace) -> ChatEndpoint | None:
     return ChatEndpoint(url, model, os.environ.get("ANTIPHON_CHAT_KEY")) if url and model else None
 
 
+def model_settings(words: Mapping[str, Any], folder: Path | None = None) -> ModelSettings:
+    """From the values of `PLACEMENT_FLAGS` as they were typed."""
+    given = {name: words[name] for name in PLACEMENT_FLAGS if words.get(name) is not None}
+    counts = {name: int(given[name]) for name in ("window", "slots") if given.get(name, "").isdecimal()}
+    return ModelSettings(folder, **given | counts)
+
+
 def open_engine(arguments: Namespace, job: Job) -> Engine:
-    """An engine whose default for `job` is the model that the flags describe."""
-    entry = catalogue.find(arguments.model, job) if arguments.model else hardware.default_model(job)
-    model = ModelSettings(arguments.model_dir, arguments.device, arguments.dtype, quantize=arguments.quantize)
-    approved = (entry.name, *catalogue.CATALOGUE) if arguments.yes else Settings().approved
-    if model.folder and not entry.repo:
+    """An engine for this job alone, whose default is the model that the flags describe."""
+    settings = Settings(chat=chat_endpoint(arguments), common=model_settings(vars(arguments)), jobs=(job,))
+    entry, why = (
+        (catalogue.find(arguments.model, job), "") if arguments.model else default_model(job, settings)
+    )
+    if arguments.model_dir and not entry.repo:
         raise InputError(
             f"The {entry.name} has no folder of its own. Say with --model what --model-dir holds."
         )
-    return Engine(Settings({entry.name: model}, {job: entry.name}, approved, chat_endpoint(arguments)))
+    if why and (arguments.device or hardware.cards()):
+        print(f"note: Using {entry.title}. {why}", file=sys.stderr)
+    models = {entry.name: replace(settings.common, folder=arguments.model_dir)}
+    approved = (entry.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
+    return Engine(replace(settings, models=models, defaults={job: entry.name}, approved=approved))
 
 
 def add_options(parser: ArgumentParser, request: type[Options], but: Container[str] = ()) -> None:

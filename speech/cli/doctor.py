@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from speech.audio.devices import portaudio
-from speech.cli import models
-from speech.cli.arguments import add_placement_arguments, open_engine
+from speech.cli.arguments import add_placement_arguments, model_settings, open_engine
 from speech.cli.console import download, shown
-from speech.engine import Engine, hardware
+from speech.cli.models import print_models, print_table
+from speech.engine import Engine, Settings, hardware
+from speech.engine.fit import default_model
 from speech.errors import AntiphonError
 from speech.models import catalogue
 from speech.models.catalogue import GB, Entry
 from speech.paths import home
+from speech.runtime import machine
 
 LIGHT_MEMORY = 3 * GB
 CUDA_INDEX = "https://download.pytorch.org/whl/cu130"
@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verify", dest="model", metavar="MODEL", help="load a model and send speech through it"
     )
-    add_placement_arguments(parser.add_argument_group("with --verify"))
+    add_placement_arguments(parser.add_argument_group("model"), window=True)
 
 
 def run(arguments: Namespace) -> int:
@@ -44,14 +44,13 @@ def run(arguments: Namespace) -> int:
         entry = catalogue.find(arguments.model)
         with open_engine(arguments, entry.job) as engine:
             return 0 if verify(engine, entry) else 1
-    for check in (_software, _device, _memory, _audio, _storage, _defaults):
-        for finding in check():
-            print(f"{finding.topic:<12}{finding.state}")
-            if finding.advice:
-                print(f"{'':<12}-> {finding.advice}")
-    print(
-        "", *models.table(), "", "A model downloads on first use, or with `models download NAME`.", sep="\n"
-    )
+    with Engine(Settings(common=model_settings(vars(arguments)))) as engine:
+        rows = []
+        for finding in (*_software(), *_device(), *_memory(), *_audio(), *_storage(), *_defaults(engine)):
+            rows += [(finding.topic, finding.state), *[("", f"-> {finding.advice}")] * bool(finding.advice)]
+        print_table([*rows, ("", "")])
+        print_models(engine)
+    print("\nA model downloads on first use, or with `models download NAME`.")
     return 0
 
 
@@ -80,11 +79,14 @@ def _software() -> Iterator[Finding]:
 def _device() -> Iterator[Finding]:
     import torch
 
-    if torch.cuda.is_available():
-        for index in range(torch.cuda.device_count()):
-            card = torch.cuda.get_device_properties(index)
-            advice = "" if card.major >= 8 else "This card has no fast bfloat16. Try --dtype float16."
-            yield Finding("Device", f"cuda:{index}, {card.name}, {card.total_memory / GB:.1f} GB", advice)
+    if hardware.cards():
+        for card in hardware.cards():
+            state = f"{card.name}, {card.title}, {card.memory / GB:.1f} GB"
+            if not card.supported:
+                yield Finding("Device", state, "This build of torch has no code for it. An older one may.")
+                continue
+            emulated = "" if card.bfloat16 else ", no fast bfloat16"
+            yield Finding("Device", f"{state}, {card.bandwidth / GB:.0f} GB/s{emulated}")
     elif card_name := _nvidia_card():
         if torch.version.cuda is None:
             release = torch.__version__.partition("+")[0]
@@ -98,7 +100,11 @@ def _device() -> Iterator[Finding]:
     elif torch.backends.mps.is_available():
         yield Finding("Device", "Apple MPS (untested)", "If a large model fails on it, add --device cpu.")
     else:
-        yield Finding("Device", f"CPU with {psutil.cpu_count()} threads, no GPU")
+        yield Finding("Device", f"CPU with {machine.cores()} threads, no GPU")
+    why = hardware.find(None).without_kernels
+    yield Finding(
+        "Kernels", f"plain torch: {why}" if why else "Triton, where a check at load finds it faster"
+    )
 
 
 def _nvidia_card() -> str | None:
@@ -112,13 +118,9 @@ def _nvidia_card() -> str | None:
 
 
 def _memory() -> Iterator[Finding]:
-    memory = psutil.virtual_memory()
-    advice = (
-        ""
-        if memory.available > LIGHT_MEMORY
-        else "A call with the light models needs 2.5 GB. Close other programs."
-    )
-    yield Finding("Memory", f"{memory.available / GB:.1f} of {memory.total / GB:.1f} GB free", advice)
+    free, total = machine.memory()
+    advice = "" if free > LIGHT_MEMORY else "A call with the light models needs 2.5 GB. Close other programs."
+    yield Finding("Memory", f"{free / GB:.1f} of {total / GB:.1f} GB free", advice)
 
 
 def _audio() -> Iterator[Finding]:
@@ -156,6 +158,7 @@ def _storage() -> Iterator[Finding]:
         )
 
 
-def _defaults() -> Iterator[Finding]:
-    chosen = (hardware.default_model(job) for job in ("talk", "speak", "transcribe"))
-    yield Finding("Defaults", ", ".join(f"{entry.job} with {entry.name}" for entry in chosen))
+def _defaults(engine: Engine) -> Iterator[Finding]:
+    for job in engine.settings.jobs:
+        entry, why = default_model(job, engine.settings)
+        yield Finding("Default", f"{job} with {entry.name}", why)

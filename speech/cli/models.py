@@ -1,6 +1,12 @@
 """`models`: what is downloaded, and fetching or removing it."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from speech.cli.console import download
 from speech.engine import Engine, inventory
@@ -9,32 +15,38 @@ from speech.models.catalogue import GB
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    actions.add_parser("list", help="show each model's size, licence and state, and whether it fits")
+    actions.add_parser(
+        "list", help="show each model's size, licence and state, and whether it fits and keeps up"
+    )
     actions.add_parser("download", help="fetch a model now").add_argument("name")
     actions.add_parser("remove", help="delete a model from the Hugging Face cache").add_argument("name")
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.action == "list":
-        print(*table(), sep="\n")
-        return 0
     with Engine() as engine:
-        if arguments.action == "download":
+        if arguments.action == "list":
+            print_models(engine)
+        elif arguments.action == "download":
             download(engine, arguments.name, consent=True)  # asking for a model by name is consent
         else:
             inventory.remove(engine, arguments.name)
     return 0
 
 
-def table() -> list[str]:
-    with Engine() as engine:
-        rows = [("MODEL", "JOB", "DOWNLOAD", "MEMORY", "STATE", "LICENCE")]
-        rows += map(_row, inventory.survey(engine))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def print_models(engine: Engine) -> None:
+    rows = [("MODEL", "JOB", "DOWNLOAD", "MEMORY", "SPEED (ESTIMATE)", "STATE", "LICENCE")]
+    for status in inventory.survey(engine):
+        entry, fit = status.entry, status.fit
+        size, memory = f"{status.download_bytes / GB:.1f} GB", f"{fit.needed / GB:.1f} GB, {status.verdict}"
+        rows.append((entry.name, entry.job, size, memory, fit.speed, status.files, entry.licence))
+    print_table(rows)
 
 
-def _row(status: inventory.Status) -> tuple[str, str, str, str, str, str]:
-    size, memory = f"{status.download_bytes / GB:.1f} GB", f"{status.fit.needed / GB:.1f} GB"
-    entry = status.entry
-    return entry.name, entry.job, size, f"{memory}, {status.verdict}", status.files, entry.licence
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """Wrapped to a terminal's width. A pipe gets each row whole, on one line."""
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(cell, overflow="fold") for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    for line in console.render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())

@@ -3,14 +3,16 @@
 import os
 import threading
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
-from speech.cli.arguments import add_chat_arguments, chat_endpoint
+from speech.cli.arguments import PLACEMENT_FLAGS, add_chat_arguments, chat_endpoint, model_settings
 from speech.cli.console import download, warn
 from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
+from speech.runtime import heap
 
 
 class Launch(Protocol):
@@ -34,14 +36,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--api-key", metavar="KEY", help="ask API clients for this (default: ANTIPHON_API_KEY)"
     )
     parser.add_argument("--public", action="store_true", help="keep each visitor's voices and history apart")
-    group = parser.add_argument_group("models (each flag may be repeated)")
+    group = parser.add_argument_group("models (each flag may be repeated; without NAME= it is for all)")
     for flag, value, text in (
         ("--model", "NAME", "make this the default for its job"),
         ("--model-dir", "NAME=FOLDER", "read a model from here"),
-        ("--device", "[NAME=]DEVICE", "cpu, cuda, cuda:1 or mps, for one model or all"),
-        ("--dtype", "[NAME=]DTYPE", "float32, bfloat16 or float16, for one model or all"),
-        ("--quantize", "[NAME=]KIND", "int8, int4 or none (default: only if memory is short)"),
-        ("--slots", "[NAME=]COUNT", "streams at once (default: what fits in memory)"),
+        *(
+            (f"--{name.replace('_', '-')}", f"[NAME=]{v}", text)
+            for name, (v, text) in PLACEMENT_FLAGS.items()
+        ),
     ):
         group.add_argument(flag, action="append", default=[], metavar=value, help=text)
     add_chat_arguments(parser)
@@ -57,7 +59,9 @@ def run(arguments: Namespace) -> int:
     if arguments.api_key is not None and not arguments.api_key.strip():
         raise InputError("--api-key is empty.")
     api_key = (arguments.api_key or os.environ.get("ANTIPHON_API_KEY", "")).strip() or None
-    with Engine(settings_from(arguments)) as engine:
+    settings = settings_from(arguments)
+    heap.claim()
+    with Engine(settings) as engine:
         listed = [catalogue.find(name).name for name in engine.settings.approved]
         threading.Thread(target=_fetch, args=(engine, listed), daemon=True).start()
         arguments.launch(
@@ -72,22 +76,18 @@ def run(arguments: Namespace) -> int:
 
 
 def settings_from(arguments: Namespace) -> Settings:
-    flags = [
-        _by_model(getattr(arguments, flag)) for flag in ("model_dir", "device", "dtype", "slots", "quantize")
-    ]
-    folders, _, _, slots, _ = flags
+    folders = {name: Path(folder) for name, folder in _by_model(arguments.model_dir).items()}
     if None in folders:
         raise InputError("--model-dir takes NAME=FOLDER here, such as personaplex=/data/personaplex.")
-    if not all(count.isdecimal() and int(count) > 0 for count in slots.values()):
-        raise InputError("--slots takes a whole number from 1 up.")
-    defaults = [catalogue.find(name) for name in arguments.model]
-    models = {}
-    for name in {*catalogue.CATALOGUE, *filter(None, folders)}:
-        folder, device, dtype, count, quantize = (flag.get(name, flag.get(None)) for flag in flags)
-        models[name] = ModelSettings(
-            Path(folder) if folder else None, device, dtype, int(count) if count else None, quantize
-        )
-    return Settings(models, {entry.job: entry.name for entry in defaults}, chat=chat_endpoint(arguments))
+    flags = {flag: _by_model(getattr(arguments, flag)) for flag in PLACEMENT_FLAGS}
+
+    def of(name: str | None) -> ModelSettings:
+        words = {flag: values.get(name, values.get(None)) for flag, values in flags.items()}
+        return model_settings(words, folders.get(name))
+
+    models = {name: of(name) for name in chain(folders, *flags.values()) if name}
+    defaults = {entry.job: entry.name for entry in map(catalogue.find, arguments.model)}
+    return Settings(models, defaults, chat=chat_endpoint(arguments), common=of(None))
 
 
 def _by_model(values: list[str]) -> dict[str | None, str]:

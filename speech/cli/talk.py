@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, TalkRequest, but={"interruptible"})  # --headphones decides that
     parser.add_argument("--headphones", action="store_true", help="the microphone cannot hear the agent")
     add_device_arguments(parser, "input", "output")
-    add_model_arguments(parser)
+    add_model_arguments(parser, window=True)
     add_chat_arguments(parser)
 
 

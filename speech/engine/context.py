@@ -1,6 +1,4 @@
-"""The engine's side of `contracts.Context`."""
-
-from __future__ import annotations
+"""The engine's side of `runtime.context.Context`."""
 
 import asyncio
 import threading
@@ -11,17 +9,15 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from speech.engine.channel import Channel
+from speech.engine.model_cache import ModelCache
 from speech.engine.scheduler import Scheduler, kind_of
+from speech.engine.stream import Channel
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
 from speech.runtime.context import In, Out, P
-
-if TYPE_CHECKING:
-    from speech.engine.model_cache import ModelCache
 
 CONSENT_BYTES = 2 * catalogue.GB
 REPORT_SECONDS = 0.25
@@ -32,7 +28,7 @@ class EngineContext:
     scheduler: Scheduler
     workers: Executor
     models: ModelCache
-    events: Channel[Event]
+    events: Channel
     consent: bool  # to a large download
     observe: Callable[[Event], None] | None = None  # sees each event before the caller does
 

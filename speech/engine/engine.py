@@ -8,13 +8,12 @@ from typing import Self
 
 from speech.engine import hardware
 from speech.engine.context import EngineContext
-from speech.engine.fit import Fit
+from speech.engine.fit import Fit, Settings, default_model
 from speech.engine.intake import Microphone
 from speech.engine.metrics import Load, Metrics, TimedWorkers
 from speech.engine.model_cache import ModelCache
 from speech.engine.public import Calls, Limits, PublicContext
 from speech.engine.scheduler import Scheduler
-from speech.engine.settings import Settings
 from speech.engine.stream import Stream
 from speech.errors import AntiphonError
 from speech.models import catalogue
@@ -30,8 +29,8 @@ class Engine:
     """Starts at once and loads nothing until it is needed. Safe to use from any thread."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        heap.use_one_arena()
-        self.settings = hardware.usable(settings or Settings())
+        settings = settings or Settings()
+        self.settings = settings.on_cpu() if hardware.on_zero_gpu() else settings
         self._loop = asyncio.new_event_loop()
         self.metrics = Metrics(
             lambda: Load(len(self._streams), self._scheduler.queued(), self._models.models())
@@ -52,8 +51,7 @@ class Engine:
         self.calls.limits = limits
 
     def default(self, job: Job) -> Entry:
-        chosen = self.settings.defaults.get(job)
-        return catalogue.find(chosen, job) if chosen else hardware.default_model(job)
+        return default_model(job, self.settings)[0]
 
     def choose(self, job: Job, model: str | None) -> Entry:
         """The model of this name, or else the default. Finding that may import torch."""
@@ -63,7 +61,7 @@ class Engine:
         return list(self._models.models())
 
     def fit(self, model: str) -> Fit:
-        """Whether a model that is not loaded would fit in memory now."""
+        """How a model runs, or would if it were loaded now."""
         return self._models.fit(catalogue.find(model))
 
     def unload(self, model: str) -> None:
@@ -113,7 +111,7 @@ class Engine:
             self._closed = True
             self._loop.call_soon_threadsafe(self._closing.set)
             self._thread.join()
-            gc.unfreeze()  # so that the models can be collected
+            heap.unfreeze()  # so that the models can be collected
 
     def __enter__(self) -> Self:
         return self
@@ -143,6 +141,7 @@ class Engine:
         while await self._stream_ended.wait():
             await asyncio.sleep(TIDY_SECONDS)
             self._stream_ended.clear()
-            gc.collect()  # quick, since the models are frozen out of it
+            if heap.claimed or not self._streams:  # a pass is quick only with the models frozen out of it
+                gc.collect()
             if not self._streams:
-                await asyncio.wrap_future(self._workers.submit(heap.trim))
+                await heap.trim()

@@ -1,45 +1,176 @@
-"""Whether a model fits in a device's memory, and in what precision."""
+"""The owner's settings, and what follows for each model: its device, precision, memory and speed."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Literal, Self
 
-from speech.models.catalogue import GB, Entry
+from speech.engine import hardware
+from speech.engine.scheduler import LIVE_SHARE
+from speech.errors import InputError
+from speech.models import catalogue
+from speech.models.catalogue import GB, Entry, Job
+from speech.models.options import ChatEndpoint
+from speech.runtime.context import FRAME_SECONDS
 
-# Bytes per weight of the quantised layers, with their scales, from the most exact down.
-QUANTIZED_BYTES = {"int8": 1.0625, "int4": 0.5625}
+QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales
+VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float8": 1, "int8": 1}
+MEMORY_SHARE = 0.9  # of a card that models may fill; the rest is for CUDA, activations and a desktop
+BANDWIDTH_SHARE = 0.6  # that a step reaches: a DGX Spark reads 16 GB in 102 ms, at a rated 273 GB/s
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    folder: Path | None = None  # read instead of downloading
+    device: str | None = None
+    dtype: str | None = None
+    slots: int | None = None  # streams at once; by default what fits in memory
+    quantize: str | None = None  # "int8", "int4" or "none"; by default int8 if memory or time is short
+    window: int | None = None  # frames that a call's attention reaches back
+    cache_dtype: str | None = None
+    kernels: Literal["auto", "on", "off"] = "auto"
+
+    def __post_init__(self) -> None:
+        for kind, name, known in (
+            ("quantisation", self.quantize, (*QUANTIZED_BYTES, "none")),
+            ("dtype", self.dtype, ("auto", "float32", "bfloat16", "float16")),
+            ("cache dtype", self.cache_dtype, ("auto", *VALUE_BYTES)),
+        ):
+            if name not in (None, *known):
+                raise InputError(f"There is no {kind} named {name!r}. Choose from: {', '.join(known)}.")
+        for kind, count in (("--slots", self.slots), ("--window", self.window)):
+            if count is not None and (type(count) is not int or count < 1):
+                raise InputError(f"{kind} takes a whole number from 1 up, not {count!r}.")
+
+
+def _listed_models() -> tuple[str, ...]:
+    return tuple(os.environ.get("ANTIPHON_MODELS", "").replace(",", " ").split())
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: Mapping[str, ModelSettings] = field(default_factory=dict)
+    defaults: Mapping[str, str] = field(default_factory=dict)  # by job; the others follow the hardware
+    approved: tuple[str, ...] = field(default_factory=_listed_models)  # may be downloaded without asking
+    chat: ChatEndpoint | None = None  # replaces the cascade's own chat model
+    common: ModelSettings = field(default_factory=ModelSettings)  # of those that are not in `models`
+    jobs: tuple[Job, ...] = ("talk", "speak", "transcribe")  # that share memory, most important first
+
+    def of(self, model: str) -> ModelSettings:
+        return self.models.get(model, self.common)
+
+    def on_cpu(self) -> Self:
+        models = {name: replace(chosen, device="cpu") for name, chosen in self.models.items()}
+        return replace(self, models=models, common=replace(self.common, device="cpu"))
 
 
 @dataclass(frozen=True)
 class Fit:
-    quantize: str | None
+    """One way to run a model. The figures are estimates."""
+
+    device: hardware.Device
     needed: int
     available: int
+    dtype: str = "float32"
+    quantize: str | None = None
+    seconds: float = 0  # that a large model takes for a frame of audio
 
     @property
     def fits(self) -> bool:
         return self.needed <= self.available
 
+    @property
+    def keeps_up(self) -> bool:
+        return self.seconds <= LIVE_SHARE * FRAME_SECONDS
+
+    @property
+    def speed(self) -> str:
+        figure = f" (about {self.seconds * 1000:.0f} ms per 80 ms)" if self.seconds else ""
+        return ("should keep up" if self.keeps_up else "too slow for live use") + figure
+
     def __str__(self) -> str:
         verdict = "It fits" if self.fits else "It does not fit"
         precision = f" with {self.quantize} weights" if self.quantize else ""
         sizes = f"it needs {self.needed / GB:.1f} GB of memory, and {self.available / GB:.1f} GB are free"
-        return f"{verdict}{precision}: {sizes}."
+        speed = "" if self.keeps_up else f" On {self.device.title} it would be {self.speed}."
+        return f"{verdict}{precision}: {sizes}.{speed}"
 
 
 def memory_needed(entry: Entry, value_bytes: int = 2, quantize: str | None = None) -> int:
-    """With one stream. The catalogue's figure is for two bytes a value."""
-    if not entry.large:
-        return entry.memory_bytes
+    """Of a large model with one stream. The catalogue's figure is for two bytes a value."""
     others = entry.memory_bytes / 2 - entry.linear_weights
     return int(others * value_bytes + entry.linear_weights * QUANTIZED_BYTES.get(quantize or "", value_bytes))
 
 
-def best_fit(entry: Entry, available: int, value_bytes: int, quantize: str | None, scale: float = 1) -> Fit:
-    """As `quantize` says, or else the most exact that fits. `scale` is for a checkpoint of another size."""
-    if not entry.large or quantize == "none":
-        choices: list[str | None] = [None]
+def _dtypes(entry: Entry, asked: str | None, device: hardware.Device) -> list[str]:
+    if device.name == "mps" and entry.needs_float32_on_mps:
+        return ["float32"]
+    if asked not in (None, "auto") and not (asked == "float16" and entry.overflows_float16):
+        return [str(asked)]
+    if device.index < 0 and device.name != "mps":
+        return ["float32"]
+    if device.bfloat16:
+        return ["bfloat16"]
+    return ["float32", "bfloat16"] if entry.overflows_float16 else ["float16"]
+
+
+def candidates(entry: Entry, chosen: ModelSettings, available: int | None = None) -> list[Fit]:
+    """The ways that the settings allow, best first. `available` is by default all of the device."""
+    device = hardware.find(chosen.device)
+    available = int(MEMORY_SHARE * device.memory) if available is None else available
+    dtypes = _dtypes(entry, chosen.dtype, device)
+    if not entry.large:
+        return [Fit(hardware.find("cpu"), entry.memory_bytes, available, dtypes[0])]
+    scale = 1.0
+    if chosen.folder:  # which may hold a checkpoint of another size
+        files = (chosen.folder / name for name in entry.files)
+        scale = sum(file.stat().st_size for file in files if file.exists()) / entry.download_bytes
+    kinds = [None if chosen.quantize == "none" else chosen.quantize] if chosen.quantize else [None, "int8"]
+    frames = min(chosen.window / entry.window, 1) if chosen.window and entry.window else 1
+    fits = []
+    for dtype, quantize in product(dtypes, kinds):
+        size = VALUE_BYTES[dtype]
+        cache = entry.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
+        needed = (
+            memory_needed(entry, size, quantize) - entry.cache_values * size + cache * (chosen.slots or 1)
+        )
+        read = QUANTIZED_BYTES.get(quantize or "", size)
+        if quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
+            read += 2 * size  # the plain path writes a wide copy of the weights, and reads that
+        traffic = entry.linear_weights * entry.passes * read + cache
+        seconds = scale * traffic / (BANDWIDTH_SHARE * device.bandwidth)
+        fits.append(Fit(device, int(scale * needed), available, dtype, quantize, seconds))
+    return sorted(fits, key=lambda fit: (0, not fit.keeps_up) if fit.fits else (fit.needed, False))
+
+
+def default_model(job: Job, settings: Settings) -> tuple[Entry, str]:
+    """The owner's choice, else the large model where it fits and keeps up, else the light one and why."""
+    if chosen := settings.defaults.get(job):
+        return catalogue.find(chosen, job), ""
+    large, light = catalogue.entries(job)[0], next(one for one in catalogue.entries(job) if not one.large)
+    device = hardware.find(settings.of(large.name).device)
+    if not large.large:
+        return light, ""
+    if not device.supported or (hardware.cards() and not any(card.supported for card in hardware.cards())):
+        why = f"This build of torch has no code for {(hardware.cards()[max(device.index, 0)]).title}."
+    elif device.index < 0:
+        why = f"{large.title} is made for an NVIDIA or AMD card, and would run on {device.title}."
+    elif (fit := candidates(large, settings.of(large.name))[0]).fits and fit.keeps_up:
+        return large, ""
     else:
-        choices = [quantize] if quantize else [None, *QUANTIZED_BYTES]
-    fits = [
-        Fit(choice, int(memory_needed(entry, value_bytes, choice) * scale), available) for choice in choices
-    ]
-    return next((fit for fit in fits if fit.fits), fits[-1])
+        why = f"{large.title} is too much for this card. {fit}"
+    return light, why
+
+
+def plan(entry: Entry, settings: Settings) -> dict[str, int]:
+    """Bytes for a model and the other jobs' large ones on its device; empty if they must take turns."""
+    device = hardware.find(settings.of(entry.name).device)
+    ways = {}
+    for job in settings.jobs if entry.large and entry.job in settings.jobs else ():
+        model = entry if job == entry.job else default_model(job, settings)[0]
+        if model.large and (fits := candidates(model, settings.of(model.name)))[0].device == device:
+            ways[model.name] = [fit.needed for fit in fits if fit.seconds <= fits[0].seconds]
+    together = (sizes for sizes in product(*ways.values()) if sum(sizes) <= MEMORY_SHARE * device.memory)
+    return dict(zip(ways, next(together, ()), strict=False))

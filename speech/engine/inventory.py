@@ -1,7 +1,7 @@
 """The models on this machine: their state, their downloads and their removal."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from speech.engine.engine import Engine
@@ -71,7 +71,7 @@ def _status(engine: Engine, entry: Entry, loaded: list[str]) -> Status:
         sum(member.download_bytes for member in members),
         states.pop() if len(states) == 1 else "downloaded" if whole else "partly downloaded",
         all(member.name in loaded for member in members),
-        Fit(fits[0].quantize, sum(fit.needed for fit in fits), fits[0].available),
+        replace(fits[0], needed=sum(fit.needed for fit in fits)),
     )
 
 

@@ -1,34 +1,29 @@
 """Which models are in memory. They load on first use, and idle ones leave when room is needed."""
 
-from __future__ import annotations
-
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from speech.engine import hardware
-from speech.engine.context import EngineContext
-from speech.engine.fit import Fit, best_fit
-from speech.engine.settings import Settings
+from speech.engine.fit import Fit, Settings, candidates, plan
 from speech.errors import BusyError, ConsentError, ModelError
 from speech.events import Notice, Progress
 from speech.models.catalogue import Entry
+from speech.runtime import heap
+from speech.runtime.context import Context
 
-if TYPE_CHECKING:
-    from speech.layers.placement import Placement
+INT4_WARNING = "With int4 weights, speech can be incoherent and quiet audio can go unheard. Prefer int8."
 
 
 @dataclass
-class _Resident:
+class _Cached:
     loading: asyncio.Task[Any]  # its result is the model
-    device: str
-    memory: int  # as estimated
+    fit: Fit  # as it was loaded
     users: int = 0
     last_used: float = 0.0
 
@@ -36,11 +31,14 @@ class _Resident:
 class ModelCache:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._residents: dict[str, _Resident] = {}
+        self._cached: dict[str, _Cached] = {}
+        # Large models load one at a time, so that each sees what memory the last one left. Light ones do
+        # not queue, so a loader may borrow them.
+        self._loading = asyncio.Lock()
 
     def models(self) -> dict[str, Any]:
         """Those in memory, by name. Safe to ask from any thread."""
-        tasks = {name: resident.loading for name, resident in self._residents.copy().items()}
+        tasks = {name: cached.loading for name, cached in self._cached.copy().items()}
         return {
             name: task.result()
             for name, task in tasks.items()
@@ -48,21 +46,27 @@ class ModelCache:
         }
 
     @asynccontextmanager
-    async def borrow(self, context: EngineContext, entry: Entry) -> AsyncIterator[Any]:
-        if entry.name not in self._residents:
+    async def borrow(self, context: Context, entry: Entry) -> AsyncIterator[Any]:
+        if entry.name not in self._cached:
             await self._begin_loading(context, entry)
-        resident = self._residents[entry.name]
-        resident.users += 1
+        cached, outer_card = self._cached[entry.name], hardware.current_card.get()
+        cached.users += 1
         try:
-            if entry.repo and not resident.loading.done():
+            if waits := entry.repo and not cached.loading.done():
                 await context.emit(Progress(f"Loading {entry.title}"))
             # Loading goes on if this stream leaves: another may be waiting, or the user may come back.
-            yield await asyncio.shield(resident.loading)
+            model = await asyncio.shield(cached.loading)
+            if entry.large:
+                hardware.current_card.set(cached.fit.device.index)
+                for notice in self._notices(entry, cached.fit) if waits else ():
+                    await context.emit(notice)
+            yield model
         finally:
-            resident.users -= 1
-            resident.last_used = time.monotonic()
+            hardware.current_card.set(outer_card)
+            cached.users -= 1
+            cached.last_used = time.monotonic()
 
-    async def folder(self, context: EngineContext, entry: Entry) -> Path:
+    async def folder(self, context: Context, entry: Entry) -> Path:
         """Where the model's files are, once they are there."""
         if folder := self.settings.of(entry.name).folder:
             if not await context.work(folder.is_dir):
@@ -77,85 +81,102 @@ class ModelCache:
             raise ConsentError(error.model, error.size, fit) from None
 
     def fit(self, entry: Entry) -> Fit:
-        """How the model would fit now, if need be in the place of the idle ones. Blocks."""
-        chosen, placement = self.settings.of(entry.name), self._placement(entry)
-        device = _device_of(entry, placement)
-        available = hardware.free_memory(device) + sum(idle.memory for idle in self._idle(device).values())
-        scale = 1.0
-        if entry.large and chosen.folder:
-            files = (chosen.folder / name for name in entry.files)
-            scale = sum(file.stat().st_size for file in files if file.exists()) / entry.download_bytes
-        return best_fit(entry, available, placement.dtype.itemsize, chosen.quantize, scale)
+        """How the model runs, or would now, if need be in the place of the idle ones. Blocks."""
+        if (cached := self._cached.get(entry.name)) and cached.loading.done():
+            return cached.fit
+        chosen = self.settings.of(entry.name)
+        device = hardware.find(chosen.device if entry.large else "cpu").name
+        available = hardware.free_memory(device) + sum(
+            idle.fit.needed for idle in self._idle(device).values()
+        )
+        fits, planned = candidates(entry, chosen, available), plan(entry, self.settings).get(entry.name)
+        return next((fit for fit in fits if planned and fit.needed <= planned), fits[0])
 
-    async def unload(self, context: EngineContext, name: str) -> None:
-        if name in self._residents:
-            if name not in self._idle(self._residents[name].device):
+    async def unload(self, context: Context, name: str) -> None:
+        if name in self._cached:
+            if name not in self._idle(self._cached[name].fit.device.name):
                 raise BusyError(f"{name} is in use. Try again when its streams have ended.")
-            del self._residents[name]
+            hardware.current_card.set(self._cached.pop(name).fit.device.index)
             await context.step(hardware.release_memory)
+            await heap.trim()
 
-    def _idle(self, device: str) -> dict[str, _Resident]:
+    def _idle(self, device: str) -> dict[str, _Cached]:
         return {
-            name: resident
-            for name, resident in list(self._residents.items())
-            if resident.device == device and resident.loading.done() and not resident.users
+            name: cached
+            for name, cached in self._cached.copy().items()
+            if cached.fit.device.name == device and cached.loading.done() and not cached.users
         }
 
-    def _placement(self, entry: Entry) -> Placement:
-        from speech.layers.placement import Placement
-
+    def _notices(self, entry: Entry, fit: Fit) -> Iterator[Notice]:
         chosen = self.settings.of(entry.name)
-        placement = Placement.choose(chosen.device, chosen.dtype, chosen.cache_dtype)
-        return replace(placement, slots=chosen.slots, window=chosen.window, kernels=chosen.kernels)
+        if fit.quantize == "int4":
+            yield Notice(INT4_WARNING, "quantized")
+        elif fit.quantize and not chosen.quantize:
+            text = (
+                f"{entry.title} is quantised to int8, to save memory or time. `--quantize none` forbids it."
+            )
+            yield Notice(text, "quantized", warning=False)
+        if chosen.dtype not in (None, "auto", fit.dtype):
+            yield Notice(f"{entry.title} fails in {chosen.dtype} here, so it runs in {fit.dtype}.", "dtype")
 
-    async def _begin_loading(self, context: EngineContext, entry: Entry) -> None:
-        placement = await context.work(self._placement, entry)
-        folder = await self.folder(context, entry)
+    async def _begin_loading(self, context: Context, entry: Entry) -> None:
         fit = await context.work(self.fit, entry)
-        if entry.name in self._residents:  # another stream got here first
+        if not fit.device.supported:
+            raise ModelError(f"This build of torch has no code for {fit.device.title}. Choose a light model.")
+        folder = await self.folder(context, entry)
+        if entry.name in self._cached:  # another stream got here first
             return
-        if entry.large and not self.settings.of(entry.name).quantize:
-            if not fit.fits:
-                raise ModelError(
-                    f"{entry.title} cannot be loaded. {fit} Free some, or choose a lighter model."
-                )
-            if fit.quantize:
-                context.events.offer(Notice(f"{entry.title} is quantised. {fit}", "quantized", warning=False))
-        loading = asyncio.create_task(self._load(context, entry, folder, placement, fit))
-        self._residents[entry.name] = _Resident(loading, _device_of(entry, placement), fit.needed)
+        loading = asyncio.create_task(self._load(context, entry, folder))
+        self._cached[entry.name] = _Cached(loading, fit)
 
         def forget_failure(task: asyncio.Task[Any]) -> None:
             if task.cancelled() or task.exception():
-                del self._residents[entry.name]
+                del self._cached[entry.name]
 
         loading.add_done_callback(forget_failure)
 
-    async def _load(
-        self, context: EngineContext, entry: Entry, folder: Path, placement: Placement, fit: Fit
-    ) -> Any:
+    async def _load(self, context: Context, entry: Entry, folder: Path) -> Any:
+        from speech.layers.placement import Placement  # `fit` has imported it on a worker
+
         module, _, function = entry.loader.partition(":")
         loader = getattr(await context.work(import_module, module), function)
-        await self._make_room(context, fit.needed, _device_of(entry, placement))
-        placement = replace(placement, quantize=fit.quantize)
-        if placement.device.type != "cpu":
+        chosen, loop = self.settings.of(entry.name), asyncio.get_running_loop()
+        device = hardware.find(chosen.device)
+
+        def step_from_worker(call: Callable[[], Any]) -> Any:
+            hardware.current_card.set(device.index)
+            return asyncio.run_coroutine_threadsafe(context.step(call), loop).result()
+
+        async with self._loading if entry.large else nullcontext():
+            fit = self._cached[entry.name].fit = await context.work(self.fit, entry)
+            if entry.large and not chosen.quantize and not fit.fits:
+                raise ModelError(
+                    f"{entry.title} cannot be loaded. {fit} Free some, or choose a lighter model."
+                )
+            planned = await context.work(plan, entry, self.settings)
+            await self._make_room(context, fit)
             placement = replace(
-                placement, run=partial(_step_from_worker, context, asyncio.get_running_loop())
+                Placement.choose(device.name, fit.dtype, chosen.cache_dtype),
+                slots=chosen.slots,
+                quantize=fit.quantize,
+                window=chosen.window,
+                kernels=chosen.kernels,
+                reserved=sum(planned[name] for name in planned.keys() - {entry.name, *self.models()}),
             )
-        model = await loader(context, folder, placement)
-        hardware.settle_memory()
+            if device.name != "cpu":
+                placement = replace(placement, run=step_from_worker)
+            hardware.current_card.set(fit.device.index)
+            free = hardware.free_memory(fit.device.name)
+            model = await loader(context, folder, placement)
+            if fit.device.index >= 0:  # with all its slots, which is what unloading it frees
+                used = max(fit.needed, free - hardware.free_memory(device.name))
+                self._cached[entry.name].fit = replace(fit, needed=used, available=max(used, fit.available))
+        heap.freeze()
+        await heap.trim()
         return model
 
-    async def _make_room(self, context: EngineContext, needed: int, device: str) -> None:
-        while hardware.free_memory(device) < needed and self._idle(device):
-            _, oldest = min((resident.last_used, name) for name, resident in self._idle(device).items())
+    async def _make_room(self, context: Context, fit: Fit) -> None:
+        while hardware.free_memory(fit.device.name) < fit.needed and (idle := self._idle(fit.device.name)):
+            oldest = min(idle, key=lambda name: idle[name].last_used)
+            idle.clear()  # or this would keep the model in memory
             await self.unload(context, oldest)
-
-
-def _device_of(entry: Entry, placement: Placement) -> str:
-    return str(placement.device) if entry.large else "cpu"
-
-
-def _step_from_worker(
-    context: EngineContext, loop: asyncio.AbstractEventLoop, call: Callable[[], Any]
-) -> Any:
-    return asyncio.run_coroutine_threadsafe(context.step(call), loop).result()

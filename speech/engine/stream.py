@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import threading
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, Generic, Self
 
 import numpy as np
 
-from speech.engine.channel import Channel
 from speech.engine.intake import Microphone
 from speech.errors import AntiphonError, InputError, ModelError
 from speech.events import Event, Pcm
@@ -16,6 +18,69 @@ from speech.runtime.context import Out
 
 logger = logging.getLogger(__name__)
 QUEUED_EVENTS = 256
+
+
+class Channel:
+    """A bounded queue of events, from the engine's event loop to any thread or any other loop."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._items: deque[Event] = deque()
+        self._closed = False
+        self._lock = threading.Lock()
+        self._watchers: list[Future[None]] = []  # all woken by any change
+
+    async def put(self, item: Event) -> None:
+        while change := self._try_put(item):
+            await asyncio.wrap_future(change)
+
+    def offer(self, item: Event) -> None:
+        """Put an item that may be dropped if the queue is full."""
+        if change := self._try_put(item):
+            change.cancel()
+
+    def get(self) -> Event | None:
+        """The next item, or None once the channel is closed and empty."""
+        while isinstance(found := self._try_get(), Future):
+            with suppress(TimeoutError):
+                found.result(timeout=0.5)  # Windows delivers Ctrl-C only between waits
+        return found
+
+    async def get_async(self) -> Event | None:
+        while isinstance(found := self._try_get(), Future):
+            await asyncio.wrap_future(found)
+        return found
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._wake()
+
+    def _try_put(self, item: Event) -> Future[None] | None:
+        with self._lock:
+            if len(self._items) >= self._capacity:
+                return self._watch()
+            self._items.append(item)
+            self._wake()
+            return None
+
+    def _try_get(self) -> Event | Future[None] | None:
+        with self._lock:
+            if not self._items:
+                return None if self._closed else self._watch()
+            self._wake()
+            return self._items.popleft()
+
+    def _watch(self) -> Future[None]:
+        self._watchers = [watcher for watcher in self._watchers if not watcher.done()]
+        self._watchers.append(Future())
+        return self._watchers[-1]
+
+    def _wake(self) -> None:
+        for watcher in self._watchers:
+            with suppress(InvalidStateError):  # its waiter was cancelled
+                watcher.set_result(None)
+        self._watchers.clear()
 
 
 class Stream(Generic[Out]):
@@ -27,7 +92,7 @@ class Stream(Generic[Out]):
     def __init__(
         self, loop: asyncio.AbstractEventLoop, microphone: Microphone | None, so_far: Callable[[], Out] | None
     ) -> None:
-        self.events: Channel[Event] = Channel(QUEUED_EVENTS)
+        self.events = Channel(QUEUED_EVENTS)
         self._loop = loop
         self._microphone = microphone
         self._task: asyncio.Task[Any] | None = None

@@ -60,12 +60,12 @@ class Placement:
     def count_slots(self, slot_bytes: int, most: int | None = None) -> int:
         """How many streams to make room for, once the weights are loaded.
 
-        Slots take half of what is free beyond `reserved`, which leaves room for activations and graphs.
+        After the first, slots take half of what is free beyond `reserved`. The rest is for activations.
         """
         if self.slots is not None:
             return self.slots
         if self.device.type == "cuda":
-            count = (torch.cuda.mem_get_info(self.device)[0] - self.reserved) // 2 // slot_bytes
+            count = (torch.cuda.mem_get_info(self.device)[0] - self.reserved + slot_bytes) // 2 // slot_bytes
         else:
             count = min(4, 2**30 // slot_bytes)
         return max(1, min(count, most or count))
@@ -85,7 +85,7 @@ def _usable(name: str) -> torch.device:
     present = {
         "cpu": True,
         "meta": True,
-        "cuda": (device.index or 0) < torch.cuda.device_count(),
+        "cuda": torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count(),
         "mps": torch.backends.mps.is_available(),
     }
     if not present.get(device.type):

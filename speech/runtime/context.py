@@ -43,7 +43,7 @@ class Context(Protocol):
         """
 
     def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
-        """Another model of the catalogue, loaded if need be and kept in memory meanwhile."""
+        """Another model of the catalogue, kept in memory meanwhile. A loader may borrow only light ones."""
 
-    async def fetch(self, repo: str, files: Sequence[str]) -> Path:
-        """The folder with these further files of a Hugging Face repository, downloaded if need be."""
+    async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
+        """The folder with these files of a Hugging Face repository, downloaded under `name` if need be."""

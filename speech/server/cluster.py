@@ -13,6 +13,7 @@ from starlette.middleware import Middleware
 
 from speech.engine import Engine, Settings
 from speech.models import catalogue
+from speech.runtime import heap
 from speech.server import api
 from speech.server.api.gate import MAX_OPEN
 from speech.server.guard import Guard
@@ -33,6 +34,7 @@ class Replica:
 
     def __init__(self, home: Path, settings: Settings, key: str | None) -> None:
         os.environ["ANTIPHON_HOME"] = str(home)
+        heap.claim()
         self._engine = Engine(settings)
         self._key = key
 

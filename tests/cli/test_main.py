@@ -9,6 +9,7 @@ from speech.cli import doctor, serve
 from speech.engine import ModelSettings
 from speech.errors import ModelError
 from speech.hub import downloads
+from tests.engine.cards import pretend
 from tests.support.cli import run_cli
 
 
@@ -19,6 +20,10 @@ from tests.support.cli import run_cli
         (["--port", "many"], "--port"),
         (["--auth", "nobody"], "USER:PASSWORD"),
         (["--model-dir", "/somewhere"], "NAME=FOLDER"),
+        (["--window", "personaplex=0"], "--window takes a whole number"),
+        (["--slots", "few"], "--slots takes a whole number"),
+        (["doctor", "--window", "1.5"], "--window takes a whole number"),
+        (["speak", "Hi", "-o", "a.wav", "--cache-dtype", "int3"], "no cache dtype named"),
         (["talk", "--input", "absent.wav"], "absent.wav"),
         (["talk", "--persona", "x" * 4001], "limit is 4,000"),
         (["serve", "--chat-url", "http://localhost"], "go together"),
@@ -65,15 +70,17 @@ def test_serve_takes_settings_per_model():
     flags = (
         "--model voxtral --model-dir voxtral=a=b --device cuda --device whisper-base=cpu --slots voxtral=3"
     )
-    settings = serve.settings_from(parser.parse_args(flags.split()))
+    settings = serve.settings_from(parser.parse_args([*flags.split(), "--window=personaplex=2048"]))
     assert settings.defaults == {"transcribe": "voxtral"}
     assert settings.of("voxtral") == ModelSettings(Path("a=b"), "cuda", slots=3)
+    assert settings.of("personaplex") == ModelSettings(None, "cuda", window=2048)
+    assert settings.of("any/repository").device == "cuda"
     assert settings.of("whisper").device == "cpu"
 
 
 def test_doctor_reports_the_machine_and_notices_a_cpu_build_beside_an_nvidia_card(capsys, monkeypatch):
     monkeypatch.setattr(doctor, "_nvidia_card", lambda: "NVIDIA GeForce RTX 4090")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    pretend(monkeypatch)
     monkeypatch.setattr(torch.version, "cuda", None)
     outcome = run_cli(capsys, "doctor")
     for expected in ("RTX 4090 is there", "CPU build of torch", "--index-url", "GB free", "personaplex"):

@@ -5,17 +5,17 @@ from contextlib import ExitStack, closing
 from unittest.mock import Mock
 
 import pytest
-import torch
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from speech.engine import Engine, Settings, hardware
+from speech.engine import Engine, Settings
 from speech.engine.public import Limits
 from speech.errors import ConsentError, InputError
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE
 from speech.models.piper import presets
 from speech.server.api import moshi
+from tests.engine.cards import pretend
 from tests.hub.test_downloads import stand_in  # noqa: F401
 from tests.server.page.conftest import call_session, served, until
 from tests.support import jobs, stand_ins
@@ -76,20 +76,18 @@ def test_what_the_page_offers_or_the_owner_lists_is_downloaded(engine, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("zero_gpu", "gigabytes", "defaults"),
+    ("zero_gpu", "cards", "defaults"),
     [
-        (False, 0, ["cascade", "piper", "whisper"]),
-        (False, 48, ["personaplex", "voxcpm2", "voxtral"]),
-        (True, 48, ["cascade", "piper", "whisper"]),
+        (False, [], ["cascade", "piper", "whisper"]),
+        (False, ["H100"], ["personaplex", "voxcpm2", "voxtral"]),
+        (True, ["H100"], ["cascade", "piper", "whisper"]),
     ],
 )
-def test_the_defaults_follow_a_spaces_hardware(monkeypatch, zero_gpu, gigabytes, defaults):
+def test_the_defaults_follow_a_spaces_hardware(monkeypatch, zero_gpu, cards, defaults):
     spaces = Mock()
     monkeypatch.setitem(sys.modules, "spaces", spaces)
     monkeypatch.setenv("SPACES_ZERO_GPU", str(zero_gpu).lower())
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gigabytes > 0)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: Mock(total_memory=gigabytes * 10**9))
-    monkeypatch.setattr(hardware, "gpu_memory", hardware.gpu_memory.__wrapped__)
+    pretend(monkeypatch, *cards)
     with Engine() as engine:
         assert [engine.default(job).name for job in ("talk", "speak", "transcribe")] == defaults
         assert (engine.settings.of("voxtral").device == "cpu") == zero_gpu

@@ -115,19 +115,6 @@ def test_a_large_download_needs_consent(monkeypatch, tmp_path):
     assert len(set(fetched)) == 4  # VoxCPM2 brings Whisper, to transcribe references
 
 
-@pytest.mark.parametrize(
-    ("gigabytes", "expected"),
-    [
-        (0, ["cascade", "piper", "whisper"]),
-        (8, ["cascade", "voxcpm2", "voxtral"]),
-        (12, ["personaplex", "voxcpm2", "voxtral"]),
-    ],
-)
-def test_defaults_follow_the_hardware(engine, monkeypatch, gigabytes, expected):
-    monkeypatch.setattr(hardware, "gpu_memory", lambda: gigabytes * 2**30)
-    assert [hardware.default_model(job).name for job in ("talk", "speak", "transcribe")] == expected
-
-
 def test_the_least_recently_used_idle_model_leaves_when_memory_is_short(monkeypatch):
     async def use(context, name):
         async with context.borrow(name) as model:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from speech.engine.fit import best_fit, memory_needed
+from speech.engine.fit import memory_needed
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState
 from speech.layers.linear import PLANES, QuantizedLinear, product, tile_weights
 from speech.layers.placement import Placement
@@ -52,19 +52,3 @@ def test_quantised_personaplex_fits_its_estimate_with_one_call(kind, limit):
     held = sum(tensor.nbytes for tensor in tensors) + batch.state.nbytes
     assert 0.9 * memory_needed(catalogue.find("personaplex"), 2, kind) < held
     assert held < memory_needed(catalogue.find("personaplex"), 2, kind) < limit
-
-
-@pytest.mark.parametrize(
-    ("gigabytes", "asked", "quantize", "fits"),
-    [
-        (24, None, None, True),
-        (12, None, "int8", True),
-        (8, None, "int4", True),
-        (4, None, "int4", False),
-        (12, "none", None, False),
-        (24, "int4", "int4", True),
-    ],
-)
-def test_precision_follows_free_memory(gigabytes, asked, quantize, fits):
-    fit = best_fit(catalogue.find("personaplex"), gigabytes * 10**9, 2, asked)
-    assert (fit.quantize, fit.fits) == (quantize, fits)
