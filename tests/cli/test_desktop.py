@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pyte
 import pytest
 
 from speech.audio import devices
@@ -22,7 +23,7 @@ from tests.support.needs import missing
 from tests.support.servers import chat_server
 
 pty = pytest.importorskip("pty")
-from tests.deploy.sound_card import INPUT, OUTPUT, sound_card  # noqa: E402
+from tests.cli.sound_card import INPUT, OUTPUT, sound_card  # noqa: E402
 
 PIPER_RATE = 22_050
 # A test runner may start us with Ctrl-C ignored, which a child would inherit.
@@ -49,13 +50,9 @@ class Terminal:
     @property
     def lines(self):
         """As they stand after everything that was written over them."""
-        lines = []
-        for written in self.written.split("\n"):
-            line = ""
-            for part in written.split("\r"):
-                line = part + line[len(part) :]
-            lines.append(line.strip())
-        return [line for line in lines if line]
+        screen = pyte.Screen(500, 100)
+        pyte.Stream(screen).feed(self.written)
+        return [line.strip() for line in screen.display if line.strip()]
 
     def wait_for(self, condition):
         def met():
@@ -124,7 +121,7 @@ def test_transcribe_shows_the_level_and_ctrl_c_finishes_the_last_words(alsa, say
         assert screen.lines[-2:] == ["Listening. Press Ctrl-C to finish.", "The weather is very nice today."]
 
 
-@pytest.mark.parametrize("headphones", [False, True])
+@pytest.mark.parametrize("headphones", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_cascade_hears_its_own_echo_only_if_headphones_are_claimed(alsa, say, tmp_path, headphones):
     question = say("What is the capital of France?", "en_US-john-medium")
     flags = ["--model", "cascade", *INPUT, *OUTPUT, "-o", tmp_path / "agent.wav"] + [
