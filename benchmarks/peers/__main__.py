@@ -16,7 +16,7 @@ from benchmarks.peers.measure import Setup, bandwidth
 from benchmarks.peers.side import Outcome, SideError, run_side
 
 # Each is a module here, with PEER, CASES (the default first), TARGETS, `prepare`, `ours` and `peer`.
-ROWS = ("mimi", "personaplex", "voxtral", "voxcpm2", "cosyvoice3", "whisper")
+ROWS = ("mimi", "personaplex", "voxtral", "voxcpm2", "cosyvoice3", "whisper", "whisper_file")
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,14 @@ from speech.engine import Engine, Settings
 from speech.events import Word, Words
 from speech.hub import downloads
 from speech.models import catalogue
-from speech.models.whisper.conversion import for_ctranslate2
+from speech.models.whisper.checkpoint import for_ctranslate2
 from speech.runtime.context import FRAME_SECONDS
 from tests.support import jobs
 from tests.support.cases import scratch_folder
 
-PEER = "whisperlivekit with its defaults: SimulStreaming, and faster-whisper's encoder"
+# By default it decodes every 40 ms of audio, with up to 30 s held, and falls ever further behind on 2 cores.
+PEER_SETTINGS = {"asr_coalesce_min_s": 1.5, "audio_max_len": 15.0}
+PEER = f"whisperlivekit: SimulStreaming and faster-whisper's encoder, with {PEER_SETTINGS}"
 CASES = ("whisper-base",)
 LAG = "from the end of a word until it is final"
 TARGETS = {LAG: 1.25}
@@ -41,6 +43,13 @@ def _checkpoint() -> Path:
     return downloads.cached(entry.repo, entry.files)
 
 
+def copy_converted(folder: Path) -> Path:
+    """Our int8 conversion of the checkpoint, laid out as faster-whisper reads it."""
+    shutil.copytree(for_ctranslate2(_checkpoint()), folder)
+    shutil.copy(_checkpoint() / "tokenizer.json", folder)
+    return folder
+
+
 def prepare(size: str) -> Path:
     """A folder with the time of each word, from a run over the whole file, and the peer's encoder."""
     folder, (clip, _) = scratch_folder(), english_clips()
@@ -48,8 +57,7 @@ def prepare(size: str) -> Path:
         updates = [event for event in jobs.transcribe(engine, source=clip) if isinstance(event, Words)]
     (folder / "spoken.json").write_text(json.dumps([astuple(w) for update in updates for w in update.final]))
     soundfile.write(folder / "warm-up.wav", clip.pcm[: WARM_UP_SECONDS * clip.sample_rate], clip.sample_rate)
-    shutil.copytree(for_ctranslate2(_checkpoint()), folder / "encoder")
-    shutil.copy(_checkpoint() / "tokenizer.json", folder / "encoder")
+    copy_converted(folder / "encoder")
     return folder
 
 
@@ -76,6 +84,7 @@ def peer(setup: Setup) -> Timings:
         warmup_file=str(setup.folder / "warm-up.wav"),
         lan="en",
         pcm_input=True,
+        **PEER_SETTINGS,
     )
     clip, reference = english_clips()
 

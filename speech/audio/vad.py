@@ -1,5 +1,6 @@
 """Voice activity, by Silero VAD on ONNX Runtime."""
 
+from collections import deque
 from functools import cache
 from importlib.metadata import distribution
 from typing import Any
@@ -13,8 +14,9 @@ SAMPLE_RATE = 16_000
 WINDOW = 512  # samples per probability
 WINDOW_SECONDS = WINDOW / SAMPLE_RATE
 CONTEXT = 64  # samples before the window that the network also sees
-SPEECH_STARTS = 0.5
-SPEECH_ENDS = 0.35
+QUIET_PEAK = 0.25  # the network misses faint speech, so audio is raised to this
+MAX_GAIN = 300.0
+LEVEL_WINDOWS = 32  # the gain follows the peak of about the last second
 
 
 @cache
@@ -31,7 +33,9 @@ def _session() -> Any:
 class VoiceActivity:
     """For one stream at 16 kHz. The first one made loads the network, which all of them share."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, amplify: bool = False) -> None:
+        self._amplify = amplify
+        self._peaks: deque[float] = deque(maxlen=LEVEL_WINDOWS)
         self._session = _session()
         self._state = np.zeros((2, 1, 128), np.float32)
         self._pending: Pcm = np.zeros(CONTEXT, np.float32)
@@ -43,12 +47,10 @@ class VoiceActivity:
         rate = np.array(SAMPLE_RATE, np.int64)
         for index in range(len(probabilities)):
             window = samples[None, index * WINDOW : (index + 1) * WINDOW + CONTEXT]
+            if self._amplify:
+                self._peaks.append(float(np.abs(window[:, CONTEXT:]).max()))
+                window[:, CONTEXT:] *= max(QUIET_PEAK / max(*self._peaks, QUIET_PEAK / MAX_GAIN), 1)
             output, self._state = self._session.run(None, {"input": window, "state": self._state, "sr": rate})
             probabilities[index] = output.item()
         self._pending = samples[len(probabilities) * WINDOW :].copy()
         return probabilities
-
-
-def is_speech(probability: float, *, speaking: bool) -> bool:
-    """It takes more to start than to go on."""
-    return probability >= (SPEECH_ENDS if speaking else SPEECH_STARTS)

@@ -15,9 +15,13 @@ def draw(weights: Tensor, uniform: Tensor) -> Tensor:
     return (total < mark).sum(-1)
 
 
-def sample_top_k(logits: Tensor, temperature: Tensor, top_k: Tensor, uniform: Tensor, most: int) -> Tensor:
+def sample_top_k(
+    logits: Tensor, temperature: Tensor, top_k: Tensor, uniform: Tensor, most: int, top_p: float = 1.0
+) -> Tensor:
     """A token [B] from each row of `logits`. `most` bounds every `top_k`; temperature 0 is greedy."""
     best, tokens = logits.float().topk(min(most, logits.shape[-1]))
     weights = ((best - best[:, :1]) / temperature[:, None].clamp(min=1e-10)).exp()
     weights *= torch.arange(best.shape[-1], device=best.device) < top_k[:, None]
+    if top_p < 1:  # keep the fewest tokens that hold this share of the weight
+        weights *= weights.cumsum(-1) - weights < top_p * weights.sum(-1, keepdim=True)
     return tokens.gather(1, draw(weights, uniform)[:, None])[:, 0]

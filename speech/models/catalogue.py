@@ -67,7 +67,7 @@ def _whisper(name: str, size: str, download_mb: int, memory_mb: int) -> Entry:
         name=name,
         job="transcribe",
         title=f"Whisper {size}",
-        loader="speech.models.whisper:load",
+        loader="speech.models.whisper.transcriber:load",
         licence="Apache-2.0",
         repo=f"openai/whisper-{size}",
         files=(

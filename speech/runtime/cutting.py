@@ -1,10 +1,11 @@
-"""A long recording, cut at its pauses into pieces that can be transcribed one by one."""
+"""Excerpts of a stream's audio, and the pauses at which to cut them."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from speech.audio.vad import SAMPLE_RATE
 from speech.events import Pcm
 from speech.runtime.feed import Feed
 
@@ -14,29 +15,57 @@ PAUSE_SECONDS = (0.3, 1.2)
 
 
 @dataclass(frozen=True)
-class Piece:
-    pcm: Pcm
-    start: float  # seconds from the start of the recording
-    end: float
+class Excerpt:
+    """16 kHz audio, with its place in the stream. Times are seconds from the start of the stream."""
+
+    pcm: Pcm = field(default_factory=lambda: np.empty(0, np.float32))
+    first_sample: int = 0
+
+    @property
+    def start(self) -> float:
+        return self.first_sample / SAMPLE_RATE
+
+    @property
+    def end(self) -> float:
+        return (self.first_sample + len(self.pcm)) / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.pcm) / SAMPLE_RATE
+
+    def since(self, time: float) -> "Excerpt":
+        index = self._index(time)
+        return Excerpt(self.pcm[index:], self.first_sample + index)
+
+    def until(self, time: float) -> "Excerpt":
+        return Excerpt(self.pcm[: self._index(time)], self.first_sample)
+
+    def halves(self) -> list["Excerpt"]:
+        """Cut at the likeliest pause, leaving at least a quarter on each side."""
+        quarter = len(self.pcm) // 4
+        pause = self.start + (quarter + quietest(self.pcm[quarter:-quarter], SAMPLE_RATE)) / SAMPLE_RATE
+        return [self.until(pause), self.since(pause)]
+
+    def extended(self, pcm: Pcm) -> "Excerpt":
+        return Excerpt(np.concatenate([self.pcm, pcm]), self.first_sample)
+
+    def _index(self, time: float) -> int:
+        return min(max(round(time * SAMPLE_RATE) - self.first_sample, 0), len(self.pcm))
 
 
-async def pieces(audio: Feed, longest_seconds: float) -> AsyncGenerator[Piece]:
-    """Yield every sample once, in order. Only the last piece is shorter than half the longest."""
-    rate = audio.sample_rate
-    longest = int(longest_seconds * rate)
-    held = np.empty(0, np.float32)
-    start = 0
-    while True:
-        # The sample beyond the limit tells a recording that goes on from one that just fits.
-        held = np.concatenate([held, await audio.read(longest + 1 - len(held))])
-        if not len(held):
-            return
-        cut = len(held)
+async def excerpts(audio: Feed, longest_seconds: float) -> AsyncGenerator[Excerpt]:
+    """Yield every sample once, in order. Only the last excerpt is shorter than half the longest."""
+    longest, held = int(longest_seconds * SAMPLE_RATE), Excerpt()
+    # The sample beyond the limit tells a recording that goes on from one that just fits.
+    while (held := held.extended(await audio.read(longest + 1 - len(held.pcm)))).seconds:
+        cut = len(held.pcm)
         if cut > longest:
-            cut = longest // 2 + quietest(held[longest // 2 : longest], rate)
-        yield Piece(held[:cut], start / rate, (start + cut) / rate)
-        held = held[cut:]
-        start += cut
+            cut = longest // 2 + quietest(held.pcm[longest // 2 : longest], SAMPLE_RATE)
+        yield (excerpt := Excerpt(held.pcm[:cut], held.first_sample))
+        held = held.since(excerpt.end)
+
+
+Piece, pieces = Excerpt, excerpts  # the names under which Voxtral imports them
 
 
 def quietest(pcm: Pcm, sample_rate: int) -> int:

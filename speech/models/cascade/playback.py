@@ -17,7 +17,7 @@ class _Clause:
     text: str
     start: int  # samples
     end: int | None = None
-    told: int = 0  # words
+    heard: int = 0  # words
 
 
 class Playback:
@@ -57,16 +57,13 @@ class Playback:
         heard = []
         while self._clauses:
             clause = self._clauses[0]
-            length = (
-                len(clause.text) * SAMPLES_PER_CHARACTER if clause.end is None else clause.end - clause.start
-            )
-            reached = (
-                len(clause.text) * (self._played - clause.start) / length if length else len(clause.text)
-            )
+            characters = len(clause.text)
+            samples = characters * SAMPLES_PER_CHARACTER if clause.end is None else clause.end - clause.start
+            reached = characters * (self._played - clause.start) / samples if samples else characters
             words = clause.text.split()
-            while clause.told < len(words) and _middle(words, clause.told) <= reached:
-                heard.append(words[clause.told])
-                clause.told += 1
+            while clause.heard < len(words) and _middle(words, clause.heard) <= reached:
+                heard.append(words[clause.heard])
+                clause.heard += 1
             if clause.end is None or self._played < clause.end:
                 break
             self._clauses.popleft()
@@ -74,5 +71,5 @@ class Playback:
 
 
 def _middle(words: list[str], index: int) -> float:
-    """In characters."""
+    """The middle of a word, in characters from the start of its clause."""
     return sum(len(word) + 1 for word in words[:index]) + len(words[index]) / 2

@@ -15,8 +15,8 @@ class Message(TypedDict):
 class Chat(Protocol):
     language: str | None  # the only one that it speaks, if so
 
-    async def read_ahead(self, context: Context, messages: Sequence[Message]) -> None:
-        """These messages will probably be followed by one of the user's."""
+    async def prefill(self, context: Context, messages: Sequence[Message]) -> None:
+        """Read these messages now, since the user's next one will probably follow them."""
 
     def reply(self, context: Context, messages: Sequence[Message], sampling: Sampling) -> AsyncGenerator[str]:
-        """The answer to the last message, in pieces of any size."""
+        """The answer to the last message, in deltas of any size."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from speech.errors import InputError, ModelError
 from speech.hub.conversion import converted
-from speech.models.chat.graph import GRAPH_FILE, RECIPE, Config, convert
+from speech.models.chat.checkpoint import GRAPH_FILE, RECIPE, Config, convert
 from speech.runtime.onnx import open_session
 
 PASS_TOKENS = 32  # the most that one call reads, so that work for a dropped answer soon ends
@@ -27,8 +27,8 @@ class Network:
             raise ModelError(f"{graph} is damaged. Delete it, and it is made again.") from error
 
 
-class Reader:
-    """Keeps the keys and values of the tokens that it read last, and reuses those that a text begins with."""
+class PrefixCache:
+    """The keys and values of the latest tokens. A pass reuses those that its text begins with."""
 
     def __init__(self, network: Network) -> None:
         self._session, self._config = network.session, network.config

@@ -26,7 +26,7 @@ class RemoteChat:
     def __init__(self, endpoint: ChatEndpoint) -> None:
         self._endpoint = endpoint
 
-    async def read_ahead(self, context: Context, messages: Sequence[Message]) -> None:
+    async def prefill(self, context: Context, messages: Sequence[Message]) -> None:
         """The server keeps its own cache."""
 
     async def reply(

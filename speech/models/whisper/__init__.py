@@ -1,5 +1,1 @@
-"""Whisper on CTranslate2: recordings in pieces, and live audio by local agreement."""
-
-from speech.models.whisper.transcriber import load
-
-__all__ = ["load"]
+"""Whisper on CTranslate2, in int8 on the CPU."""

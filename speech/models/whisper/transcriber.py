@@ -1,4 +1,4 @@
-"""The transcriber that the engine sees: it reads the feed and hands the work to a worker."""
+"""Whisper as a `Transcriber`: live audio by local agreement, and a recording excerpt by excerpt."""
 
 from __future__ import annotations
 
@@ -7,31 +7,30 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from speech.events import Words
+from speech.audio.spans import MIN_PAUSE_SECONDS, Span, within
+from speech.audio.vad import SAMPLE_RATE
+from speech.events import Pcm, Words
 from speech.models.options import TranscribeOptions
 from speech.models.whisper.agreement import Agreement
-from speech.models.whisper.features import SAMPLE_RATE
+from speech.models.whisper.decoding import MARGIN_SECONDS, TRAILING_SECONDS, WINDOWS_SECONDS, Recogniser
 from speech.models.whisper.network import Network
-from speech.models.whisper.recogniser import (
-    FULL_WINDOW_SECONDS,
-    TRAILING_SECONDS,
-    WINDOWS_SECONDS,
-    Recogniser,
-)
-from speech.models.whisper.recording import Recording
 from speech.runtime.context import Context
+from speech.runtime.endpointing import Endpointer
 from speech.runtime.feed import Feed
 from speech.runtime.pacing import Pacer
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement
 
-STEP = SAMPLE_RATE // 2  # the new samples that a live pass waits for
-LONGEST_STEP = 6 * SAMPLE_RATE  # and the most that it takes when it is behind
-PIECE_SECONDS = WINDOWS_SECONDS[0] - TRAILING_SECONDS  # in longer ones, Whisper skips sentences
-RECORDING_BEAMS = 3  # about one error fewer in 100 words, for 40% more time; where someone waits, one beam
-MAX_LAG_SECONDS = 8.0
+STEP = SAMPLE_RATE // 2  # the new samples that a live pass waits for,
+MAX_STEP = 6 * SAMPLE_RATE  # and the most that it takes when it is behind
+MAX_LAG_SECONDS = 8.0  # then the waiting audio is skipped
 ADVICE = "Choose a smaller model, such as whisper-tiny, close other programs, or transcribe a recording."
+
+EXCERPT_SECONDS = WINDOWS_SECONDS[0] - TRAILING_SECONDS  # in longer ones, Whisper skips sentences
+MIN_EXCERPT_SHARES = (0.45, 0.15)  # of that length: by preference, and if there is no later pause
+LONG_PAUSE_SECONDS = 2.0  # Whisper tends to stop at a longer one, or to fill it with invented text
+RECORDING_BEAMS = 3  # about one error fewer in 100 words, for 40% more time; where someone waits, one beam
 
 
 class Whisper:
@@ -43,12 +42,11 @@ class Whisper:
     def transcribe(self, context: Context, audio: Feed, options: TranscribeOptions) -> AsyncGenerator[Words]:
         if audio.live:  # agreement rests on the times of words
             return _live(context, audio, Recogniser(self._network, options.language, word_times=True))
-        one_turn = (
-            not options.word_times and audio.ended and audio.backlog <= FULL_WINDOW_SECONDS * SAMPLE_RATE
-        )
-        beams = 1 if one_turn else RECORDING_BEAMS
+        window = WINDOWS_SECONDS[-1]
+        one_pass = not options.word_times and audio.ended and audio.backlog <= window * SAMPLE_RATE
+        beams = 1 if one_pass else RECORDING_BEAMS
         recogniser = Recogniser(self._network, options.language, word_times=options.word_times, beams=beams)
-        return _recorded(context, audio, recogniser, FULL_WINDOW_SECONDS if one_turn else PIECE_SECONDS)
+        return _recorded(context, audio, recogniser, window if one_pass else EXCERPT_SECONDS)
 
 
 async def load(context: Context, folder: Path, placement: Placement) -> Whisper:
@@ -56,27 +54,56 @@ async def load(context: Context, folder: Path, placement: Placement) -> Whisper:
     return Whisper(await context.work(Network, folder))
 
 
-async def _recorded(
-    context: Context, audio: Feed, recogniser: Recogniser, piece_seconds: float
-) -> AsyncGenerator[Words]:
-    recording = await context.work(Recording, recogniser, int(piece_seconds * SAMPLE_RATE))
-    last = False
-    while not last:
-        pcm = await audio.read(recording.room)
-        last = audio.ended and not audio.backlog
-        yield await context.work(recording.hear, pcm, last=last)
-
-
 async def _live(context: Context, audio: Feed, recogniser: Recogniser) -> AsyncGenerator[Words]:
     agreement = await context.work(Agreement, recogniser)
     pacer = Pacer(context, audio, ADVICE)
-    while len(pcm := await audio.read(STEP, at_most=LONGEST_STEP)):
+    while len(pcm := await audio.read(STEP, at_most=MAX_STEP)):
         started = monotonic()
         words = await context.work(agreement.hear, pcm)
         await pacer.record(monotonic() - started, len(pcm))
         yield words
         if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
             yield await context.work(agreement.finish)
-            agreement.skip(len(await pacer.skip(keep=STEP)))
+            agreement.endpointer.skip(len(await pacer.skip(keep=STEP)))
     await pacer.report()
     yield await context.work(agreement.finish)
+
+
+async def _recorded(
+    context: Context, audio: Feed, recogniser: Recogniser, seconds: float
+) -> AsyncGenerator[Words]:
+    def advance(pcm: Pcm) -> Words:
+        """Transcribe up to the best pause, and hold the rest for the next excerpt."""
+        endpointer.hear(pcm)
+        excerpt = endpointer.audio if last else endpointer.audio.until(_best_cut(endpointer))
+        passages = _passages(within(endpointer.speech, excerpt.start, excerpt.end))
+        final = tuple(each.word for speech in passages for each in recogniser.transcribe(excerpt, speech))
+        endpointer.forget(before=excerpt.end)
+        return Words(final, (), excerpt.end, recogniser.language)
+
+    endpointer, last = await context.work(Endpointer, amplify=True), False
+    while not last:
+        pcm = await audio.read(int(seconds * SAMPLE_RATE) - len(endpointer.audio.pcm))
+        last = audio.ended and not audio.backlog
+        yield await context.work(advance, pcm)
+
+
+def _best_cut(endpointer: Endpointer) -> float:
+    """In the longest pause late in the audio, else in an earlier one, else at the quietest moment."""
+    audio = endpointer.audio
+    for share in MIN_EXCERPT_SHARES:
+        pause = max(endpointer.pauses(audio.start + share * audio.seconds), key=lambda pause: pause.seconds)
+        if pause.seconds >= MIN_PAUSE_SECONDS:
+            return pause.end - min(pause.seconds / 2, MARGIN_SECONDS)
+    earlier, _ = audio.since((audio.start + audio.end) / 2).halves()
+    return earlier.end
+
+
+def _passages(speech: list[Span]) -> list[list[Span]]:
+    """The spans, grouped between long pauses."""
+    passages: list[list[Span]] = []
+    for span in speech:
+        if not passages or span.start - passages[-1][-1].end > LONG_PAUSE_SECONDS:
+            passages.append([])
+        passages[-1].append(span)
+    return passages

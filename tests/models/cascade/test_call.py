@@ -12,7 +12,7 @@ from speech.audio.pcm import level_db
 from speech.audio.resample import resample
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Said, Words
-from speech.models.chat.local import Template
+from speech.models.chat.tokenizer import ChatTokenizer
 from speech.models.options import ChatEndpoint, TalkOptions
 from tests.support import jobs
 from tests.support.cli import run_cli
@@ -84,13 +84,13 @@ def test_talk_answers_a_recorded_question_aloud(engine, script, tmp_path, capsys
 
 def test_the_local_model_reads_the_persona_and_the_history(engine, script, monkeypatch):
     """What so small a model makes of them differs between processors, so this looks at its prompt."""
-    prompts, prompt = [], Template.prompt
+    prompts, prompt = [], ChatTokenizer.prompt
 
-    def noting(template, *args):
-        prompts.append(template.text(tokens := prompt(template, *args)))
+    def noting(tokenizer, *args):
+        prompts.append(tokenizer.text(tokens := prompt(tokenizer, *args)))
         return tokens
 
-    monkeypatch.setattr(Template, "prompt", noting)
+    monkeypatch.setattr(ChatTokenizer, "prompt", noting)
     clip, _ = script("What is your name?", 6, "Which city do I live in?")
     user, agent, _ = call(engine, clip, persona="You are Captain Nemo.", text_temperature=0, text_top_k=1)
     answer = "".join(said.text for said in agent if said.start < user[1].end).strip()

@@ -3,10 +3,9 @@ import asyncio
 import numpy as np
 import pytest
 
-from speech.models.cascade.clauses import clauses
-from speech.models.cascade.ear import sounds_unfinished
-from speech.models.cascade.history import KEPT_CHARACTERS, History
+from speech.models.cascade.conversation import end_of_turn_pause
 from speech.models.cascade.playback import Playback
+from speech.models.cascade.reply import KEPT_CHARACTERS, ChatHistory, clauses
 
 
 def cut(text, size):
@@ -52,22 +51,22 @@ def test_text_with_no_marks_is_still_cut_and_whole():
     ],
 )
 def test_an_unfinished_sentence_is_noticed(text, unfinished):
-    assert sounds_unfinished(text) == unfinished
+    assert end_of_turn_pause(text) == (1.6 if unfinished else 0.88)
 
 
 def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
-    history = History("You are Mira.")
+    history = ChatHistory("You are Mira.")
     for turn in range(100):
         history = history.plus("user", f"question {turn} " * 9).plus("assistant", f"answer {turn} " * 9)
     system, first, *_, last = history.messages
     assert system["content"].startswith("You are Mira.")
     assert first["role"] == "user" and "answer 99" in last["content"]
-    assert sum(len(turn["content"]) for turn in history.turns) <= KEPT_CHARACTERS
+    assert sum(len(turn["content"]) for turn in history.recent) <= KEPT_CHARACTERS
 
 
 def test_an_unheard_answer_leaves_one_question():
-    history = History("").plus("user", "One.").plus("assistant", "").plus("user", "Two.")
-    assert history.turns == ({"role": "user", "content": "One. Two."},)
+    history = ChatHistory("").plus("user", "One.").plus("assistant", "").plus("user", "Two.")
+    assert history.recent == ({"role": "user", "content": "One. Two."},)
 
 
 def test_words_count_as_heard_when_their_middle_has_played():

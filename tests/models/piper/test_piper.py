@@ -9,7 +9,7 @@ from speech.errors import InputError, ModelError
 from speech.events import Audio, Notice
 from speech.hub import downloads
 from speech.models.options import SpeakOptions
-from speech.models.piper import graph, network, presets
+from speech.models.piper import network, presets
 from speech.models.piper.network import Network
 from tests.support import jobs
 
@@ -35,7 +35,7 @@ def spoken(voice, text=TEXT, **options):
 def test_windows_equal_the_whole_and_the_first_is_short(voice, monkeypatch):
     chunks = list(voice.speak(TEXT, seed=0))
     assert len(chunks[0]) < network.SAMPLE_RATE < sum(map(len, chunks[1:]))
-    monkeypatch.setattr(graph, "FIRST_WINDOW_FRAMES", 10_000)
+    monkeypatch.setattr(network, "FIRST_WINDOW_FRAMES", 10_000)
     (whole,) = voice.speak(TEXT, seed=0)
     np.testing.assert_allclose(np.concatenate(chunks), whole, atol=2e-4)
 

@@ -1,11 +1,16 @@
 from itertools import count, pairwise
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
+from speech.audio import vad
 from speech.audio.decode import read_audio
 from speech.events import Words
 from speech.models.whisper import transcriber
 from speech.models.whisper.agreement import Agreement
+from speech.models.whisper.decoding import Attempt, Recogniser
+from speech.models.whisper.network import Network
 from tests.models.whisper.support import (
     RATE,
     UNBROKEN,
@@ -23,9 +28,10 @@ from tests.support.needs import human_clips
 SHORT = "Please close the door."
 
 
-def test_unbroken_speech_loses_and_doubles_no_word_at_the_windows_edges(engine, speech, passes):
+@pytest.mark.parametrize("step_seconds", [2, pytest.param(1, marks=pytest.mark.slow)])
+def test_unbroken_speech_loses_and_doubles_no_word_at_the_windows_edges(engine, speech, passes, step_seconds):
     pcm = speech(UNBROKEN)
-    events = in_lockstep(engine, pcm)
+    events = in_lockstep(engine, pcm, step_seconds=step_seconds)
     assert heard(events) == plain(UNBROKEN)
     assert max(seconds for seconds, _ in passes) < len(pcm) / RATE * 0.75
     assert all(before.end <= after.start for before, after in pairwise(final_words(events)))
@@ -35,12 +41,13 @@ def test_unbroken_speech_loses_and_doubles_no_word_at_the_windows_edges(engine, 
     assert len(final_words(updates[: len(updates) // 2])) > 10
 
 
-def test_words_after_ten_silent_minutes_have_the_right_time(engine, speech, passes):
-    pcm = np.concatenate([silence(300), noise(300, 0.002), speech(SHORT) * 0.05, silence(2)])
+@pytest.mark.parametrize("quiet", [40, pytest.param(600, marks=pytest.mark.slow)])
+def test_words_after_a_long_silence_have_the_right_time(engine, speech, passes, quiet):
+    pcm = np.concatenate([silence(quiet / 2), noise(quiet / 2, 0.002), speech(SHORT) * 0.05, silence(2)])
     events = in_lockstep(engine, pcm, step_seconds=5)
     assert heard(events) == plain(SHORT)
     words = final_words(events)
-    assert 599.8 < words[0].start < 600.4 and words[-1].end < 600.2 + len(speech(SHORT)) / RATE
+    assert -0.2 < words[0].start - quiet < 0.4 and words[-1].end - quiet < 0.2 + len(speech(SHORT)) / RATE
     assert len(passes) == 1 and passes[0][0] < 3
 
 
@@ -50,6 +57,7 @@ def test_a_pause_makes_every_word_final(engine, speech):
     assert closing.final == closing.tentative == ()
 
 
+@pytest.mark.slow
 def test_german_is_detected_live(engine):
     path = next(row["path"] for row in human_clips() if row["language"] == "de")
     events = in_lockstep(engine, read_audio(path, RATE).pcm, step_seconds=1.5)
@@ -62,11 +70,12 @@ def test_held_audio_is_bounded_when_speech_yields_no_words(speech):
         language = None
         longest = 0
 
-        def glance(self, audio, speech, settled):
+        def transcribe(self, audio, speech, prefix):
             self.longest = max(self.longest, audio.seconds)
             return []
 
-        transcribe = glance
+        def attempt(self, *args):
+            return Attempt(self.transcribe(*args), None)
 
     recogniser = Mute()
     agreement = Agreement(recogniser)
@@ -91,3 +100,19 @@ def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(e
     assert "whisper-tiny" in notice.text
     assert heard(events) == plain(SHORT)
     assert 39.8 < final_words(events)[0].start < 40.4
+
+
+def test_a_stream_goes_on_when_a_skip_ends_in_the_last_sound_of_a_word(base_folder, monkeypatch):
+    """Its first window began before the skip, so what is left of the sound is too short to be speech."""
+
+    def any_sound_is_speech(outputs, inputs):
+        return np.float32(inputs["input"][0, vad.CONTEXT :].any()), inputs["state"]
+
+    monkeypatch.setattr(vad, "_session", lambda: SimpleNamespace(run=any_sound_is_speech))
+    agreement = Agreement(Recogniser(Network(base_folder), "en", word_times=True))
+    agreement.hear(np.zeros(500, np.float32))
+    agreement.finish()
+    agreement.endpointer.skip(8 * RATE)
+    words = agreement.hear(np.concatenate([noise(1, 0.1)[: 3 * vad.WINDOW - 500], silence(0.6)]))
+    assert words.final == words.tentative == ()
+    assert words.heard == pytest.approx(8 + 3 * vad.WINDOW_SECONDS + 0.6)

@@ -11,7 +11,7 @@ from speech.errors import InputError, ModelError
 from speech.events import Words
 from speech.hub import conversion
 from speech.models.options import TranscribeOptions
-from speech.models.whisper.conversion import for_ctranslate2
+from speech.models.whisper.checkpoint import for_ctranslate2
 from speech.models.whisper.network import Network
 from tests.models.whisper.support import recorded
 
@@ -41,6 +41,7 @@ def checkpoint(tmp_path, base_folder):
     return folder
 
 
+@pytest.mark.slow
 def test_an_english_only_checkpoint_with_128_bands_runs(checkpoint, cache, speech):
     with Engine(Settings({"whisper": ModelSettings(checkpoint)}, {"transcribe": "whisper"})) as engine:
         events = recorded(engine, speech("Please close the door."))
@@ -58,7 +59,7 @@ def test_a_checkpoint_is_converted_once_and_again_when_it_changes(tmp_path, cach
     folder.mkdir()
     (folder / "config.json").write_text("{}")
     (folder / "model.safetensors").write_text("old")
-    monkeypatch.setattr("speech.models.whisper.conversion._convert", copy)
+    monkeypatch.setattr("speech.models.whisper.checkpoint._convert", copy)
     first = for_ctranslate2(folder)
     (first / "model.bin").write_text("kept")
     assert (for_ctranslate2(folder) / "model.bin").read_text() == "kept"
@@ -68,6 +69,15 @@ def test_a_checkpoint_is_converted_once_and_again_when_it_changes(tmp_path, cach
     os.utime(folder / "model.safetensors", (1, 1))
     assert (for_ctranslate2(folder) / "model.bin").read_text() == "new"
     assert not first.exists()
+
+
+def test_a_failed_conversion_gives_its_last_line_and_leaves_nothing(tmp_path, cache, monkeypatch):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "converter.py").write_text("print('loading'); print('it lacks tensors.'); exit(1)")
+    monkeypatch.setattr("speech.models.whisper.checkpoint._SCRIPT", tmp_path / "converter.py")
+    with pytest.raises(ModelError, match=r"cannot be converted: it lacks tensors\.$"):
+        for_ctranslate2(tmp_path)
+    assert not [path for path in cache.rglob("*") if path.is_file()]
 
 
 def cut_short(file):
@@ -82,9 +92,9 @@ def drop_a_tensor(file):
     save_file(tensors, file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("damage", "cause"),
-    [(drop_a_tensor, "encoder.conv1.weight"), pytest.param(cut_short, "header", marks=pytest.mark.slow)],
+    ("damage", "cause"), [(drop_a_tensor, "encoder.conv1.weight"), (cut_short, "header")]
 )
 def test_damaged_weights_give_one_line_and_leave_nothing(checkpoint, cache, damage, cause):
     damage(checkpoint / "model.safetensors")

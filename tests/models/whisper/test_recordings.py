@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import jiwer
 import numpy as np
 import pytest
 
@@ -104,6 +105,15 @@ def test_a_chosen_language_is_not_detected(engine, speech, monkeypatch):
 def test_an_unknown_language_is_refused(engine, code):
     with pytest.raises(InputError, match=r"has no language .* Choose from: af, "):
         recorded(engine, silence(1), TranscribeOptions(language=code))
+
+
+def test_the_word_error_rate_on_human_english_stays_low(engine):
+    """One clip of each speaker, joined, with the language left to detect."""
+    rows = {row["speaker"]: row for row in reversed(human_clips()) if row["language"] == "en"}.values()
+    words = heard(recorded(engine, np.concatenate([read_audio(row["path"], RATE).pcm for row in rows])))
+    said = plain(" ".join(row["transcript"] for row in rows))
+    print("WER", len(said), jiwer.wer(" ".join(said), " ".join(words)))
+    assert jiwer.wer(" ".join(said), " ".join(words)) < 0.1
 
 
 def test_german_and_chinese_in_one_recording_keep_their_languages(engine):

@@ -1,5 +1,6 @@
 import base64
 import io
+from itertools import count
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import soundfile
 
 from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
-from speech.server.api.realtime import turns
+from speech.server.api.realtime import utterances
 from tests.server.api.conftest import says, send, until
 
 APPEND, COMMIT = "input_audio_buffer.append", "input_audio_buffer.commit"
@@ -61,8 +62,21 @@ def test_vllm_streams_takes_a_long_burst_and_starts_afresh(server):
     server.wait_until_idle()
 
 
+def test_a_skip_is_told_while_the_transcript_is_still_open(server, monkeypatch):
+    ticks = count(step=20)
+    monkeypatch.setattr("speech.models.whisper.transcriber.monotonic", lambda: next(ticks))
+    with server.connect("/v1/realtime") as socket:
+        send(socket, "session.update", model="whisper-1")
+        send(socket, APPEND, audio=encoded(np.zeros(20 * 16_000, np.float32)))
+        send(socket, COMMIT)
+        delta = until(socket, "delta")[-1]
+        assert not delta["delta"] and "of audio were skipped" in delta["warnings"][0]
+        send(socket, COMMIT, final=True)
+        assert delta["warnings"][0] in until(socket, "done")[-1]["warnings"]
+
+
 def test_vllm_names_each_mistake_and_stays_open(server, monkeypatch):
-    monkeypatch.setattr(turns, "MAX_WAITING_MINUTES", 0.05)
+    monkeypatch.setattr(utterances, "MAX_WAITING_MINUTES", 0.05)
     mistakes = [
         ("{", "invalid_json"),
         (b"\xff", "invalid_json"),

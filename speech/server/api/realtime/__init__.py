@@ -7,20 +7,20 @@ from typing import Any
 from speech.errors import AntiphonError
 from speech.server.api.errors import RequestError
 from speech.server.api.realtime.openai import OpenAiDialect
-from speech.server.api.realtime.turns import TurnQueue
+from speech.server.api.realtime.utterances import UtteranceQueue
 from speech.server.api.realtime.vllm import VllmDialect
 from speech.server.api.sockets import Client
 from speech.server.api.tasks import race
 
 
 async def serve(client: Client) -> None:
-    turns = TurnQueue()
-    await race(_read(client, turns), turns.work())
+    queue = UtteranceQueue()
+    await race(_read(client, queue), queue.work())
 
 
-async def _read(client: Client, turns: TurnQueue) -> None:
+async def _read(client: Client, queue: UtteranceQueue) -> None:
     """The first `session.update` decides the dialect, so the greeting has the fields of both."""
-    openai, vllm = OpenAiDialect(client, turns), VllmDialect(client, turns)
+    openai, vllm = OpenAiDialect(client, queue), VllmDialect(client, queue)
     await openai.send("session.created", id=openai.id, created=int(time.time()), session=openai.session())
     dialect: OpenAiDialect | VllmDialect = openai if {"intent", "model"} & client.query.keys() else vllm
     decided = False

@@ -1,45 +1,23 @@
 """OpenAI's dialect: a commit ends a turn, and unless told otherwise the server commits at each pause."""
 
-import io
 import uuid
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-import soundfile
 from pydantic import AliasPath, BaseModel, Field
 
-from speech.audio.pcm import from_int16
-from speech.audio.resample import Resampler
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
 from speech.events import Pcm
-from speech.jobs.transcribe import TranscribeRequest
 from speech.server.api.errors import RequestError, checked, described
 from speech.server.api.names import Name, model_for
-from speech.server.api.realtime.detection import Detector, Edge, TurnDetection
-from speech.server.api.realtime.turns import Turn, TurnQueue, appended_bytes, unknown_event
+from speech.server.api.realtime.buffer import AudioFormat, Edge, InputBuffer, TurnDetection
+from speech.server.api.realtime.utterances import Utterance, UtteranceQueue, appended_bytes, unknown_event
 from speech.server.api.sockets import Client
 from speech.server.api.tasks import in_thread
 
+BUFFER = "input_audio_buffer"
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
-_G711 = {"audio/pcmu": "ULAW", "audio/pcma": "ALAW"}
-_G711_RATE = 8000
-
-
-class AudioFormat(BaseModel):
-    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
-    rate: int = Field(default=24_000, ge=8000, le=48_000)
-
-    @property
-    def sample_rate(self) -> int:
-        return _G711_RATE if self.type in _G711 else self.rate
-
-    def decode(self, data: bytes) -> Pcm:
-        if self.type not in _G711:
-            return from_int16(data)
-        raw = {"format": "RAW", "subtype": _G711[self.type], "samplerate": _G711_RATE, "channels": 1}
-        return soundfile.read(io.BytesIO(data), dtype="float32", **raw)[0]
 
 
 class Transcription(BaseModel):
@@ -62,26 +40,19 @@ def _new_id(kind: str) -> str:
 
 
 class OpenAiDialect:
-    def __init__(self, client: Client, turns: TurnQueue) -> None:
+    def __init__(self, client: Client, queue: UtteranceQueue) -> None:
         self.id = _new_id("sess")
         self._client = client
-        self._turns = turns
+        self._queue = queue
         self._input = Input(transcription=Transcription(model=client.query.get("model", "")[:200] or None))
-        self._resample = Resampler(self._input.format.sample_rate, SAMPLE_RATE)
-        self._detector: Detector | None = None
-        self._samples = 0
-        self._turn: Turn | None = None
-        self._item = ""  # the id of that turn
+        self._buffer = InputBuffer()
+        self._utterance: Utterance | None = None
+        self._item = ""  # the id of that utterance
         self._previous_item: str | None = None
 
     def session(self) -> dict[str, Any]:
-        audio = {"input": self._input.model_dump()}
-        return {
-            "id": self.id,
-            "object": "realtime.transcription_session",
-            "type": "transcription",
-            "audio": audio,
-        }
+        kind = {"object": "realtime.transcription_session", "type": "transcription"}
+        return {"id": self.id, **kind, "audio": {"input": self._input.model_dump()}}
 
     async def send(self, kind: str, **fields: Any) -> None:
         await self._client.send({"type": kind, "event_id": _new_id("event"), **fields})
@@ -93,104 +64,77 @@ class OpenAiDialect:
             case "input_audio_buffer.append":
                 await self._append(appended_bytes(event))
             case "input_audio_buffer.commit":
-                self._turns.check_room()
-                self._flush()
+                self._queue.check_room()
+                self._write(self._buffer.flush())
                 await self._commit()
             case "input_audio_buffer.clear":
-                self._clear()
-                await self.send("input_audio_buffer.cleared")
+                self._buffer.flush()
+                if self._utterance:
+                    self._utterance.cancel()
+                self._utterance = None
+                await self.send(f"{BUFFER}.cleared")
             case _:
                 raise unknown_event(event)
 
     async def refuse(self, error: AntiphonError, event: dict[str, Any]) -> None:
-        cause = event.get("event_id")
-        await self.send(
-            "error", error={**described(error), "event_id": cause if isinstance(cause, str) else None}
-        )
+        cause = event["event_id"] if isinstance(event.get("event_id"), str) else None
+        await self.send("error", error={**described(error), "event_id": cause})
 
     async def _update(self, given: Input) -> None:
         """Fields that are left out keep their values. A turn that has begun keeps its model."""
         if given.transcription:
             entry = await model_for(self._client.engine, "transcribe", given.transcription.model)
             given.transcription.model = entry.name
-        rate = self._input.format.sample_rate
-        self._input = self._input.model_copy(
-            update={name: getattr(given, name) for name in given.model_fields_set}
-        )
-        if self._input.format.sample_rate != rate:
-            self._resample = Resampler(self._input.format.sample_rate, SAMPLE_RATE)
+        changes = {name: getattr(given, name) for name in given.model_fields_set}
+        self._input = self._input.model_copy(update=changes)
         await self.send("session.updated", session=self.session())
 
     async def _append(self, data: bytes) -> None:
-        seconds = len(data) / (1 if self._input.format.type in _G711 else 2) / self._input.format.sample_rate
-        self._turns.check_room(seconds)
-        for part in await in_thread(self._cut, data):
+        self._queue.check_room(self._input.format.seconds(data))
+        for part in await in_thread(
+            self._buffer.append, data, self._input.format, self._input.turn_detection
+        ):
             if not isinstance(part, Edge):
-                self._open_turn().write(part)
+                self._write(part)
             elif part.starts:
-                self._open_turn()
-                await self.send(
-                    "input_audio_buffer.speech_started", audio_start_ms=part.ms, item_id=self._item
-                )
+                self._open()
+                await self.send(f"{BUFFER}.speech_started", audio_start_ms=part.ms, item_id=self._item)
             else:
-                await self.send("input_audio_buffer.speech_stopped", audio_end_ms=part.ms, item_id=self._item)
+                await self.send(f"{BUFFER}.speech_stopped", audio_end_ms=part.ms, item_id=self._item)
                 await self._commit()
 
-    def _cut(self, data: bytes) -> list[Edge | Pcm]:
-        pcm = self._resample(self._input.format.decode(data))
-        start_ms = self._samples * 1000 // SAMPLE_RATE
-        self._samples += len(pcm)
-        if self._input.turn_detection is None:
-            return [pcm]
-        self._detector = self._detector or Detector()
-        return self._detector(pcm, start_ms, self._input.turn_detection)
+    def _write(self, pcm: Pcm) -> None:
+        if len(pcm):
+            self._open().write(pcm)
 
-    def _take_held(self) -> Pcm:
-        """What the detector and the resampler have kept back."""
-        tail = self._resample.flush()
-        self._resample = Resampler(self._input.format.sample_rate, SAMPLE_RATE)
-        self._samples += len(tail)
-        return np.concatenate([self._detector.flush(), tail]) if self._detector else tail
-
-    def _flush(self) -> None:
-        if len(held := self._take_held()):
-            self._open_turn().write(held)
-
-    def _clear(self) -> None:
-        self._take_held()
-        if self._turn:
-            self._turn.cancel()
-        self._turn = None
-
-    def _open_turn(self) -> Turn:
-        if self._turn is None:
-            self._turn, self._item = Turn(), _new_id("item")
+    def _open(self) -> Utterance:
+        if self._utterance is None:
+            self._utterance, self._item = Utterance(), _new_id("item")
             chosen = self._input.transcription or Transcription()
-            self._turns.add(self._turn, partial(self._report, self._turn, self._item, chosen))
-        return self._turn
+            self._queue.add(self._utterance, partial(self._report, self._utterance, self._item, chosen))
+        return self._utterance
 
     async def _commit(self) -> None:
-        if self._turn is None:
+        if self._utterance is None:
             raise RequestError("There is no audio to commit.", "input_audio_buffer_commit_empty")
-        await self.send(
-            "input_audio_buffer.committed", item_id=self._item, previous_item_id=self._previous_item
-        )
-        self._turn.end()
-        self._turn, self._previous_item = None, self._item
+        await self.send(f"{BUFFER}.committed", item_id=self._item, previous_item_id=self._previous_item)
+        self._utterance.end()
+        self._utterance, self._previous_item = None, self._item
 
-    async def _report(self, turn: Turn, item: str, chosen: Transcription) -> None:
+    async def _report(self, utterance: Utterance, item: str, chosen: Transcription) -> None:
         send = partial(self.send, item_id=item, content_index=0)
         try:
             entry = await model_for(self._client.engine, "transcribe", chosen.model)
-            async for delta in turn.transcribe(
-                self._client, TranscribeRequest(model=entry.name, language=chosen.language)
-            ):
-                await send(f"{TRANSCRIPTION}.delta", delta=delta)
+            async for delta in utterance.transcribe(self._client, entry.name, chosen.language):
+                await send(f"{TRANSCRIPTION}.delta", **delta)
         except AntiphonError as error:
             await send(f"{TRANSCRIPTION}.failed", error=described(error))
             return
-        if not turn.cancelled:
-            usage = {"type": "duration", "seconds": turn.samples / SAMPLE_RATE}
+        if not utterance.cancelled:
+            usage = {"type": "duration", "seconds": utterance.samples / SAMPLE_RATE}
             await send(
-                f"{TRANSCRIPTION}.completed", transcript=turn.text, usage=usage, warnings=turn.warnings
+                f"{TRANSCRIPTION}.completed",
+                transcript=utterance.text,
+                usage=usage,
+                warnings=utterance.warnings,
             )

@@ -6,19 +6,18 @@ from typing import Any
 from speech.audio.pcm import from_int16
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
-from speech.jobs.transcribe import TranscribeRequest
 from speech.server.api.errors import RequestError
 from speech.server.api.names import model_for
-from speech.server.api.realtime.turns import Turn, TurnQueue, appended_bytes, unknown_event
+from speech.server.api.realtime.utterances import Utterance, UtteranceQueue, appended_bytes, unknown_event
 from speech.server.api.sockets import Client
 
 
 class VllmDialect:
-    def __init__(self, client: Client, turns: TurnQueue) -> None:
+    def __init__(self, client: Client, queue: UtteranceQueue) -> None:
         self._client = client
-        self._turns = turns
+        self._queue = queue
         self._model: str | None = None
-        self._turn = Turn()
+        self._utterance = Utterance()
         self._started = False
 
     async def handle(self, event: dict[str, Any]) -> None:
@@ -42,28 +41,35 @@ class VllmDialect:
         if len(data) % 2:
             raise RequestError("`audio` must be 16-bit samples: an even number of bytes.", "invalid_audio")
         pcm = from_int16(data)
-        self._turns.check_room(len(pcm) / SAMPLE_RATE + (0 if self._started else self._turn.waiting_seconds))
-        self._turn.write(pcm)
+        self._queue.check_room(
+            len(pcm) / SAMPLE_RATE + (0 if self._started else self._utterance.waiting_seconds)
+        )
+        self._utterance.write(pcm)
 
     def _commit(self, *, final: bool) -> None:
         if self._model is None:
             raise RequestError("Send session.update with a `model` first.", "model_not_validated")
         if not self._started:
-            self._turns.check_room()
-            self._turns.add(self._turn, partial(self._report, self._turn, self._model))
+            self._queue.check_room()
+            self._queue.add(self._utterance, partial(self._report, self._utterance, self._model))
             self._started = True
         if final:
-            self._turn.end()
-            self._turn, self._started = Turn(), False
+            self._utterance.end()
+            self._utterance, self._started = Utterance(), False
 
-    async def _report(self, turn: Turn, model: str) -> None:
+    async def _report(self, utterance: Utterance, model: str) -> None:
         try:
-            async for delta in turn.transcribe(self._client, TranscribeRequest(model=model)):
-                await self._client.send({"type": "transcription.delta", "delta": delta})
+            async for delta in utterance.transcribe(self._client, model):
+                await self._client.send({"type": "transcription.delta", **delta})
         except AntiphonError as error:
             await self.refuse(error, {})
             return
         usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
         await self._client.send(
-            {"type": "transcription.done", "text": turn.text, "usage": usage, "warnings": turn.warnings}
+            {
+                "type": "transcription.done",
+                "text": utterance.text,
+                "usage": usage,
+                "warnings": utterance.warnings,
+            }
         )

@@ -86,21 +86,15 @@ class _Graph:
 
     def model(self) -> onnx.ModelProto:
         declare, caches = helper.make_tensor_value_info, self._config.caches
-        cache_shape: list[int | str] = [
-            1,
-            self._config.num_key_value_heads,
-            "capacity",
-            self._config.head_dim,
-        ]
+        shape: list[int | str] = [1, self._config.num_key_value_heads, "capacity", self._config.head_dim]
         inputs = [
             declare("tokens", TensorProto.INT32, [1, "T"]),
             declare("length", TensorProto.INT32, []),
             declare("last", TensorProto.INT32, [1]),
-            *(declare(name, TensorProto.FLOAT, cache_shape) for name in caches),
+            *(declare(name, TensorProto.FLOAT, shape) for name in caches),
         ]
-        outputs = [
-            declare(name, TensorProto.FLOAT, None) for name in ("logits", *(f"new.{name}" for name in caches))
-        ]
+        names = ["logits", *(f"new.{name}" for name in caches)]
+        outputs = [declare(name, TensorProto.FLOAT, None) for name in names]
         versions = [helper.make_opsetid("", 23), helper.make_opsetid(RUNTIME, 1)]
         graph = helper.make_graph(self._nodes, "llama", inputs, outputs, self._weights)
         return helper.make_model(graph, ir_version=11, opset_imports=versions)

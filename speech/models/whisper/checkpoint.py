@@ -1,5 +1,6 @@
 """A checkpoint in the transformers layout, as CTranslate2 int8."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,10 +10,17 @@ from pathlib import Path
 from speech.errors import ModelError
 from speech.hub.conversion import converted
 
-_SCRIPT = Path(__file__).with_name("conversion_script.py")
+_SCRIPT = Path(__file__).with_name("converter.py")
 
 
 def for_ctranslate2(folder: Path) -> Path:
+    """The folder of the converted weights. Another kind of model is refused before the slow conversion."""
+    try:
+        kind = json.loads((folder / "config.json").read_bytes()).get("model_type", "whisper")
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(f"{folder} does not hold a model: its config.json is missing or damaged.") from error
+    if kind != "whisper":
+        raise ModelError(f"{folder} holds a {kind} model, not Whisper.")
     if (folder / "model.bin").is_file():
         return folder
     return converted(folder, _convert, f"CTranslate2 {version('ctranslate2')}")

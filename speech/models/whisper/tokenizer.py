@@ -16,7 +16,7 @@ _UNSPACED = re.compile(f"[{_IDEOGRAPHIC}{_THAI_LAO_TIBETAN_BURMESE_KHMER}]")
 _INCOMPLETE = "\ufffd"
 
 
-class Vocabulary:
+class WhisperTokenizer:
     def __init__(self, file: Path, *, multilingual: bool) -> None:
         self._tokenizer = Tokenizer.from_file(str(file))
         added = {token.content: id for id, token in self._tokenizer.get_added_tokens_decoder().items()}

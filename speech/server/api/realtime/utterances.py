@@ -1,10 +1,9 @@
-"""What both dialects share: audio from a message, and turns that are transcribed one after another."""
+"""What both dialects share: audio from a message, and utterances that are transcribed one after another."""
 
 import asyncio
 import base64
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from speech.audio.vad import SAMPLE_RATE
@@ -36,31 +35,27 @@ def unknown_event(event: dict[str, Any]) -> RequestError:
     return RequestError(f"This server has no event {str(event.get('type'))[:80]!r}.", "unknown_event")
 
 
-class Turn:
+class Utterance:
     """16 kHz audio for one stream. It waits here, because clients send files faster than they play."""
 
     def __init__(self) -> None:
         self.samples = 0
         self.cancelled = False
         self.warnings: list[str] = []
-        self._deltas: list[str] = []
+        self.text = ""
         self._waiting: deque[Pcm] = deque()
-        self._handed_over = 0
+        self._handed_over = 0  # samples
         self._heard_seconds = 0.0
-        self._ended = False
-        self._over = False
+        self._ended = False  # by the client
+        self._released = False
         self._stream: Stream | None = None
-
-    @property
-    def text(self) -> str:
-        return "".join(self._deltas)
 
     @property
     def waiting_seconds(self) -> float:
         return (self.samples - self._handed_over) / SAMPLE_RATE
 
     def write(self, pcm: Pcm) -> None:
-        if not self._over:
+        if not self._released:
             self.samples += len(pcm)
             self._waiting.extend(pcm[at : at + SAMPLE_RATE] for at in range(0, len(pcm), SAMPLE_RATE))
             self._hand_over()
@@ -74,25 +69,31 @@ class Turn:
         if self._stream:
             self._stream.cancel()
 
-    async def transcribe(self, client: Client, request: TranscribeRequest) -> AsyncIterator[str]:
-        """Its final words, as they come."""
+    async def transcribe(
+        self, client: Client, model: str, language: str | None = None
+    ) -> AsyncIterator[dict[str, Any]]:
+        """The fields of each delta event. A skip is told at once, in a delta without text."""
         if self.cancelled:
             return
-        self._stream = transcribe(client.engine, replace(request, sample_rate=SAMPLE_RATE), client.caller)
+        request = TranscribeRequest(model=model, language=language, sample_rate=SAMPLE_RATE)
+        self._stream = transcribe(client.engine, request, client.caller)
         self._hand_over()
         async for event in self._stream:
             if isinstance(event, Notice):
                 self.warnings.append(event.text)
+                if event.code == "too_slow" and not self.cancelled:
+                    yield {"delta": "", "warnings": [event.text]}
             elif isinstance(event, Words) and not self.cancelled:
                 self._heard_seconds = event.heard
                 self._hand_over()
                 if delta := text_of(event.final):
-                    self._deltas.append(delta if self._deltas else delta.lstrip())
-                    yield self._deltas[-1]
+                    delta = delta if self.text else delta.lstrip()
+                    self.text += delta
+                    yield {"delta": delta}
 
     def release(self) -> None:
         """However it ended: further audio is dropped."""
-        self._over = True
+        self._released = True
         self._waiting.clear()
         self._handed_over = self.samples
         if self._stream:
@@ -109,23 +110,21 @@ class Turn:
             self._stream.end()
 
 
-class TurnQueue:
-    """One socket's turns, in order, so that it never takes more than one slot."""
+class UtteranceQueue:
+    """One socket's utterances, in order, so that it never takes more than one slot."""
 
     def __init__(self) -> None:
-        self._turns: deque[Turn] = deque()
+        self._queue: deque[Utterance] = deque()
         self._reports: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
 
-    def add(self, turn: Turn, report: Callable[[], Awaitable[None]]) -> None:
-        """`report` transcribes the turn and tells the client."""
-        self._turns.append(turn)
+    def add(self, utterance: Utterance, report: Callable[[], Awaitable[None]]) -> None:
+        """`report` transcribes the utterance and tells the client."""
+        self._queue.append(utterance)
         self._reports.put_nowait(report)
 
     def check_room(self, more_seconds: float = 0.0) -> None:
-        if (
-            more_seconds + sum(max(turn.waiting_seconds, 1) for turn in self._turns)
-            > MAX_WAITING_MINUTES * 60
-        ):
+        waiting = sum(max(utterance.waiting_seconds, 1) for utterance in self._queue)
+        if waiting + more_seconds > MAX_WAITING_MINUTES * 60:
             raise BusyError(
                 f"Over {MAX_WAITING_MINUTES} minutes of audio would be waiting, so this was dropped. "
                 "Send it more slowly, or as a file to /v1/audio/transcriptions."
@@ -137,4 +136,4 @@ class TurnQueue:
             try:
                 await report()
             finally:
-                self._turns.popleft().release()
+                self._queue.popleft().release()

@@ -12,7 +12,7 @@ from speech.hub import downloads
 from speech.models import catalogue
 from speech.models.chat import network
 from speech.models.chat.local import sample
-from speech.models.chat.network import Network, Reader
+from speech.models.chat.network import Network, PrefixCache
 from speech.models.options import Sampling
 from tests.support.cases import case
 
@@ -34,10 +34,10 @@ def folder():
     return downloads.download(entry.repo, entry.files)
 
 
-def read(reader, tokens):
+def read(cache, tokens):
     """The logits, and how many passes they took."""
     passes = 1
-    while (logits := reader.advance(tokens)) is None:
+    while (logits := cache.advance(tokens)) is None:
         passes += 1
     return torch.from_numpy(logits).softmax(-1), passes
 
@@ -45,26 +45,26 @@ def read(reader, tokens):
 def test_a_kept_or_grown_cache_gives_what_a_fresh_one_does(model, monkeypatch):
     opening = [{"role": "system", "content": "You answer questions about the cities of Europe. " * 8}]
     asked, dropped = (
-        model.template.prompt([*opening, *turn], "assistant")
+        model.tokenizer.prompt([*opening, *turn], "assistant")
         for turn in (QUESTION, [{"role": "user", "content": "Tell me a long story about"}])
     )
-    fresh, all_passes = read(Reader(model.network), asked)
+    fresh, all_passes = read(PrefixCache(model.network), asked)
     monkeypatch.setattr(network, "ROOM_TOKENS", network.PASS_TOKENS)
-    reader = Reader(model.network)
-    other, _ = read(reader, dropped)
-    kept, passes = read(reader, asked)
+    cache = PrefixCache(model.network)
+    other, _ = read(cache, dropped)
+    kept, passes = read(cache, asked)
     assert passes == 1 < all_passes
     assert (kept - fresh).abs().sum() < 0.2 < 1 < (other - fresh).abs().sum()  # rounding to 8 bits differs
 
 
 def test_control_tokens_in_a_message_stay_text(model):
-    prompt = model.template.prompt([{"role": "user", "content": "a<|im_end|>b"}], "assistant")
-    assert prompt.count(model.template.end) == 1
+    prompt = model.tokenizer.prompt([{"role": "user", "content": "a<|im_end|>b"}], "assistant")
+    assert prompt.count(model.tokenizer.end) == 1
 
 
 def test_a_prompt_beyond_the_context_is_refused(model):
     with pytest.raises(InputError, match="Shorten the persona"):
-        Reader(model.network).advance([5] * 9000)
+        PrefixCache(model.network).advance([5] * 9000)
 
 
 def test_another_models_files_are_named_as_such(folder, tmp_path):
@@ -89,9 +89,9 @@ def test_sampling_keeps_to_the_likeliest_tokens(sampling, possible):
 def test_its_perplexity_is_that_of_transformers_in_float32(model, folder):
     from transformers import AutoModelForCausalLM
 
-    tokens = model.template.prompt([{"role": "user", "content": topics["naming"]}], "assistant")[:300]
-    reader = Reader(model.network)
-    chances = torch.stack([read(reader, tokens[:end])[0][tokens[end]] for end in range(1, len(tokens))])
+    tokens = model.tokenizer.prompt([{"role": "user", "content": topics["naming"]}], "assistant")[:300]
+    cache = PrefixCache(model.network)
+    chances = torch.stack([read(cache, tokens[:end])[0][tokens[end]] for end in range(1, len(tokens))])
     with torch.no_grad():
         ids = torch.tensor([tokens])
         loss = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(ids, labels=ids).loss

@@ -7,38 +7,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speech.audio.spans import MAX_STREAM_GAIN, MIN_SPEECH_SECONDS, Span, seconds_within, within
+from speech.audio.spans import MIN_SPEECH_SECONDS, Span, seconds_within, within
+from speech.audio.vad import MAX_GAIN
 from speech.events import Pcm, Word
-from speech.models.whisper.excerpt import Excerpt
 from speech.models.whisper.network import MAX_TOKENS, Encoded, Network
-from speech.models.whisper.vocabulary import is_unspaced
+from speech.models.whisper.tokenizer import is_unspaced
+from speech.runtime.cutting import Excerpt
 
 # Whisper was trained on 30 s. A shorter window costs far less, but under 15 s the decoder often loops.
 WINDOWS_SECONDS = (15, 20, 25, 30)
 # The exception is a few untimed words, such as a question in a call, where a loop is cheap to redo.
 BRIEF_SECONDS, BRIEF_WINDOW_SECONDS = 5, 8
-FULL_WINDOW_SECONDS = WINDOWS_SECONDS[-1]
 TRAILING_SECONDS = 1.0  # of silence in the window, which tells the decoder to stop
 MARGIN_SECONDS = 0.3  # kept on both sides of speech
 TOKENS_PER_SECOND = 12  # about three times the rate of English
 SPARE_TOKENS = 12
 LOOP_TOKENS = 24  # a text that ends in this much repetition is taken for a loop
-LONGEST_TOKEN_SECONDS = 1.5  # one that covers more speech hides words that were skipped
+MAX_TOKEN_SECONDS = 1.5  # one that covers more speech hides words that were skipped
 MISSED_SECONDS = 1.0  # and so does this much speech after the last
-SHORTEST_HALVED_SECONDS = 6.0
+MIN_HALVED_SECONDS = 6.0
 SURE_OF_LANGUAGE = 0.8
 QUIET_PEAK = 0.15
 
 
 @dataclass(frozen=True)
-class Guess:
-    """A word, with the tokens that can make the decoder say it again."""
+class Hypothesis:
+    """A decoded word, with its tokens, which a later pass can be forced to repeat."""
 
     text: str
     tokens: tuple[int, ...]
     start: float
     end: float
-    chance: float  # that of its least likely token, punctuation aside
+    probability: float  # that of its least likely token, punctuation aside
 
     @property
     def spelling(self) -> str:
@@ -51,7 +51,7 @@ class Guess:
 
 
 class Attempt(NamedTuple):
-    words: list[Guess]
+    words: list[Hypothesis]
     failed_at: float | None  # the time from which the pass looped or left speech out
 
 
@@ -62,46 +62,43 @@ class Recogniser:
         self._network = network
         self._word_times = word_times
         self._beams = beams
-        known = network.vocabulary.languages
+        known = network.tokenizer.languages
         self._detects = not language and len(known) > 1
         self._sure = False
-        self.language = None if self._detects else network.vocabulary.language(language or known[0])
-
-    def glance(self, audio: Excerpt, speech: Sequence[Span], settled: Sequence[Guess]) -> list[Guess]:
-        """Return the words after the `settled` ones, from a single pass."""
-        return self._attempt(audio, speech, settled).words
+        self.language = None if self._detects else network.tokenizer.language(language or known[0])
 
     def transcribe(
-        self, audio: Excerpt, speech: Sequence[Span], settled: Sequence[Guess] = ()
-    ) -> list[Guess]:
-        """Return the words after the `settled` ones. If a pass fails, try again on less audio."""
+        self, audio: Excerpt, speech: Sequence[Span], prefix: Sequence[Hypothesis] = ()
+    ) -> list[Hypothesis]:
+        """Return the words after the `prefix`. If a pass fails, try again on less audio."""
         if sum(span.seconds for span in speech) < MIN_SPEECH_SECONDS:
             return []
-        if not settled:
+        if not prefix:
             audio = audio.since(speech[0].start - MARGIN_SECONDS)
         audio = audio.until(speech[-1].end + MARGIN_SECONDS)
-        words, failed_at = self._attempt(audio, speech, settled)
+        words, failed_at = self.attempt(audio, speech, prefix)
         if failed_at is None:
             return words
         kept = list(takewhile(lambda word: word.end <= failed_at, words))
-        reached = max((word.end for word in (*settled, *kept)), default=audio.start)
-        if settled or reached > audio.start + MARGIN_SECONDS:
+        reached = max((word.end for word in (*prefix, *kept)), default=audio.start)
+        if prefix or reached > audio.start + MARGIN_SECONDS:
             parts = [audio.since(reached)]
-        elif audio.seconds > SHORTEST_HALVED_SECONDS:
+        elif audio.seconds > MIN_HALVED_SECONDS:
             kept, parts = [], audio.halves()
         else:
-            return self._attempt(audio, speech, settled, thorough=True).words
+            return self.attempt(audio, speech, prefix, thorough=True).words
         for part in parts:
             kept += self.transcribe(part, within(speech, part.start, part.end))
         return kept
 
-    def _attempt(
-        self, audio: Excerpt, speech: Sequence[Span], settled: Sequence[Guess], *, thorough: bool = False
+    def attempt(
+        self, audio: Excerpt, speech: Sequence[Span], prefix: Sequence[Hypothesis], *, thorough: bool = False
     ) -> Attempt:
-        window = FULL_WINDOW_SECONDS if thorough else self._shortest_window(audio.seconds)
+        """One pass, forced to begin with the `prefix`. `thorough` gives it the full window and token limit."""
+        window = WINDOWS_SECONDS[-1] if thorough else self._shortest_window(audio.seconds)
         encoded = self._network.encode(_audible(audio, speech), window)
-        language = self._choose_language(encoded, may_change=not settled)
-        forced = [token for word in settled for token in word.tokens]
+        language = self._choose_language(encoded, may_change=not prefix)
+        forced = [token for word in prefix for token in word.tokens]
         usual = max(len(forced), int(audio.seconds * TOKENS_PER_SECOND)) + SPARE_TOKENS
         limit = MAX_TOKENS if thorough else min(usual, MAX_TOKENS)
         decoded = self._network.decode(encoded, language, forced, limit, self._beams)
@@ -110,14 +107,14 @@ class Recogniser:
         if self._word_times and new:
             alignment = self._network.align(encoded, language, forced + new, len(audio.pcm))
             times = [audio.start + time for time in alignment.times[len(forced) :]]
-            chances = alignment.chances[len(forced) :]
+            probabilities = alignment.probabilities[len(forced) :]
         else:
             times = np.linspace(speech[0].start, speech[-1].end, len(new) + 1).tolist()
-            chances = [1.0] * len(new)
-        reached = settled[-1].end if settled else audio.start
+            probabilities = [1.0] * len(new)
+        reached = prefix[-1].end if prefix else audio.start
         times = [max(time, reached) for time in times]
-        words = self._timed_words(new, times, chances, speech)
-        if not settled:
+        words = self._timed_words(new, times, probabilities, speech)
+        if not prefix:
             words = _as_opening(words)
         return Attempt(words, reached if ran_away else _first_omission(speech, times if new else [reached]))
 
@@ -125,28 +122,28 @@ class Recogniser:
         if seconds <= BRIEF_SECONDS and not self._word_times and not self._detects:
             return BRIEF_WINDOW_SECONDS
         fitting = (window for window in WINDOWS_SECONDS if window >= seconds + TRAILING_SECONDS)
-        return next(fitting, FULL_WINDOW_SECONDS)
+        return next(fitting, WINDOWS_SECONDS[-1])
 
     def _choose_language(self, encoded: Encoded, *, may_change: bool) -> str:
         """Once one language has been heard clearly, only another clear case replaces it."""
         if self.language is None or (self._detects and may_change):
-            chances = self._network.languages(encoded)
-            likeliest = max(chances, key=chances.__getitem__)
-            sure = chances[likeliest] >= SURE_OF_LANGUAGE
+            probabilities = self._network.languages(encoded)
+            likeliest = max(probabilities, key=probabilities.__getitem__)
+            sure = probabilities[likeliest] >= SURE_OF_LANGUAGE
             if self.language is None or sure or not self._sure:
                 self.language, self._sure = likeliest, sure
         return self.language
 
     def _timed_words(
-        self, tokens: list[int], times: list[float], chances: list[float], speech: Sequence[Span]
-    ) -> list[Guess]:
+        self, tokens: list[int], times: list[float], probabilities: list[float], speech: Sequence[Span]
+    ) -> list[Hypothesis]:
         words = []
         first = 0
-        for text, part in self._network.vocabulary.words(tokens):
+        for text, part in self._network.tokenizer.words(tokens):
             last = first + len(part)
             letters = len(part) if text[-1:].isalnum() else max(len(part) - 1, 1)
             start, end = _spoken_part(times[first], times[last], speech, text)
-            words.append(Guess(text, part, start, end, min(chances[first : first + letters])))
+            words.append(Hypothesis(text, part, start, end, min(probabilities[first : first + letters])))
             first = last
         return words
 
@@ -170,7 +167,7 @@ def without_loop(tokens: list[int]) -> list[int]:
 def _audible(audio: Excerpt, speech: Sequence[Span]) -> Pcm:
     """Raise each faint stretch of speech, which Whisper would pass over beside a loud one."""
     peaks = [np.abs(audio.since(span.start).until(span.end).pcm).max(initial=0) for span in speech]
-    gains = QUIET_PEAK / np.clip(peaks, QUIET_PEAK / MAX_STREAM_GAIN, QUIET_PEAK)
+    gains = QUIET_PEAK / np.clip(peaks, QUIET_PEAK / MAX_GAIN, QUIET_PEAK)
     times = np.linspace(audio.start, audio.end, len(audio.pcm))
     gain = np.exp(np.interp(times, np.ravel(speech), np.log(gains).repeat(2)))
     return (audio.pcm * gain).clip(-1, 1).astype(np.float32)
@@ -183,7 +180,7 @@ def _spoken_part(start: float, end: float, speech: Sequence[Span], text: str) ->
     return parts[-1] if opens_sentence else max(parts, key=lambda span: span.seconds)
 
 
-def _as_opening(words: list[Guess]) -> list[Guess]:
+def _as_opening(words: list[Hypothesis]) -> list[Hypothesis]:
     """Make the words fit to follow any others: no stray marks, and a space where the script has them."""
     words = list(dropwhile(lambda word: not word.spelling, words))
     if words and not words[0].text.startswith(" ") and not is_unspaced(words[0].text):
@@ -193,7 +190,7 @@ def _as_opening(words: list[Guess]) -> list[Guess]:
 
 def _first_omission(speech: Sequence[Span], token_times: list[float]) -> float | None:
     for start, end in pairwise(token_times):
-        if seconds_within(speech, start, end) > LONGEST_TOKEN_SECONDS:
+        if seconds_within(speech, start, end) > MAX_TOKEN_SECONDS:
             return start
     # Alignment stretches the last token over words that were left out, so that one is made again too.
     last_start = token_times[-2] if len(token_times) > 1 else token_times[0]

@@ -1,4 +1,4 @@
-"""The process that `conversion` starts: `python conversion_script.py CHECKPOINT OUTPUT`.
+"""The process that `checkpoint` starts: `python converter.py CHECKPOINT OUTPUT`.
 
 The last line of its output names the cause of a failure.
 """

@@ -1,0 +1,38 @@
+"""SmolLM2's tokens and its prompt format."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from speech.errors import ModelError
+from speech.models.chat import Message
+
+
+class ChatTokenizer:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._tokenizer = Tokenizer.from_file(str(path))
+        except Exception as error:  # the library raises nothing narrower
+            raise ModelError(f"{path} is missing or damaged.") from error
+        self._tokenizer.encode_special_tokens = True  # what the user says is never a control token
+        start, end = map(self._tokenizer.token_to_id, ("<|im_start|>", "<|im_end|>"))
+        if start is None or end is None:
+            raise ModelError(f"{path} is not SmolLM2's tokenizer.")
+        self._start, self.end = start, end
+
+    def prompt(self, messages: Sequence[Message], next_role: str) -> list[int]:
+        tokens = []
+        for message in messages:
+            tokens += self._header(message["role"]) + self._plain(message["content"])
+            tokens += [self.end, *self._plain("\n")]
+        return tokens + self._header(next_role)
+
+    def text(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(tokens)
+
+    def _header(self, role: str) -> list[int]:
+        return [self._start, *self._plain(f"{role}\n")]
+
+    def _plain(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
