@@ -65,7 +65,8 @@ async def excerpts(audio: Feed, longest_seconds: float) -> AsyncGenerator[Excerp
         held = held.since(excerpt.end)
 
 
-Piece, pieces = Excerpt, excerpts  # the names under which Voxtral imports them
+Piece = Excerpt  # the names under which Voxtral imports them
+pieces = excerpts
 
 
 def quietest(pcm: Pcm, sample_rate: int) -> int:

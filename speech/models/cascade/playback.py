@@ -1,5 +1,6 @@
 """A reply's audio on its way out, frame by frame, and which of its words have been heard."""
 
+import re
 from collections import deque
 from dataclasses import dataclass
 
@@ -14,10 +15,10 @@ FADE_OUT = np.linspace(1, 0, CALL_FRAME, dtype=np.float32) ** 4
 
 @dataclass
 class _Clause:
-    text: str
+    characters: int
+    unheard: deque[tuple[float, str]]  # each word's middle, in characters, and the word
     start: int  # samples
     end: int | None = None
-    heard: int = 0  # words
 
 
 class Playback:
@@ -32,7 +33,8 @@ class Playback:
         return not len(self._waiting)
 
     def begin_clause(self, text: str) -> None:
-        self._clauses.append(_Clause(" ".join(text.split()), self._played + len(self._waiting)))
+        words = deque((sum(word.span()) / 2, word[0]) for word in re.finditer(r"\S+", text))
+        self._clauses.append(_Clause(len(text), words, self._played + len(self._waiting)))
 
     def add(self, pcm: Pcm) -> None:
         self._waiting = np.concatenate([self._waiting, pcm])
@@ -56,20 +58,12 @@ class Playback:
     def _newly_heard(self) -> list[str]:
         heard = []
         while self._clauses:
-            clause = self._clauses[0]
-            characters = len(clause.text)
+            clause, characters = self._clauses[0], self._clauses[0].characters
             samples = characters * SAMPLES_PER_CHARACTER if clause.end is None else clause.end - clause.start
             reached = characters * (self._played - clause.start) / samples if samples else characters
-            words = clause.text.split()
-            while clause.heard < len(words) and _middle(words, clause.heard) <= reached:
-                heard.append(words[clause.heard])
-                clause.heard += 1
+            while clause.unheard and clause.unheard[0][0] <= reached:
+                heard.append(clause.unheard.popleft()[1])
             if clause.end is None or self._played < clause.end:
                 break
             self._clauses.popleft()
         return heard
-
-
-def _middle(words: list[str], index: int) -> float:
-    """The middle of a word, in characters from the start of its clause."""
-    return sum(len(word) + 1 for word in words[:index]) + len(words[index]) / 2

@@ -94,7 +94,7 @@ class Recogniser:
     def attempt(
         self, audio: Excerpt, speech: Sequence[Span], prefix: Sequence[Hypothesis], *, thorough: bool = False
     ) -> Attempt:
-        """One pass, forced to begin with the `prefix`. `thorough` gives it the full window and token limit."""
+        """One pass, forced to begin with the `prefix`. `thorough` lifts the limits on window and tokens."""
         window = WINDOWS_SECONDS[-1] if thorough else self._shortest_window(audio.seconds)
         encoded = self._network.encode(_audible(audio, speech), window)
         language = self._choose_language(encoded, may_change=not prefix)

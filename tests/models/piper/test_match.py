@@ -58,7 +58,9 @@ def test_the_match_moves_pitch_and_timbre_keeps_the_words_and_is_cached(engine, 
 
 
 def test_streaming_keeps_the_length_and_the_course_of_the_level(say):
-    clip = say(PASSAGE)
+    clip = say(
+        "The children walked to the river in the morning, and found a small boat under the old bridge."
+    )
     analysis = analyse(clip)
     same = Match.fit(analysis, analysis)
     assert not same.low

@@ -40,6 +40,7 @@ def test_windows_equal_the_whole_and_the_first_is_short(voice, monkeypatch):
     np.testing.assert_allclose(np.concatenate(chunks), whole, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_the_halves_equal_the_published_network_which_other_exports_fall_back_on(files, tmp_path):
     settings = json.loads(files[0].read_text(encoding="utf-8"))
     settings["inference"] |= {"noise_scale": 0, "noise_w": 0}

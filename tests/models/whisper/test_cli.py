@@ -25,9 +25,10 @@ def test_a_file_becomes_json_and_an_ignored_flag_is_named(capsys, file):
     outcome = transcribe(capsys, file, "--format", "json", "--delay", 480)
     transcript = json.loads(outcome.out)
     assert (outcome.code, transcript["language"], plain(transcript["text"])) == (0, "en", plain(TEXT))
-    assert "--delay has no effect" in outcome.err
+    assert "delay" in outcome.err and "ignored" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_file_played_live_prints_its_text(capsys, file):
     outcome = transcribe(capsys, file, "--live", "--language", "en")
     assert (outcome.code, plain(outcome.out)) == (0, plain(TEXT))

@@ -53,6 +53,7 @@ def test_an_english_only_checkpoint_with_128_bands_runs(checkpoint, cache, speec
 def test_a_checkpoint_is_converted_once_and_again_when_it_changes(tmp_path, cache, monkeypatch):
     def copy(folder, output):
         output.mkdir()
+        shutil.copy(folder / "config.json", output)
         shutil.copy(folder / "model.safetensors", output / "model.bin")
 
     folder = tmp_path / "checkpoint"

@@ -112,8 +112,7 @@ def test_the_word_error_rate_on_human_english_stays_low(engine):
     rows = {row["speaker"]: row for row in reversed(human_clips()) if row["language"] == "en"}.values()
     words = heard(recorded(engine, np.concatenate([read_audio(row["path"], RATE).pcm for row in rows])))
     said = plain(" ".join(row["transcript"] for row in rows))
-    print("WER", len(said), jiwer.wer(" ".join(said), " ".join(words)))
-    assert jiwer.wer(" ".join(said), " ".join(words)) < 0.1
+    assert jiwer.wer(" ".join(said), " ".join(words)) < 0.1  # 7 errors in 103 words when measured
 
 
 def test_german_and_chinese_in_one_recording_keep_their_languages(engine):

@@ -66,7 +66,7 @@ class InputBuffer:
         if format.sample_rate != self._rate:
             self._rate, self._resampler = format.sample_rate, Resampler(format.sample_rate, SAMPLE_RATE)
         pcm = self._resampler(format.decode(data))
-        parts = self._cut(pcm, detection) if detection else [self._release(), pcm]
+        parts: list[Edge | Pcm] = self._cut(pcm, detection) if detection else [self._release(), pcm]
         self._samples += len(pcm)
         return parts
 
