@@ -10,46 +10,77 @@ from speech.layers.linear import Linear
 from speech.layers.rope import rotate
 from speech.layers.state import SlotState
 
+MAX_PINNED = 1024  # positions; the plain path reads that many keys twice once the window is full
+
 
 @dataclass
 class RingCache(SlotState):
-    """Keys and values of the latest positions of each slot. Position p lives at index p % capacity."""
+    """Keys and values of the latest positions of each slot. Position p lives at index p % capacity.
+
+    A slot's first `pinned` positions are never evicted, and the ring turns in the indices after them.
+    They count towards the window, and a query sees them as if they stood just before its oldest key.
+    """
 
     layers: list[Tensor]  # [B, 2 * kv_heads, capacity, D]: the keys' heads, then the values'
     position: Tensor  # [B], how many positions each slot has seen
+    pinned: Tensor | None = None  # [B], at most `max_pinned`; set once the slot has seen them
 
     @property
     def capacity(self) -> int:
         return self.layers[0].shape[2]
 
+    @property
+    def max_pinned(self) -> int:
+        return min(MAX_PINNED, self.capacity * 3 // 4)
+
     def adopt(self, source: "RingCache", length: int) -> None:
-        """Continue from `source`, which has seen `length` positions and may have another capacity."""
+        """Continue from `source`, which has seen `length` positions. Capacity and dtype may differ."""
         kept = min(length, self.capacity, source.capacity)
         positions = torch.arange(length - kept, length, device=self.position.device)
         for mine, theirs in zip(self.layers, source.layers, strict=True):
-            mine.index_copy_(2, positions % self.capacity, theirs[:, :, positions % source.capacity])
+            entries = _storable(theirs, mine)[:, :, positions % source.capacity]
+            _storable(mine, mine).index_copy_(2, positions % self.capacity, entries)
         self.position.fill_(length)
+
+    def index(self, positions: Tensor) -> Tensor:
+        """Where new `positions` [B, T] go."""
+        if self.pinned is None:
+            return positions % self.capacity
+        pinned = self.pinned[:, None]
+        return pinned + (positions - pinned) % (self.capacity - pinned)
 
     def visible(self, positions: Tensor, kv_len: int, window: int | None, frame: int) -> Tensor:
         """Which of the first `kv_len` entries each query sees once `positions` are written: [B, T, S]."""
-        newest = positions[:, -1:]
+        pinned = 0 if self.pinned is None else self.pinned[:, None, None]
+        queries, newest = positions[..., None], positions[:, -1:, None]
         index = torch.arange(kv_len, device=positions.device)
-        keys = (newest - (newest - index) % self.capacity)[:, None]
-        queries = positions[..., None]
-        seen = (keys >= 0) & (keys <= queries)
+        keys = newest - (newest - index) % (self.capacity - pinned)
+        seen = (keys >= pinned) & (keys <= queries)
         if window is not None:
-            seen &= keys >= (queries // frame + 1) * frame - window
-        return seen
+            seen &= keys >= (queries // frame + 1) * frame - (window - pinned)
+        return seen if self.pinned is None else seen | (index < pinned)
+
+
+def _storable(entries: Tensor, ring: Tensor) -> Tensor:
+    """In the ring's dtype. Float8 is clamped, since it has no infinity, and viewed as bytes, for indexing."""
+    if ring.itemsize > 1:
+        return entries.to(ring.dtype)
+    if entries.dtype != ring.dtype:
+        limit = torch.finfo(ring.dtype).max
+        entries = entries.clamp(-limit, limit).to(ring.dtype)
+    return entries.view(torch.uint8)
 
 
 @dataclass(frozen=True)
 class AttentionMetadata:
-    """What the layers of one pass share, worked out once."""
+    """RoPE table, mask and cache indices of one forward pass."""
 
     rotation: Tensor | None = None  # from `Rope`
     bias: Tensor | None = None  # from `attention_bias`; None lets every query see every key
     index: Tensor | None = None  # [B, 1, T, 1], where the new keys go in the ring
     kv_len: int = 0  # how many of the ring's entries are read
+    pinned: Tensor | None = None  # [B, 1, 1, P], which of the first P entries are pinned
+    pinned_rotation: Tensor | None = None  # of the queries against those
 
 
 def attention_bias(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
@@ -71,16 +102,25 @@ class Attention(nn.Module):
         """x [B, T, dim]. With a `ring`, the new keys and values are written to it and then it is read."""
         batch, length, _ = x.shape
         qkv = self.qkv(x).view(batch, length, -1, self.head_dim)
+        pinned_queries = None
+        if metadata.pinned_rotation is not None:
+            pinned_queries = rotate(qkv[:, :, : self.heads], metadata.pinned_rotation).transpose(1, 2)
         if metadata.rotation is not None:
             turned = qkv[:, :, : self.heads + self.kv_heads]
             turned.copy_(rotate(turned, metadata.rotation))
         queries, keys_values = qkv.transpose(1, 2).split([self.heads, 2 * self.kv_heads], dim=1)
         if ring is not None:
             assert metadata.index is not None
-            ring.scatter_(2, metadata.index.expand_as(keys_values), keys_values)
-            keys_values = ring[:, :, : metadata.kv_len]
+            index = metadata.index.expand_as(keys_values)
+            _storable(ring, ring).scatter_(2, index, _storable(keys_values, ring))
+            keys_values = ring[:, :, : metadata.kv_len].to(x.dtype)
         keys, values = keys_values.chunk(2, dim=1)
         # Query heads that share a key head attend as one longer sequence, so keys are never repeated.
-        queries = queries.reshape(batch, self.kv_heads, -1, self.head_dim)
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=metadata.bias)
+        queries, bias = queries.reshape(batch, self.kv_heads, -1, self.head_dim), metadata.bias
+        if pinned_queries is not None and metadata.pinned is not None and bias is not None:
+            # Pinned keys meet another query. The difference that makes to their scores goes in as a bias.
+            change = (pinned_queries.reshape_as(queries) - queries) * self.head_dim**-0.5
+            scores = change @ keys[:, :, : metadata.pinned.shape[-1]].mT * metadata.pinned
+            bias = bias + functional.pad(scores, (0, metadata.kv_len - scores.shape[-1]))
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=bias)
         return self.out(mixed.reshape(batch, self.heads, length, -1).transpose(1, 2).flatten(2))

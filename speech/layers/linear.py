@@ -1,12 +1,16 @@
 """The large matrix products, where nearly all of a step's time and memory go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-PLANES = {"int4": 1, "int8": 2}
+from speech.layers.kernel_choice import Fusable, Trial
+
+MAX_KERNEL_ROWS = 128  # beyond this a product is bound by arithmetic, and cuBLAS is better at that
+INT4_GROUP = 64  # inputs that share a scale and an offset
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 _ONEDNN_FROM = 2**17  # weights; below this its set-up costs more than it saves
 
@@ -33,10 +37,15 @@ class Tileable(nn.Module):
 
 
 class Linear(nn.Linear, Tileable):
-    """A layer that `--quantize` may replace, so nothing else may read its weight."""
+    """A layer that `--quantize` may replace, so nothing else may read its `weight`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return product(input, self.weight, self.bias)
+
+    @property
+    def operands(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The weight, scale and bias of `kernels.linear`."""
+        return self.weight, None, self.bias
 
     @property
     def quantizable(self) -> bool:
@@ -52,23 +61,62 @@ def tile_weights(network: nn.Module) -> None:
             layer.weight = nn.Parameter(tiled, requires_grad=False)
 
 
-class QuantizedLinear(nn.Module):
-    """Weights in 4-bit planes with a scale and an offset per group of inputs, on torch's own kernel.
+class Int8Linear(Fusable):
+    """Weights as int8, with a scale per output."""
 
-    A second plane holds what the first one missed, which makes 8 bits. That keeps both sizes on the
-    one kernel that is built for a few rows on a GPU.
-    """
+    codes: Tensor
+    scale: Tensor
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        scale = (weight.abs().amax(1) / 127).clamp(min=2**-24)  # the least float16
+        codes = weight.to(torch.float32, copy=True).div_(scale[:, None]).round_().clamp_(-127, 127)
+        self.register_buffer("codes", codes.to(torch.int8))
+        self.register_buffer("scale", scale)
+        self.bias = bias
+
+    @property
+    def operands(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        return self.codes, self.scale, self.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        if self.fused and len(rows) <= MAX_KERNEL_ROWS:
+            from speech.layers import kernels
+
+            y = kernels.linear(rows, *self.operands)
+        elif x.is_cpu and len(rows) <= MAX_KERNEL_ROWS:  # torch's own kernel is fast only for bfloat16
+            y = torch._weight_int8pack_mm(rows.bfloat16().contiguous(), self.codes, self.scale.bfloat16())
+            y = y.to(x.dtype) if self.bias is None else y + self.bias
+        else:
+            y = functional.linear(rows, self.codes * self.scale[:, None], self.bias)
+        return y.view(*x.shape[:-1], -1)
+
+    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
+        """One for each tile height, so that no kernel is left to compile during a call."""
+        for rows in (1, 32, 64):
+            yield (self.codes.shape, self.bias is None, rows), partial(self._trial, rows)
+
+    def _trial(self, rows: int) -> Trial:
+        x = torch.randn(rows, self.codes.shape[1], generator=torch.Generator().manual_seed(0))
+        return partial(self, x.to(self.scale))
+
+
+class Int4Linear(nn.Module):
+    """Weights as 4 bits, on torch's own kernel, which reads a code as `(code - 8) * scale + offset`."""
 
     packed: Tensor
-    scales: Tensor  # [inputs / group, planes * outputs, 2], with the offsets
+    scales: Tensor  # [inputs / group, outputs, 2], with the offsets
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, planes: int) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.planes = planes
-        self.group = 128 if planes > 1 and weight.shape[1] % 128 == 0 else 64
-        codes, scales = _quantize(weight, planes, self.group)
+        groups = weight.to(torch.float32, copy=True).unflatten(1, (-1, INT4_GROUP))
+        low, high = groups.aminmax(dim=-1, keepdim=True)
+        scale = ((high - low) / 15).clamp(min=1e-12).bfloat16()
+        offset = (low + 8 * scale.float()).bfloat16()
+        codes = groups.sub_(offset).div_(scale).round_().clamp_(-8, 7).add_(8).flatten(1).to(torch.uint8)
         self.register_buffer("packed", _pack(codes))
-        self.register_buffer("scales", scales)
+        self.register_buffer("scales", torch.cat([scale, offset], dim=-1).transpose(0, 1).contiguous())
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
@@ -76,24 +124,8 @@ class QuantizedLinear(nn.Module):
             torch._weight_int4pack_mm_for_cpu if x.is_cpu else torch._weight_int4pack_mm
         )
         rows = x.reshape(-1, x.shape[-1]).to(torch.bfloat16).contiguous()
-        y = kernel(rows, self.packed, self.group, self.scales).view(*x.shape[:-1], self.planes, -1)
-        y = y.sum(-2, dtype=x.dtype) if self.planes > 1 else y[..., 0, :].to(x.dtype)
+        y = kernel(rows, self.packed, INT4_GROUP, self.scales).view(*x.shape[:-1], -1).to(x.dtype)
         return y if self.bias is None else y + self.bias
-
-
-def _quantize(weight: Tensor, planes: int, group: int) -> tuple[Tensor, Tensor]:
-    """The kernel reads a code as `(code - 8) * scale + offset`."""
-    rest = weight.to(torch.float32, copy=True).unflatten(1, (-1, group))
-    codes, scales = [], []
-    for _ in range(planes):
-        low, high = rest.aminmax(dim=-1, keepdim=True)
-        scale = ((high - low) / 15).clamp(min=1e-12).bfloat16()
-        offset = (low + 8 * scale.float()).bfloat16()
-        steps = (rest.sub_(offset) / scale).round_().clamp_(-8, 7)
-        rest.addcmul_(steps, scale, value=-1)
-        codes.append(steps.add_(8).flatten(1).to(torch.uint8))
-        scales.append(torch.cat([scale, offset], dim=-1))
-    return torch.cat(codes), torch.cat(scales).transpose(0, 1).contiguous()
 
 
 def _pack(codes: Tensor) -> Tensor:
@@ -101,3 +133,6 @@ def _pack(codes: Tensor) -> Tensor:
         return torch._convert_weight_to_int4pack_for_cpu(codes.int(), 1)
     inner_tiles = 8 if codes.shape[1] % 128 == 0 else 4
     return torch._convert_weight_to_int4pack(codes[:, ::2] << 4 | codes[:, 1::2], inner_tiles)
+
+
+QUANTIZED: dict[str, Callable[[Tensor, Tensor | None], nn.Module]] = {"int8": Int8Linear, "int4": Int4Linear}

@@ -1,7 +1,8 @@
 """The pre-norm transformer stack that every network here is a setting of."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,9 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speech.layers.attention import Attention, AttentionMetadata, RingCache, attention_bias
+from speech.layers.kernel_choice import Fusable, Trial
 from speech.layers.linear import Linear
 from speech.layers.rope import Rope, pair_adjacent
 from speech.layers.weights import Checkpoint, Weights, copied
+
+TRIAL_SLOTS = (1, 8)
+TRIAL_CAPACITY = 1024
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,11 @@ class TransformerConfig:
     window: int | None = None  # keys that a query sees, its own included
     frame: int = 1  # positions that come together; the window counts back from the last of them
     final_norm: bool = True
+    pins_prompt: bool = False  # its caches have `RingCache.pinned`
+
+    @property
+    def fusable(self) -> bool:
+        return (self.norm, self.ffn, self.frame) == ("rms", "swiglu", 1)
 
     def make_norm(self) -> nn.Module:
         return (nn.RMSNorm if self.norm == "rms" else nn.LayerNorm)(self.dim, eps=self.eps)
@@ -75,7 +85,9 @@ class Block(nn.Module):
         return x + self.ffn(normed if ffn_gain is None else normed * ffn_gain)
 
 
-class Transformer(nn.Module):
+class Transformer(Fusable):
+    cache_dtype: torch.dtype | None = None  # None is that of the weights
+
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
@@ -96,7 +108,8 @@ class Transformer(nn.Module):
         like = next(self.parameters())
         shape = (slots, 2 * config.kv_heads, capacity, config.head_dim)
         position = like.new_zeros(slots, dtype=torch.int64)
-        return RingCache([like.new_zeros(shape) for _ in self.blocks], position)
+        rings = [like.new_zeros(shape, dtype=self.cache_dtype) for _ in self.blocks]
+        return RingCache(rings, position, position.clone() if config.pins_prompt else None)
 
     def forward(
         self,
@@ -114,6 +127,8 @@ class Transformer(nn.Module):
         these included, and spares reading the empty part of the ring. `ffn_gains` scale each block's
         normed feed-forward input.
         """
+        if self.fused and self.config.fusable and cache is not None and x.shape[1] == 1:
+            return self.norm(self._fused_step(x[:, 0].contiguous(), cache, active, ffn_gains)[:, None])
         positions = torch.arange(x.shape[1], device=x.device)[None]
         if cache is None:
             metadata = AttentionMetadata(self._rotation(positions))
@@ -135,9 +150,63 @@ class Transformer(nn.Module):
         kv_len = min(kv_len or cache.capacity, cache.capacity)
         visible = cache.visible(positions, kv_len, config.window, config.frame)
         bias = attention_bias(visible, config.heads // config.kv_heads, dtype)
-        return AttentionMetadata(
-            self._rotation(positions), bias, (positions % cache.capacity)[:, None, :, None], kv_len
-        )
+        index = cache.index(positions)[:, None, :, None]
+        metadata = AttentionMetadata(self._rotation(positions), bias, index, kv_len)
+        if cache.pinned is None or config.window is None or kv_len < config.window:
+            return metadata
+        # Off the CPU, reading the longest prompt's length would wait for the device.
+        longest = int(cache.pinned.max()) if cache.pinned.is_cpu else cache.max_pinned
+        pinned = torch.arange(longest, device=positions.device) < cache.pinned[:, None, None, None]
+        rotation = self._rotation(positions.clamp(max=config.window - 1)) if longest else None
+        return replace(metadata, pinned=pinned, pinned_rotation=rotation)
+
+    def _fused_step(
+        self, x: Tensor, cache: RingCache, active: Tensor | None, ffn_gains: Sequence[Tensor] | None
+    ) -> Tensor:
+        """The blocks for one position, x [B, dim], on the Triton kernels."""
+        from speech.layers.kernels import attend, linear
+
+        window = min(self.config.window or cache.capacity, cache.capacity)
+        shared = {"pinned": cache.pinned, "active": active}
+        if self.rope is not None:
+            shared["rotation"] = torch.view_as_real(self.rope(cache.position))
+            if cache.pinned is not None:
+                pinned_position = cache.position.clamp(max=window - 1)
+                shared["pinned_rotation"] = torch.view_as_real(self.rope(pinned_position))
+        for layer, block in enumerate(self.blocks):
+            assert isinstance(block, Block)
+            attention, ffn, gain = block.attention, block.ffn, ffn_gains[layer][:, 0] if ffn_gains else None
+            qkv = linear(x, *attention.qkv.operands, norm=block.attention_norm)
+            mixed = attend(qkv, cache.layers[layer], cache.position, window, **shared)
+            x = linear(mixed, *attention.out.operands, residual=x)
+            hidden = linear(x, *ffn.up.operands, norm=block.ffn_norm, row_gain=gain, gated=True)
+            x = linear(hidden, *ffn.down.operands, residual=x)
+        cache.position += 1 if active is None else active
+        return x
+
+    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
+        for slots in TRIAL_SLOTS if self.config.fusable else ():
+            yield (self.config, slots), partial(self._trial, slots)
+
+    def _trial(self, slots: int) -> Trial:
+        """The first block on a cache of noise, with slots from wrapped round to nearly empty."""
+        window = min(self.config.window or TRIAL_CAPACITY, TRIAL_CAPACITY)
+        stack = Transformer(replace(self.config, layers=0, window=window, final_norm=False))
+        stack.blocks, stack.rope, stack.cache_dtype = self.blocks[:1], self.rope, self.cache_dtype
+        cache, random = stack.new_cache(slots), torch.Generator().manual_seed(0)
+        cache.layers[0].copy_(torch.randn(cache.layers[0].shape[1:], generator=random))
+        position = (2 * window // 2 ** torch.arange(slots)).to(cache.position)
+        if cache.pinned is not None:
+            cache.pinned.copy_(position // 16)
+        # A small input, so that the residual does not hide an error in the block's output.
+        x = (torch.randn(slots, 1, self.config.dim, generator=random) / 100).to(next(self.parameters()))
+
+        def step() -> Tensor:
+            stack.fused = self.fused
+            cache.position.copy_(position)
+            return stack(x, cache)
+
+        return step
 
 
 def llama_weights(

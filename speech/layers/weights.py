@@ -13,7 +13,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from speech.errors import ModelError
-from speech.layers.linear import PLANES, Linear, QuantizedLinear
+from speech.layers.kernel_choice import choose_kernels
+from speech.layers.linear import QUANTIZED, Linear
 from speech.layers.placement import Placement
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -116,6 +117,10 @@ def load_network(
     if empty:
         raise checkpoint.mismatch(f"nothing fills {min(empty)}")
     checkpoint.check_all_used()
+    for layer in network.modules():
+        if hasattr(layer, "cache_dtype"):
+            layer.cache_dtype = placement.cache_dtype  # type: ignore[assignment]
+    choose_kernels(network, placement)
     return network.eval()
 
 
@@ -125,8 +130,8 @@ def _quantize_if_whole(
     layer = network.get_submodule(path)
     waiting = f"{path}.weight" in empty or f"{path}.bias" in empty
     if placement.quantize and isinstance(layer, Linear) and layer.quantizable and not waiting:
-        planes = PLANES[placement.quantize]
-        network.set_submodule(path, placement.run(lambda: QuantizedLinear(layer.weight, layer.bias, planes)))
+        quantize = partial(QUANTIZED[placement.quantize], layer.weight, layer.bias)
+        network.set_submodule(path, placement.run(quantize))
 
 
 def _assign(network: nn.Module, name: str, value: Tensor) -> None:

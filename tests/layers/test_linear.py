@@ -4,7 +4,7 @@ from torch.nn import functional
 
 from speech.engine.fit import memory_needed
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState
-from speech.layers.linear import PLANES, QuantizedLinear, product, tile_weights
+from speech.layers.linear import QUANTIZED, product, tile_weights
 from speech.layers.placement import Placement
 from speech.models import catalogue
 from speech.models.mimi.checkpoint import load_mimi
@@ -40,7 +40,7 @@ def test_quantised_weights_give_nearly_the_same(kind, error, inputs, device):
     x, weight, bias = (torch.randn(shape, device=device) for shape in ((2, 9, inputs), (80, inputs), (80,)))
     weight[3] = 0
     expected = functional.linear(x, weight, bias)
-    assert (QuantizedLinear(weight, bias, PLANES[kind])(x) - expected).norm() < error * expected.norm()
+    assert (QUANTIZED[kind](weight, bias)(x) - expected).norm() < error * expected.norm()
 
 
 @pytest.mark.parametrize(("kind", "limit"), [("int8", 11e9), ("int4", 7.5e9)])

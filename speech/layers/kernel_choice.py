@@ -1,0 +1,127 @@
+"""Decides at load whether a network runs on the Triton kernels or on plain torch."""
+
+import importlib.util
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from speech.layers.placement import Placement
+
+MIN_CAPABILITY = (7, 5)
+TOLERANCE = 0.05  # of the output's norm: several times what bfloat16 and a float8 cache round away
+TIMED_REPLAYS = 20
+
+Trial: TypeAlias = Callable[[], Tensor]  # a repeatable step of one layer, on whichever path is switched on
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    used: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'Triton kernels' if self.used else 'plain torch'}: {self.reason}"
+
+
+class Fusable(nn.Module):
+    """A layer that has a path through the kernels."""
+
+    fused = False
+
+    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
+        """How to build each trial, under a key that layers of the same sizes share."""
+        raise NotImplementedError
+
+
+def kernel_support(device: torch.device, dtype: torch.dtype | None = None) -> KernelChoice:
+    """Whether the kernels can run on a device, and why not. Loads nothing."""
+    if device.type != "cuda" or torch.version.hip:
+        return KernelChoice(False, "the kernels need an NVIDIA GPU")
+    capability = torch.cuda.get_device_capability(device)
+    if capability < MIN_CAPABILITY:
+        return KernelChoice(False, "the kernels need compute capability 7.5")
+    if dtype == torch.bfloat16 and capability < (8, 0):
+        return KernelChoice(False, "the kernels need compute capability 8.0 for bfloat16; try float16")
+    if importlib.util.find_spec("triton") is None:
+        return KernelChoice(False, "Triton is not installed")
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return KernelChoice(False, "Triton needs a C compiler; install gcc")
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return KernelChoice(False, "Triton needs Python's headers; install python3-dev")
+    return KernelChoice(True, "a model keeps them if they are right and faster when it loads")
+
+
+def kernel_choice(network: nn.Module) -> KernelChoice:
+    """What `choose_kernels` decided for a loaded network."""
+    return vars(network)["_kernel_choice"]
+
+
+def choose_kernels(network: nn.Module, placement: Placement) -> None:
+    layers = [layer for layer in network.modules() if isinstance(layer, Fusable)]
+    choice = vars(network)["_kernel_choice"] = _choose(layers, placement)
+    _switch(layers, choice.used)
+
+
+def _choose(layers: list[Fusable], placement: Placement) -> KernelChoice:
+    trials = dict(trial for layer in layers for trial in layer.trials())
+    if placement.quantize == "int4":
+        return KernelChoice(False, "the kernels do not read int4 weights")
+    if not trials:
+        return KernelChoice(False, "the kernels serve none of its layers")
+    if placement.kernels != "auto":
+        return KernelChoice(placement.kernels == "on", "chosen by the settings")
+    if not (support := kernel_support(placement.device, placement.dtype)).used:
+        return support
+    try:
+        results = [
+            placement.run(partial(_compare, layers, build, placement.device)) for build in trials.values()
+        ]
+    except Exception as error:  # Triton's compiler, the C compiler and the driver share no base class
+        return KernelChoice(False, f"the kernels failed with {type(error).__name__}: {str(error)[-200:]}")
+    errors, plain, fused = torch.tensor(results).T
+    if not errors.max() <= TOLERANCE:
+        return KernelChoice(False, f"the kernels' output was {errors.max():.0%} off")
+    times = f"trial steps took {fused.sum():.2f} ms with the kernels and {plain.sum():.2f} ms without"
+    return KernelChoice(bool(fused.sum() < plain.sum()), times)
+
+
+@torch.no_grad()
+def _compare(
+    layers: list[Fusable], build: Callable[[], Trial], device: torch.device
+) -> tuple[float, float, float]:
+    """The kernels' relative error, and the milliseconds without and with them."""
+    trial, outputs, times = build(), [], []
+    for fused in (False, True):
+        _switch(layers, fused)
+        outputs.append(trial().float())
+        times.append(replay_ms(trial, device))
+    return float((outputs[1] - outputs[0]).norm() / outputs[0].norm()), times[0], times[1]
+
+
+def _switch(layers: list[Fusable], fused: bool) -> None:
+    for layer in layers:
+        layer.fused = fused
+
+
+def replay_ms(trial: Trial, device: torch.device) -> float:
+    """A step's time as a CUDA graph, which is how the models run it."""
+    with torch.cuda.device(device):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+            trial()
+        graph.replay()
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        for _ in range(TIMED_REPLAYS):
+            graph.replay()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / TIMED_REPLAYS
