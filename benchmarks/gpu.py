@@ -35,7 +35,7 @@ from speech.models.cosyvoice3.waveform import VocoderSlots
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.mimi.network import FRAME_SAMPLES
 from speech.models.options import TalkOptions
-from speech.models.personaplex.batch import CallBatch, Line
+from speech.models.personaplex.batch import CallBatch, CallSlot
 from speech.models.personaplex.checkpoint import load_language_model
 from speech.models.voxcpm2.generator import Generator, Prompt, Take
 from speech.models.voxtral.batches import LiveBatch, Turn
@@ -99,15 +99,11 @@ class Alone:
 
 def personaplex(folder: Path, size: str, placement: Placement, repeats: int) -> Iterator[Figure]:
     lm, mimi = load_language_model(folder, placement), load_mimi(folder / CODEC_FILE, placement)
-    options = TalkOptions()
     for calls, target_ms in ((1, 12), (CALLS, 40)):
         batch = CallBatch(lm, mimi, calls)
-        batch.capture((calls, lm.config.window))
+        batch.capture(batch.shapes()[0])
         bytes_read = weight_bytes(lm, mimi) + fill(batch.state.temporal, STEPS_SO_FAR)
-        samplers = options.text_sampling, options.audio_sampling, np.random.default_rng(0)
-        turns = [
-            (Line(slot, *samplers, STEPS_SO_FAR, STEPS_SO_FAR), noise(FRAME_SAMPLES)) for slot in range(calls)
-        ]
+        turns = [(CallSlot(slot, TalkOptions(), STEPS_SO_FAR), noise(FRAME_SAMPLES)) for slot in range(calls)]
         seconds = repeat(partial(batch.advance, turns), repeats)
         name = f"PersonaPlex, a frame of {calls} at once with full caches"
         yield Figure.of_seconds(name, seconds, target_ms, bytes_read=bytes_read)

@@ -45,7 +45,7 @@ class Notice:
     """Something that the user should know, and that does not end the stream."""
 
     text: str
-    code: str  # for programs: "too_slow", "no_speech", "prompt_restored", ...
+    code: str  # for programs: "too_slow", "no_speech", "prompt_too_long", ...
     warning: bool = True
 
 

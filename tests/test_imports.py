@@ -62,7 +62,6 @@ def test_the_networks_need_only_torch_numpy_and_safetensors():
     networks = [
         "mimi",
         "personaplex.batch",
-        "personaplex.memory",
         "voxtral.network",
         "voxcpm2.generator",
         "cosyvoice3.flow",

@@ -6,7 +6,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,11 +16,11 @@ from speech.events import Ready
 from speech.layers.weights import read_config
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
-from speech.models.personaplex.batch import CallBatch, Line
+from speech.models.personaplex.batch import CallBatch, CallSlot
 from speech.models.personaplex.checkpoint import STORED_DEPTH_STEPS, load_presets
-from speech.models.personaplex.network import LmConfig
+from speech.models.personaplex.config import LmConfig
 from speech.models.personaplex.prompt import preset_prompt
-from speech.models.personaplex.text import Tokenizer
+from speech.models.personaplex.tokenizer import Tokenizer
 from speech.models.personaplex.voices import DEFAULT_PRESET
 from speech.runtime.context import Context
 from tests.support import jobs
@@ -71,10 +70,9 @@ def ours(setup: Setup) -> Timings:
 
 
 def _frames(batch: CallBatch, cached: int) -> Timing:
-    options = TalkOptions()
-    line = Line(0, options.text_sampling, options.audio_sampling, np.random.default_rng(0), cached, cached)
+    call = CallSlot(0, TalkOptions(seed=0), cached)
     bytes_read = weight_bytes(batch.lm, batch.mimi) + fill(batch.state.temporal, cached)
-    return Timing(repeat(partial(batch.advance, [(line, noise(FRAME_SAMPLES))]), FRAMES), bytes_read)
+    return Timing(repeat(partial(batch.advance, [(call, noise(FRAME_SAMPLES))]), FRAMES), bytes_read)
 
 
 def peer(setup: Setup) -> Timings:

@@ -71,7 +71,7 @@ async def _options(
         chat=request.chat or engine.settings.chat,
     )
     if request.greedy:
-        return replace(options, text_temperature=0, audio_temperature=0, restore_prompt=False)
+        return replace(options, text_temperature=0, audio_temperature=0, restore_prompt=False, raw_voice=True)
     return options
 
 

@@ -80,6 +80,7 @@ class TalkOptions(Options):
     )
     interruptible: bool = option(True, "Stop speaking when I speak", per_model=True)
     chat: ChatEndpoint | None = None  # from the engine's settings
+    raw_voice: bool = False  # all of a clip goes into the prompt, however long it is
 
     @property
     def text_sampling(self) -> Sampling:

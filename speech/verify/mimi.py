@@ -10,7 +10,7 @@ from speech.audio.pcm import level_db
 from speech.audio.resample import resample
 from speech.events import Pcm
 from speech.models.mimi.codec import Mimi
-from speech.models.mimi.codes import SILENCE, SINE_HZ
+from speech.models.mimi.config import SILENCE, SINE_HZ
 from speech.runtime.context import Context
 from speech.verify.checks import KNOWN_TEXT, Check, hear, same_words, say
 

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from speech.models.mimi import Mimi
 from speech.models.mimi.checkpoint import CODEC_FILE
-from speech.models.mimi.codes import SINE
+from speech.models.mimi.config import SINE
 from speech.models.personaplex.checkpoint import saved_voices
+from speech.models.personaplex.config import AGENT_ROWS, AUDIO_CARD, ROWS
 from speech.models.personaplex.conversation import PersonaPlex
-from speech.models.personaplex.network import AGENT_ROWS, AUDIO_CARD, ROWS, LanguageModel
+from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import TEXT_PADDING
 from speech.runtime.context import Context
 from speech.verify.checks import Check, same_file, same_ids

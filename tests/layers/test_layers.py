@@ -66,6 +66,41 @@ def test_a_wrapping_ring_equals_one_pass_and_a_pause_leaves_no_trace(sizes):
     assert_within(torch.cat(parts, dim=1), whole, 1e-5)
 
 
+def recomputed(stack, x, pinned):
+    """The pinned prompt's rule for the last of x [T, dim], with no cache. A one-block stack allows this.
+
+    The prompt and the latest positions fill the window, and are numbered as if nothing lay between them.
+    """
+    kept = torch.cat([x[:pinned], x[pinned:][pinned - stack.config.window :]])[None]
+    return stack(kept, stack.new_cache(1, length=kept.shape[1]))[0, -1]
+
+
+@pytest.mark.parametrize("block", [1, 3])
+def test_pinned_prompts_of_any_length_follow_the_rule_for_several_windows(block):
+    config = TransformerConfig(16, 1, 4, 2, 4, 24, 1e-5, rope_base=100, window=12, pins_prompt=True)
+    stack, pinned, x = seeded(Transformer(config)), [0, 2, 9], torch.randn(3, 48, 16)
+    cache = stack.new_cache(3, block=block)
+    stack(x[:, :9], cache)
+    cache.pinned.copy_(torch.tensor(pinned))
+    for stop in range(9 + block, 49, block):
+        stack(torch.randn(3, block, 16), cache, active=torch.zeros(3, dtype=torch.bool))
+        ours = stack(x[:, stop - block : stop], cache, kv_len=stop)[:, -1]
+        expected = [recomputed(stack, row[:stop], length) for row, length in zip(x, pinned, strict=True)]
+        assert_within(ours, torch.stack(expected), 1e-5)
+
+
+def test_a_float8_cache_takes_a_quarter_of_float32_and_survives_large_values():
+    stack = seeded(Transformer(TransformerConfig(16, 2, 4, 2, 4, 24, 1e-5, rope_base=100, window=6)))
+    x, exact = torch.randn(1, 6, 16), stack.new_cache(1)
+    stack.cache_dtype = torch.float8_e4m3fn
+    small = stack.new_cache(1)
+    assert 4 * small.layers[0].nbytes == exact.layers[0].nbytes
+    assert_within(stack(x, small), stack(x, exact), 0.05)
+    exact.layers[0] *= 1e4
+    small.adopt(exact, 6)
+    assert small.layers[0].float().abs().max() == 448
+
+
 def test_rotations_are_exact_after_a_day():
     positions = torch.tensor([[3, 24 * 3600 * 50]])
     angles = positions[..., None, None] * 1e6 ** (-torch.arange(0, 64, 2, dtype=torch.float64) / 64)

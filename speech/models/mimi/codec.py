@@ -1,4 +1,4 @@
-"""Mimi's public face."""
+"""The public `Mimi` and its streams, which check their arguments."""
 
 import os
 from collections.abc import Sequence

@@ -10,45 +10,12 @@ from speech.layers.attention import RingCache
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState
 from speech.layers.linear import product
 from speech.layers.state import SlotState
-from speech.layers.transformer import Transformer, TransformerConfig
+from speech.layers.transformer import Transformer
+from speech.models.mimi.config import POSITIONS_PER_FRAME, MimiConfig
 
 STRIDES = (4, 5, 6, 8)
-POSITIONS_PER_FRAME = 2
 FRAME_SAMPLES = 1920
 CODEBOOKS = 8  # of the 32 that are published; PersonaPlex uses no more
-
-
-@dataclass(frozen=True)
-class MimiConfig:
-    """The defaults are the published sizes."""
-
-    dim: int = 512
-    n_filters: int = 64
-    num_heads: int = 8
-    num_layers: int = 8
-    ffn_dim: int = 2048
-    context: int = 250
-    codebook_dim: int = 256
-    codebook_size: int = 2048
-
-    @property
-    def transformer(self) -> TransformerConfig:
-        return TransformerConfig(
-            dim=self.dim,
-            layers=self.num_layers,
-            heads=self.num_heads,
-            kv_heads=self.num_heads,
-            head_dim=self.dim // self.num_heads,
-            ffn_dim=self.ffn_dim,
-            eps=1e-5,
-            norm="layer",
-            ffn="gelu",
-            rope_base=10_000,
-            # NVIDIA's ring takes both of a frame's positions, and then hides its oldest entry.
-            window=self.context - 1,
-            frame=POSITIONS_PER_FRAME,
-            final_norm=False,
-        )
 
 
 @dataclass

@@ -1,24 +1,26 @@
-"""The step that advances every call by one frame: hear, think, speak."""
+"""The step that advances every call by one frame: encode the user, run the language model, decode."""
 
-from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from speech.events import Pcm
 from speech.layers.attention import RingCache
-from speech.layers.graphs import GraphedStep, buckets, round_up
+from speech.layers.graphs import buckets
 from speech.layers.sampling import sample_top_k
 from speech.layers.state import SlotState
-from speech.models.mimi.codes import SILENCE, SINE
-from speech.models.mimi.network import FRAME_SAMPLES, CodecState, MimiNetwork
-from speech.models.options import MAX_TOP_K, Sampling
-from speech.models.personaplex.network import AGENT_ROWS, LanguageModel
+from speech.models.mimi.config import SILENCE, SINE
+from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES, CodecState, MimiNetwork
+from speech.models.options import MAX_TOP_K, TalkOptions
+from speech.models.personaplex.config import AGENT_ROWS
+from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt
+from speech.runtime.batch import BatchRunner, Shape, write_active
 
-SHORTEST_GRAPH_SPAN = 512
+MIN_GRAPH_KV_LEN = 512
 
 
 @dataclass
@@ -38,104 +40,83 @@ class CallState(SlotState):
             mimi.encoder.new_state(slots),
             mimi.decoder.new_state(slots),
             lm.row_offsets.new_zeros(slots, AGENT_ROWS),
-            lm.row_offsets.new_zeros(slots, len(SINE)),
+            lm.row_offsets.new_zeros(slots, CODEBOOKS),
         )
 
 
-@dataclass
-class Line:
-    """What the host knows of one call."""
+class CallSlot:
+    """One call's slot, sampling settings and counters, on the host."""
 
-    slot: int
-    text_sampling: Sampling
-    audio_sampling: Sampling
-    random: np.random.Generator
-    position: int = 0  # columns that its cache has seen
-    frames: int = 0  # steps so far
-    columns: deque[np.ndarray] = field(default_factory=deque)  # the latest that were run
+    def __init__(self, slot: int, options: TalkOptions, position: int = 0) -> None:
+        self.slot = slot
+        self.position = position  # columns that its cache has seen
+        self.frames = 0  # steps so far
+        self._sampling = options.text_sampling, options.audio_sampling
+        self._random = np.random.default_rng(options.seed)
+
+    def inputs(self, heard: Pcm) -> tuple[ArrayLike, ...]:
+        """Its row of the inputs of the next `CallBatch.step`."""
+        text, audio = self._sampling
+        temperature, top_k = np.array([text.temperature, audio.temperature], "f"), (text.top_k, audio.top_k)
+        return heard, self.frames == 0, temperature, top_k, self._random.random(AGENT_ROWS, "f")
 
 
 @dataclass(frozen=True)
 class Reply:
     pcm: Pcm
-    token: int
+    column: list[int]  # that the step ran; the text token comes first
 
 
-class CallBatch:
+class CallBatch(BatchRunner[CallState]):
     def __init__(self, lm: LanguageModel, mimi: MimiNetwork, slots: int) -> None:
+        example = CallSlot(0, TalkOptions(seed=0))
+        example.frames = 1  # a first step would ignore its audio
+        inputs = example.inputs(np.zeros(FRAME_SAMPLES, np.float32))
+        super().__init__(CallState.new(lm, mimi, slots), inputs, buckets(MIN_GRAPH_KV_LEN, lm.config.window))
         self.lm, self.mimi = lm, mimi
-        self.state = CallState.new(lm, mimi, slots)
-        device = lm.row_offsets.device
-        self._silence = torch.tensor(SILENCE, device=device)
-        self._sine = torch.tensor(SINE, device=device)
-        self._graphs: GraphedStep[tuple[int, int]] = GraphedStep(self.step, device)
-        self._row_counts = buckets(1, slots)
-        self._spans = buckets(SHORTEST_GRAPH_SPAN, lm.config.window)
+        self._silence = torch.tensor(SILENCE, device=self.device)
+        self._sine = torch.tensor(SINE, device=self.device)
 
-    def shapes(self) -> list[tuple[int, int]]:
-        """Every (rows, kv_len) that gets a graph."""
-        return [(rows, kv_len) for rows in reversed(self._row_counts) for kv_len in self._spans]
+    def can_pin(self, prompt: Prompt) -> bool:
+        return prompt.length <= self.state.temporal.max_pinned
 
-    def capture(self, shape: tuple[int, int]) -> None:
-        self._graphs.capture(shape, *self.inputs(shape[0], []))
-
-    def begin(self, line: Line, prompt: Prompt, primed: RingCache) -> None:
-        """Give a slot to a call whose prompt is in `primed`."""
-        state = self.state.row(line.slot)
+    def begin(self, slot: int, options: TalkOptions, prompt: Prompt, prefix: RingCache) -> CallSlot:
+        """Give a slot to a call whose prompt has been prefilled into `prefix`."""
+        state = self.state.row(slot)
         state.reset()
-        state.temporal.adopt(primed, prompt.length)
+        state.temporal.adopt(prefix, prompt.length)
+        if options.restore_prompt and self.can_pin(prompt):
+            assert state.temporal.pinned is not None
+            state.temporal.pinned.fill_(prompt.length)
         state.chosen.copy_(prompt.columns[-1:, :AGENT_ROWS])
         state.heard.copy_(self._sine)
-        line.position = prompt.length
-        line.columns = deque(maxlen=self.lm.config.window)
+        return CallSlot(slot, options, prompt.length)
 
-    def advance(self, turns: list[tuple[Line, Pcm]]) -> list[Reply]:
+    def advance(self, frames: list[tuple[CallSlot, Pcm]]) -> list[Reply]:
         """Take each call's latest user frame, and give its next frame.
 
         A reply does not depend on the user frame that it is spoken over, so it is made one frame ahead,
         and a call's first step hears nothing.
         """
-        rows = 1 + max(line.slot for line, _ in turns)
-        kv_len = 1 + max(line.position for line, _ in turns)
-        if self._graphs.enabled:
-            rows, kv_len = round_up(rows, self._row_counts), round_up(kv_len, self._spans)
-        output = self._graphs((rows, kv_len), *self.inputs(rows, turns)).cpu().numpy()
-        replies = []
-        for line, _ in turns:
-            pcm, column = np.split(output[line.slot], [FRAME_SAMPLES])
-            line.columns.append(column.astype(np.int64))
-            line.position += 1
-            line.frames += 1
-            replies.append(Reply(pcm, int(column[0])))
-        return replies
-
-    def inputs(self, rows: int, turns: list[tuple[Line, Pcm]]) -> list[Tensor]:
-        """The arguments of `step`, on the host."""
-        pcm = np.zeros((rows, FRAME_SAMPLES), np.float32)
-        active, first = np.zeros((2, rows), bool)
-        temperature, top_k = np.ones((2, rows, 2), np.float32)
-        uniform = np.zeros((rows, AGENT_ROWS), np.float32)
-        for line, heard in turns:
-            pcm[line.slot] = heard
-            active[line.slot], first[line.slot] = True, line.frames == 0
-            temperature[line.slot] = line.text_sampling.temperature, line.audio_sampling.temperature
-            top_k[line.slot] = line.text_sampling.top_k, line.audio_sampling.top_k
-            uniform[line.slot] = line.random.random(AGENT_ROWS, np.float32)
-        return [torch.from_numpy(array) for array in (pcm, active, first, temperature, top_k, uniform)]
+        kv_len = min(1 + max(call.position for call, _ in frames), self.lm.config.window)
+        output = self.run({call.slot: call.inputs(heard) for call, heard in frames}, kv_len)
+        for call, _ in frames:
+            call.position += 1
+            call.frames += 1
+        return [Reply(row[:FRAME_SAMPLES], row[FRAME_SAMPLES:].astype(int).tolist()) for row in output]
 
     def step(
         self,
-        shape: tuple[int, int],
-        pcm: Tensor,  # [B, 1920]
+        state: CallState,
+        shape: Shape,
         active: Tensor,  # [B]
+        pcm: Tensor,  # [B, 1920]
         first: Tensor,  # [B]
         temperature: Tensor,  # [B, 2], for text and for audio
         top_k: Tensor,  # [B, 2]
         uniform: Tensor,  # [B, 9]
     ) -> Tensor:
         """The agent's samples and then the column that was run, [B, 1920 + 17], for a single transfer."""
-        rows, kv_len = shape
-        state = self.state.rows(0, rows)
 
         def pick(row: int, logits: Tensor) -> Tensor:
             kind = min(row, 1)
@@ -145,13 +126,12 @@ class CallBatch:
         heard = self.mimi.encode(pcm, state.encoder, active & ~first)[:, 0]
         heard = torch.where(first[:, None], self._sine, heard)
         column = torch.cat([state.chosen, heard[:, :1], state.heard[:, 1:]], dim=1)
-        hidden = self.lm.temporal(
-            self.lm.embed(column[:, None]), state.temporal, active=active, kv_len=kv_len
-        )
+        embedded = self.lm.embed(column[:, None])
+        hidden = self.lm.temporal(embedded, state.temporal, active=active, kv_len=shape.kv_len)
         chosen = self.lm.choose(hidden[:, 0], state.depth, pick)
         chosen[:, 2:] = torch.where(first[:, None], self._silence[1:], chosen[:, 2:])
-        torch.where(active[:, None], chosen, state.chosen, out=state.chosen)
-        torch.where(active[:, None], heard, state.heard, out=state.heard)
+        write_active(state.chosen, chosen, active)
+        write_active(state.heard, heard, active)
 
         frame = torch.cat([column[:, 1:2], chosen[:, 2:]], dim=1)
         spoken = self.mimi.decode(frame[:, None], state.decoder, active)

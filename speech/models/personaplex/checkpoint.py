@@ -4,7 +4,7 @@ import io
 import pickle
 import tarfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import torch
@@ -14,7 +14,8 @@ from speech.errors import ModelError
 from speech.layers.placement import Placement
 from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed, read_config
 from speech.models.mimi.network import CODEBOOKS
-from speech.models.personaplex.network import ROWS, LanguageModel, LmConfig
+from speech.models.personaplex.config import ROWS, LmConfig
+from speech.models.personaplex.network import LanguageModel
 
 STORED_DEPTH_STEPS = 16
 
@@ -30,6 +31,8 @@ class Preset:
 def load_language_model(folder: Path, placement: Placement) -> LanguageModel:
     stored = read_config(folder / "config.json") if (folder / "config.json").exists() else {}
     config = LmConfig(**stored.get("lm", {}))
+    if placement.window:
+        config = replace(config, context=min(config.context, placement.window + 1))
     checkpoint = Checkpoint.open(folder / "model.safetensors")
     return load_network(lambda: LanguageModel(config), checkpoint, _weights(checkpoint, config), placement)
 

@@ -1,55 +1,18 @@
 """PersonaPlex's language model.
 
-It reads one column per frame: a text token, the agent's 8 codes and the user's 8. The temporal
-transformer runs across columns, and the depformer then chooses the agent's next codes one by one.
+The temporal transformer runs across columns. The depformer then chooses the agent's next codes one by one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from speech.layers.attention import RingCache
 from speech.layers.linear import Linear
-from speech.layers.transformer import Transformer, TransformerConfig
+from speech.layers.transformer import Transformer
 from speech.models.mimi.network import CODEBOOKS
-
-AUDIO_CARD = 2048  # also the audio rows' start token
-AGENT_ROWS = 1 + CODEBOOKS  # with the text
-ROWS = AGENT_ROWS + CODEBOOKS
-
-
-@dataclass(frozen=True)
-class LmConfig:
-    """The defaults are the published sizes, which its own config does not give."""
-
-    dim: int = 4096
-    num_heads: int = 32
-    num_layers: int = 32
-    ffn_hidden: int = 11264
-    context: int = 3000
-    text_card: int = 32000  # also the text row's start token
-    depformer_dim: int = 1024
-    depformer_num_heads: int = 16
-    depformer_num_layers: int = 6
-    depformer_ffn_hidden: int = 2816
-
-    @property
-    def window(self) -> int:
-        return self.context - 1  # the publisher's ring hides its oldest entry
-
-    @property
-    def temporal(self) -> TransformerConfig:
-        heads = self.num_heads
-        sizes = (self.dim, self.num_layers, heads, heads, self.dim // heads, self.ffn_hidden)
-        return TransformerConfig(*sizes, eps=1e-8, rope_base=10_000, window=self.window)
-
-    @property
-    def depth(self) -> TransformerConfig:
-        dim, heads = self.depformer_dim, self.depformer_num_heads
-        sizes = (dim, self.depformer_num_layers, heads, heads, dim // heads, self.depformer_ffn_hidden)
-        return TransformerConfig(*sizes, eps=1e-8, final_norm=False)
+from speech.models.personaplex.config import AUDIO_CARD, ROWS, LmConfig
 
 
 class DepthStep(nn.Module):

@@ -1,4 +1,4 @@
-"""Lays a voice and a persona out as columns.
+"""Lays a voice and a persona out as columns, and prefills a cache with them.
 
 Column t holds frame t's text and each side's first code, and frame t - 1's other codes. The user's side
 is a sine throughout.
@@ -9,13 +9,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from speech.models.mimi.codes import SILENCE, SINE
+from speech.layers.attention import RingCache
+from speech.models.mimi.config import SILENCE, SINE
 from speech.models.mimi.network import CODEBOOKS
 from speech.models.personaplex.checkpoint import Preset
-from speech.models.personaplex.network import AUDIO_CARD, ROWS, LmConfig
+from speech.models.personaplex.config import AUDIO_CARD, ROWS, LmConfig
+from speech.models.personaplex.network import LanguageModel
 
 TEXT_PADDING = 3
 GAP_FRAMES = 6  # of silence on each side of the persona
+PREFILL_BLOCK = 256  # columns in one pass: a usual prompt in one, and short enough to fit between live frames
 
 _DELAYED = torch.tensor([False] + 2 * ([False] + [True] * (CODEBOOKS - 1)))
 
@@ -29,6 +32,13 @@ class Prompt:
     def length(self) -> int:
         """The columns that are in the cache when the call begins."""
         return len(self.embeddings) + len(self.columns) - 1
+
+
+def prefill(lm: LanguageModel, prompt: Prompt, cache: RingCache, start: int) -> Tensor:
+    """Run the block of the prompt that begins at column `start`. Gives its hidden states [T, dim]."""
+    stop, given = min(start + PREFILL_BLOCK, prompt.length), len(prompt.embeddings)
+    x = lm.embed(prompt.columns[max(start - given, 0) : max(stop - given, 0)].to(cache.position.device))
+    return lm.temporal(torch.cat([prompt.embeddings[start:stop].to(x), x])[None], cache, kv_len=stop)[0]
 
 
 def preset_prompt(preset: Preset, persona_ids: list[int]) -> Prompt:

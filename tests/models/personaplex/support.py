@@ -11,8 +11,8 @@ from tests.support.cases import case
 GREEDY = {"text_temperature": 0, "text_top_k": 1, "audio_temperature": 0, "audio_top_k": 1}
 
 
-def open_engine(name, device="cpu", dtype="float32", slots=1):
-    model = ModelSettings(case("personaplex", name).folder, device, dtype, slots)
+def open_engine(name, device="cpu", dtype="float32", slots=1, **settings):
+    model = ModelSettings(case("personaplex", name).folder, device, dtype, slots, **settings)
     return Engine(Settings({"personaplex": model}, {"talk": "personaplex"}))
 
 
@@ -33,7 +33,18 @@ def recorded_options(name="tiny", run="preset", **changes):
         recorded.tensors[f"{run}.voice_pcm"].numpy() / np.float32(32768), 24000
     )
     chosen = {**GREEDY, "restore_prompt": False, "transcriber": None}
-    return TalkOptions(facts["persona"], voice, **chosen | changes)
+    return TalkOptions(facts["persona"], **{"voice": voice} | chosen | changes)
+
+
+async def begin(context, model, slot, **changes):
+    """A recorded call in a slot of the batch."""
+    options = recorded_options(**changes)
+    return model.batch.begin(slot, options, *await model.prefixes.get(context, options))
+
+
+def heard_frames(run="preset"):
+    """The user's frames as the steps take them: the first hears nothing."""
+    return [np.zeros(1920, np.float32), *recorded_input(run).pcm.reshape(-1, 1920)]
 
 
 def recorded_input(run="preset"):

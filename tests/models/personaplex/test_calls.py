@@ -5,13 +5,16 @@ import pytest
 import torch
 
 from speech.audio.clip import Clip
+from speech.audio.pcm import level_db
+from speech.audio.resample import resample
 from speech.errors import BusyError, InputError, ModelError
 from speech.events import Audio, Notice, Ready, Said
-from speech.models.options import TalkOptions
-from speech.models.personaplex import memory
-from speech.models.personaplex.batch import Line
+from speech.models.options import Reference, TalkOptions
+from speech.models.personaplex import prompt, voices
+from speech.models.personaplex.batch import CallBatch
 from tests.models.personaplex.support import (
-    GREEDY,
+    begin,
+    heard_frames,
     open_engine,
     recorded_input,
     recorded_options,
@@ -20,46 +23,85 @@ from tests.models.personaplex.support import (
 )
 from tests.support import jobs
 from tests.support.cases import assert_within, case
+from tests.support.meta import traced_graph
 
 TINY = case("personaplex", "tiny")
-HEARD = [np.zeros(1920, np.float32), *recorded_input().pcm.reshape(-1, 1920)]
+HEARD = heard_frames()
+START = TINY.facts["runs"]["preset"]["prompt_steps"]
+RECORDED = TINY.tensors["preset.columns"][START:].tolist()
+WINDOW = 95
 
 
-async def begin(context, model, slot, run="preset"):
-    options = recorded_options(run=run)
-    prompt, primed = await model.prompts.primed(context, options.voice, options.persona)
-    line = Line(slot, GREEDY, GREEDY, np.random.default_rng())
-    model.batch.begin(line, prompt, primed.cache)
-    return line, prompt, primed
+def advance(model, columns, calls):
+    """One step. Each call's column is added to its list in `columns`."""
+    replies = model.batch.advance([(call, HEARD[call.frames % len(HEARD)]) for call in calls])
+    for call, reply in zip(calls, replies, strict=True):
+        columns.setdefault(call, []).append(reply.column)
 
 
 def test_slots_that_join_pause_and_are_reset_leave_their_neighbours_alone(tiny):
     async def job(context, model):
-        steady, prompt, _ = await begin(context, model, 1)
-        pausing, _, _ = await begin(context, model, 2)
-        random = np.random.default_rng(0)
+        steady, pausing = await begin(context, model, 1), await begin(context, model, 2)
+        random, columns = np.random.default_rng(0), {}
         for frame in range(50):
             if frame % 11 == 0:
-                restless, _, _ = await begin(context, model, 0, "wav")
-            lines = [steady, *(line for line in (pausing, restless) if random.random() < 0.7)]
-            model.batch.advance([(line, HEARD[line.frames]) for line in lines])
-        return prompt.length, steady, pausing
+                restless = await begin(context, model, 0, run="wav", restore_prompt=True)
+            advance(
+                model, columns, [steady, *(call for call in (pausing, restless) if random.random() < 0.7)]
+            )
+        return columns[steady], columns[pausing]
 
-    start, *lines = with_model(tiny, job)
-    for line in lines:
-        assert np.array_equal(
-            np.stack(line.columns), TINY.tensors["preset.columns"][start : start + line.frames]
-        )
+    for columns in with_model(tiny, job):
+        assert columns == RECORDED[: len(columns)]
+
+
+def test_a_pinned_prompt_changes_nothing_until_the_window_is_full_nor_for_its_neighbour(tiny):
+    async def job(context, model):
+        pinned, sliding = await begin(context, model, 0, restore_prompt=True), await begin(context, model, 1)
+        rings, columns = model.batch.state.temporal.layers, {}
+        prompts = [ring[:, :, :START].clone() for ring in rings]
+        for _ in RECORDED:
+            advance(model, columns, [pinned, sliding])
+        for ring, before in zip(rings, prompts, strict=True):
+            assert torch.equal(ring[0, :, :START], before[0])
+            assert not torch.equal(ring[1, :, :START], before[1])
+        return columns[pinned], columns[sliding]
+
+    pinned, sliding = with_model(tiny, job)
+    assert sliding == RECORDED
+    assert pinned[: WINDOW - START + 1] == RECORDED[: WINDOW - START + 1]
+    assert pinned != RECORDED
+
+
+def test_a_prompt_is_the_same_in_blocks_of_any_size(tiny, monkeypatch):
+    async def job(context, model):
+        options = recorded_options()
+        laid_out, whole = await model.prefixes.get(context, options)
+        monkeypatch.setattr(prompt, "PREFILL_BLOCK", 7)
+        cache = model.batch.lm.temporal.new_cache(1, length=START)
+        for start in range(0, START, 7):
+            prompt.prefill(model.batch.lm, laid_out, cache, start)
+        assert_within(cache.layers[-1], whole.layers[-1], 1e-4)
+
+    with_model(tiny, job)
+
+
+def test_the_step_replays_as_a_graph(tiny):
+    async def job(context, model):
+        batch = CallBatch(model.batch.lm, model.batch.mimi, 1)
+        batch.backend = traced_graph
+        await batch.capture_all(context)
+        assert batch.graphs and not batch.fallback
+        options = recorded_options()
+        call = batch.begin(0, options, *await model.prefixes.get(context, options))
+        return [batch.advance([(call, frame)])[0].column for frame in HEARD[:4]]
+
+    assert with_model(tiny, job) == RECORDED[:4]
 
 
 def sampled(engine, frames=8, **options):
-    chosen = {
-        "text_temperature": 0.7,
-        "text_top_k": 25,
-        "audio_temperature": 0.8,
-        "audio_top_k": 250,
-        "seed": 1,
-    } | options
+    chosen = {"text_temperature": 0.7, "text_top_k": 25, "audio_temperature": 0.8, "audio_top_k": 250}
+    chosen |= {"seed": 1} | options
     return take_frames(jobs.talk(engine, recorded_options(**chosen), source=recorded_input()), frames)
 
 
@@ -84,31 +126,6 @@ def test_a_seeded_call_is_the_same_in_company(tiny):
     assert_within(together[3], alone, 1e-5)
 
 
-@pytest.mark.parametrize("block", [256, 4])
-def test_a_call_several_windows_long_still_has_its_prompt_in_the_cache(tiny, monkeypatch, block):
-    monkeypatch.setattr(memory, "BLOCK", block)
-
-    async def job(context, model):
-        line, prompt, primed = await begin(context, model, 1)
-        restorer = memory.Restorer(model.batch, line, primed)
-        cache = model.batch.state.temporal.row(1)
-        for frame in range(3 * model.batch.lm.config.window):
-            model.batch.advance([(line, HEARD[frame % len(HEARD)])])
-            assert cache.position.item() == line.position <= model.batch.lm.config.window
-            if restorer.due(paused=frame % 20 == 0):
-                assert await restorer.restore(context)
-
-        # It is the cache of a new call that has had the prompt and then the latest frames.
-        fresh = memory.Draft(model.batch.lm, line.position, primed)
-        for column in list(line.columns)[prompt.length - line.position :]:
-            fresh.run(torch.from_numpy(column)[None])
-        for ours, theirs in zip(cache.layers, fresh.cache.layers, strict=True):
-            assert_within(ours[:, :, : line.position], theirs, 1e-4)
-        return line.position - prompt.length
-
-    assert with_model(tiny, job) > 0
-
-
 def live_call(engine, options, frames):
     """Sends each frame when the one before has been answered."""
     events, sent = [], 0
@@ -121,16 +138,53 @@ def live_call(engine, options, frames):
     return events
 
 
-@pytest.mark.parametrize("restore", [True, False])
-def test_restoring_is_shown_and_can_be_switched_off(tiny, restore):
-    events = live_call(tiny, recorded_options(restore_prompt=restore), 45)
-    assert any(isinstance(event, Notice) and event.code == "prompt_restored" for event in events) == restore
+def notices(events):
+    return [event.code for event in events if isinstance(event, Notice)]
+
+
+def test_a_call_goes_on_past_its_window_without_a_notice(tiny):
+    events = live_call(tiny, recorded_options(restore_prompt=True), 45)
+    assert not notices(events)
     assert sum(isinstance(event, Audio) for event in events) == 46  # the first needs no input
 
 
 def test_a_persona_that_fills_the_window_is_warned_of(tiny):
     events = live_call(tiny, TalkOptions("Talk a lot. " * 60, transcriber=None), 2)
-    assert [event.code for event in events if isinstance(event, Notice)] == ["prompt_too_long"]
+    assert notices(events) == ["prompt_too_long"]
+
+
+@pytest.mark.parametrize(
+    ("window", "kept", "warned"), [(80, 80, False), (40, 40, True), (500, WINDOW, False)]
+)
+def test_the_window_can_be_shortened(window, kept, warned):
+    async def capacity(context, model):
+        return model.batch.state.temporal.capacity
+
+    with open_engine("tiny", window=window) as engine:
+        assert with_model(engine, capacity) == kept
+        events = live_call(engine, recorded_options(restore_prompt=True), 2)
+    assert notices(events) == ["prompt_too_long"] * warned
+
+
+def test_the_best_part_of_a_long_voice_goes_into_the_prompt(tiny, say):
+    clip = say("Please tell me about the weather today.")
+    phrase = resample(clip.pcm, clip.sample_rate, 24000)
+    pcm = np.concatenate([phrase, np.zeros(8 * 24000, np.float32), *[phrase] * 6])
+    excerpt = voices.best_excerpt(pcm)
+    assert 5 <= len(excerpt) / 24000 <= 10
+    assert min(level_db(second) for second in np.array_split(excerpt, 8)) > -40
+
+    async def lengths(context, model):
+        options = [recorded_options(voice=Reference(pcm, 24000), raw_voice=raw) for raw in (False, True)]
+        return [(await model.prefixes.get(context, each))[0].length for each in options]
+
+    cut, whole = with_model(tiny, lengths)
+    assert whole - cut == pytest.approx((len(pcm) - len(excerpt)) / 1920, abs=1)
+
+
+@pytest.mark.parametrize(("seconds", "shortest", "longest"), [(3, 3, 3), (10, 10, 10), (11, 5, 10)])
+def test_a_clip_without_speech_is_cut_only_if_it_is_long(seconds, shortest, longest):
+    assert shortest <= len(voices.best_excerpt(np.zeros(seconds * 24000, np.float32))) / 24000 <= longest
 
 
 def test_the_users_side_is_written_down_beside_it(tiny, say):

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import soundfile
 import torch
@@ -6,13 +5,15 @@ import torch
 from speech.audio.loudness import loudness
 from speech.layers.placement import Placement
 from speech.models.mimi.checkpoint import load_mimi
-from speech.models.personaplex.batch import CallBatch, Line
+from speech.models.personaplex.batch import CallBatch
 from speech.models.personaplex.checkpoint import load_language_model, load_presets
-from speech.models.personaplex.memory import Draft, prime
-from speech.models.personaplex.text import Speller
+from speech.models.personaplex.prompt import prefill
+from speech.models.personaplex.tokenizer import IncrementalDetokenizer
+from speech.runtime.batch import Shape
 from tests.models.mimi.support import assert_recorded_pcm
 from tests.models.personaplex.support import (
-    GREEDY,
+    begin,
+    heard_frames,
     open_engine,
     recorded_input,
     recorded_options,
@@ -36,12 +37,12 @@ def teacher_forced(name, run, dtype):
 
     async def job(context, model):
         lm = model.batch.lm
-        prompt = await model.prompts.prompt(context, options.voice, options.persona)
+        prompt = await model.prefixes.prompt(context, options)
         assert torch.equal(prompt.columns, columns[len(prompt.embeddings) : prompt.length + 1])
-        draft, depth = Draft(lm, len(columns)), lm.new_depth_cache(1)
-        hidden, logits = [draft.run_prompt_block(prompt)], []
+        cache, depth = lm.temporal.new_cache(1), lm.new_depth_cache(1)
+        hidden, logits = [prefill(lm, prompt, cache, 0)], []
         for column, following in zip(columns[prompt.length : -1], columns[prompt.length + 1 :], strict=True):
-            hidden.append(draft.run(column[None]))
+            hidden.append(lm.temporal(lm.embed(column[None, None]), cache)[0])
             lm.choose(
                 hidden[-1],
                 depth,
@@ -79,16 +80,14 @@ def test_bfloat16_stays_near_the_recording():
 @pytest.mark.parametrize("run", ["preset", "wav"])
 def test_every_token_and_the_text(tiny, run):
     options = recorded_options(run=run)
-    heard = [np.zeros(1920, np.float32), *recorded_input(run).pcm.reshape(-1, 1920)]
 
     async def job(context, model):
-        prompt = await model.prompts.prompt(context, options.voice, options.persona)
-        line = Line(1, GREEDY, GREEDY, np.random.default_rng())
-        model.batch.begin(line, prompt, (await prime(context, model.batch.lm, prompt)).cache)
-        tokens = [model.batch.advance([(line, frame)])[0].token for frame in heard]
-        return model.tokenizer, prompt, tokens[:-1], torch.from_numpy(np.stack(line.columns))
+        call = await begin(context, model, 1, run=run)
+        columns = [model.batch.advance([(call, frame)])[0].column for frame in heard_frames(run)]
+        return model.tokenizer, await model.prefixes.prompt(context, options), torch.tensor(columns)
 
-    tokenizer, prompt, tokens, columns = with_model(tiny, job)
+    tokenizer, prompt, columns = with_model(tiny, job)
+    tokens = columns[:-1, 0].tolist()
     facts = TINY.facts["runs"][run]
     assert prompt.length == facts["prompt_steps"]
     assert tokenizer.persona_ids(options.persona) == TINY.tensors[f"{run}.persona_ids"].tolist()
@@ -114,7 +113,7 @@ def test_a_clip_gives_the_recorded_loudness_and_codes(tiny):
     assert loudness(pcm, 24000) == pytest.approx(
         facts["voice_lufs"], abs=TINY.facts["tolerance"]["loudness_lufs"]
     )
-    codes = with_model(tiny, lambda context, model: model.prompts.encode(context, pcm * facts["voice_gain"]))
+    codes = with_model(tiny, lambda context, model: model.prefixes.encode(context, pcm * facts["voice_gain"]))
     assert codes.tolist() == TINY.tensors["wav.voice_codes"].tolist()
 
 
@@ -140,7 +139,7 @@ def test_bytes_are_joined_into_characters(tiny):
         return model.tokenizer
 
     tokenizer = with_model(tiny, job)
-    spell = Speller(tokenizer)
+    spell = IncrementalDetokenizer(tokenizer)
     assert "".join(map(spell, [3, *tokenizer.pieces.encode("a café 日本"), 0, 2])) == " a café 日本"
     assert tokenizer.persona_ids(" ") == []
     assert tokenizer.persona_ids("<system> Hi <system>") == tokenizer.persona_ids("Hi")
@@ -150,5 +149,6 @@ def test_the_published_manifest_loads_strictly_and_its_step_could_be_a_graph():
     folder, placement = case("personaplex", "published").hollow_folder, Placement.choose("meta", "bfloat16")
     batch = CallBatch(load_language_model(folder, placement), load_mimi(folder, placement), 4)
     assert list(load_presets(folder)) == ["NATF2"]
-    inputs = [tensor.to("meta") for tensor in batch.inputs(2, [])]
-    assert_graphable(lambda: batch.step((2, 512), *inputs))
+    shape = Shape(range(2), batch.lm.config.window)
+    inputs = [tensor.to("meta") for tensor in batch.pad(shape, {})]
+    assert_graphable(lambda: batch.step(batch.state.rows(0, 2), shape, *inputs))

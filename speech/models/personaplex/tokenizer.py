@@ -26,7 +26,7 @@ class Tokenizer:
         return self.pieces.encode(text)
 
 
-class Speller:
+class IncrementalDetokenizer:
     """One call's tokens as text. A character that is spelt in several byte tokens comes out whole."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
