@@ -78,6 +78,7 @@ def test_the_networks_need_only_torch_numpy_and_safetensors():
         "soxr",
         "tokenizers",
         "transformers",
+        "triton",
         "yaml",
     }
     assert not others & loaded_by([f"speech.models.{name}" for name in networks])

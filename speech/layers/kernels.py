@@ -95,10 +95,12 @@ def linear(
 @triton.jit
 def _to_ring(x, ring):
     if ring.dtype.element_ty == tl.uint8:
-        small = tl.minimum(tl.maximum(x.to(tl.float32), -448.0), 448.0) / 256
-        bits = small.to(tl.float16).to(tl.uint16, bitcast=True).to(tl.int32)
-        nearest_even = ((bits & 0x3FFF) + 0x3F + ((bits >> 7) & 1)) >> 7
-        x = nearest_even | ((bits >> 8) & 0x80)
+        size = tl.minimum(tl.abs(x.to(tl.float32)), 448.0)
+        # Adding 2^20 times its power of two rounds it to three binary places. Subnormals end at 2^-6.
+        exponent = tl.maximum(size, 2.0**-6).to(tl.int32, bitcast=True) >> 23
+        large = ((exponent + 20) << 23).to(tl.float32, bitcast=True)
+        bits = ((size + large - large) / 256).to(tl.float16).to(tl.uint16, bitcast=True)
+        x = (bits.to(tl.int32) >> 7) | tl.where(x < 0, 0x80, 0)
     return x.to(ring.dtype.element_ty)
 
 
