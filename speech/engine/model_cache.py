@@ -123,6 +123,8 @@ class ModelCache:
         fit = await context.work(self.fit, entry)
         if not fit.device.supported:
             raise ModelError(f"This build of torch has no code for {fit.device.title}. Choose a light model.")
+        if fit.quantize == "int4" and not fit.device.bfloat16:
+            raise ModelError(f"int4 weights need bfloat16, which {fit.device.title} lacks. Choose int8.")
         folder = await self.folder(context, entry)
         if entry.name in self._cached:  # another stream got here first
             return

@@ -202,11 +202,12 @@ def test_int4_is_loaded_only_on_request_and_with_a_warning(loaders):
     assert notice.warning and "int4" in notice.text
 
 
-def test_a_card_without_code_is_refused_before_the_download(loaders, monkeypatch):
-    loaders("GTX 1080 Ti")
+@pytest.mark.parametrize(("card", "cause"), [("GTX 1080 Ti", "no code for GTX"), ("T4", "T4 lacks")])
+def test_what_a_card_cannot_run_is_refused_before_the_download(loaders, monkeypatch, card, cause):
+    loaders(card)
     monkeypatch.setattr(downloads, "cached", None)
-    asked = Settings(common=ModelSettings(device="cuda"))
-    with Engine(asked) as engine, pytest.raises(ModelError, match="no code for GTX 1080 Ti"):
+    asked = Settings(common=ModelSettings(device="cuda", quantize="int4"))
+    with Engine(asked) as engine, pytest.raises(ModelError, match=cause):
         borrow(engine, "voxtral").result()
 
 
