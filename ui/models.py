@@ -72,8 +72,8 @@ def _listing(app: App, downloads: Downloads) -> str:
 
 def _card(app: App, status: Status, downloads: Downloads) -> str:
     entry = status.entry
-    chosen, why = default_model(entry.job, app.engine.settings)
-    default = entry.job != "chat" and chosen.name == entry.name
+    chosen, why = (None, "") if entry.job == "chat" else default_model(entry.job, app.engine.settings)
+    default = chosen == entry
     state = "loaded" if status.loaded else status.files
     memory = _size(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")
     licence = escape(entry.licence if entry.name in catalogue.CATALOGUE else "See its page")

@@ -1,7 +1,6 @@
 """The flags that the subcommands share: a job's options, its voice and its model."""
 
 import os
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Container, Mapping
 from dataclasses import replace
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from speech.audio.decode import AudioFile
-from speech.engine import Engine, ModelSettings, Settings, hardware
-from speech.engine.fit import default_model
+from speech.engine import Engine, ModelSettings, Settings
+from speech.engine.fit import announced_default
 from speech.errors import InputError
 from speech.library.visitors import owner
 from speech.models import catalogue
@@ -59,22 +58,18 @@ def chat_endpoint(arguments: Namespace) -> ChatEndpoint | None:
 def model_settings(words: Mapping[str, Any], folder: Path | None = None) -> ModelSettings:
     """From the values of `PLACEMENT_FLAGS` as they were typed."""
     given = {name: words[name] for name in PLACEMENT_FLAGS if words.get(name) is not None}
-    counts = {name: int(given[name]) for name in ("window", "slots") if given.get(name, "").isdecimal()}
-    return ModelSettings(folder, **given | counts)
+    given |= {name: int(given[name]) for name in ("window", "slots") if given.get(name, "").isdecimal()}
+    return ModelSettings(folder, **given)
 
 
 def open_engine(arguments: Namespace, job: Job) -> Engine:
     """An engine for this job alone, whose default is the model that the flags describe."""
     settings = Settings(chat=chat_endpoint(arguments), common=model_settings(vars(arguments)), jobs=(job,))
-    entry, why = (
-        (catalogue.find(arguments.model, job), "") if arguments.model else default_model(job, settings)
-    )
+    entry = catalogue.find(arguments.model, job) if arguments.model else announced_default(job, settings)
     if arguments.model_dir and not entry.repo:
         raise InputError(
             f"The {entry.name} has no folder of its own. Say with --model what --model-dir holds."
         )
-    if why and (arguments.device or hardware.cards()):
-        print(f"note: Using {entry.title}. {why}", file=sys.stderr)
     models = {entry.name: replace(settings.common, folder=arguments.model_dir)}
     approved = (entry.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
     return Engine(replace(settings, models=models, defaults={job: entry.name}, approved=approved))

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
-from speech.cli.arguments import PLACEMENT_FLAGS, add_chat_arguments, chat_endpoint, model_settings
+from speech.cli import arguments as shared
 from speech.cli.console import download, warn
 from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
@@ -37,16 +37,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--public", action="store_true", help="keep each visitor's voices and history apart")
     group = parser.add_argument_group("models (each flag may be repeated; without NAME= it is for all)")
-    for flag, value, text in (
-        ("--model", "NAME", "make this the default for its job"),
-        ("--model-dir", "NAME=FOLDER", "read a model from here"),
-        *(
-            (f"--{name.replace('_', '-')}", f"[NAME=]{v}", text)
-            for name, (v, text) in PLACEMENT_FLAGS.items()
-        ),
-    ):
-        group.add_argument(flag, action="append", default=[], metavar=value, help=text)
-    add_chat_arguments(parser)
+    flags = {"model": ("NAME", "make this the default for its job")}
+    flags["model_dir"] = ("NAME=FOLDER", "read a model from here")
+    flags |= {name: (f"[NAME=]{value}", text) for name, (value, text) in shared.PLACEMENT_FLAGS.items()}
+    for name, (value, text) in flags.items():
+        group.add_argument(
+            f"--{name.replace('_', '-')}", action="append", default=[], metavar=value, help=text
+        )
+    shared.add_chat_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -79,15 +77,15 @@ def settings_from(arguments: Namespace) -> Settings:
     folders = {name: Path(folder) for name, folder in _by_model(arguments.model_dir).items()}
     if None in folders:
         raise InputError("--model-dir takes NAME=FOLDER here, such as personaplex=/data/personaplex.")
-    flags = {flag: _by_model(getattr(arguments, flag)) for flag in PLACEMENT_FLAGS}
+    flags = {flag: _by_model(getattr(arguments, flag)) for flag in shared.PLACEMENT_FLAGS}
 
     def of(name: str | None) -> ModelSettings:
         words = {flag: values.get(name, values.get(None)) for flag, values in flags.items()}
-        return model_settings(words, folders.get(name))
+        return shared.model_settings(words, folders.get(name))
 
     models = {name: of(name) for name in chain(folders, *flags.values()) if name}
-    defaults = {entry.job: entry.name for entry in map(catalogue.find, arguments.model)}
-    return Settings(models, defaults, chat=chat_endpoint(arguments), common=of(None))
+    defaults: dict[str, str] = {entry.job: entry.name for entry in map(catalogue.find, arguments.model)}
+    return Settings(models, defaults, chat=shared.chat_endpoint(arguments), common=of(None))
 
 
 def _by_model(values: list[str]) -> dict[str | None, str]:

@@ -8,7 +8,7 @@ from typing import Self
 
 from speech.engine import hardware
 from speech.engine.context import EngineContext
-from speech.engine.fit import Fit, Settings, default_model
+from speech.engine.fit import Fit, Settings, announced_default
 from speech.engine.intake import Microphone
 from speech.engine.metrics import Load, Metrics, TimedWorkers
 from speech.engine.model_cache import ModelCache
@@ -51,7 +51,7 @@ class Engine:
         self.calls.limits = limits
 
     def default(self, job: Job) -> Entry:
-        return default_model(job, self.settings)[0]
+        return announced_default(job, self.settings)
 
     def choose(self, job: Job, model: str | None) -> Entry:
         """The model of this name, or else the default. Finding that may import torch."""

@@ -1,8 +1,10 @@
 """The owner's settings, and what follows for each model: its device, precision, memory and speed."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Literal, Self
@@ -19,6 +21,7 @@ QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales
 VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float8": 1, "int8": 1}
 MEMORY_SHARE = 0.9  # of a card that models may fill; the rest is for CUDA, activations and a desktop
 BANDWIDTH_SHARE = 0.6  # that a step reaches: a DGX Spark reads 16 GB in 102 ms, at a rated 273 GB/s
+_log_once = cache(logging.getLogger(__name__).warning)
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ def _dtypes(entry: Entry, asked: str | None, device: hardware.Device) -> list[st
 
 
 def candidates(entry: Entry, chosen: ModelSettings, available: int | None = None) -> list[Fit]:
-    """The ways that the settings allow, best first. `available` is by default all of the device."""
+    """The allowed ways: those that fit, and of those the ones that keep up, first. Ties go to precision."""
     device = hardware.find(chosen.device)
     available = int(MEMORY_SHARE * device.memory) if available is None else available
     dtypes = _dtypes(entry, chosen.dtype, device)
@@ -132,29 +135,28 @@ def candidates(entry: Entry, chosen: ModelSettings, available: int | None = None
     fits = []
     for dtype, quantize in product(dtypes, kinds):
         size = VALUE_BYTES[dtype]
-        cache = entry.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
-        needed = (
-            memory_needed(entry, size, quantize) - entry.cache_values * size + cache * (chosen.slots or 1)
-        )
+        slot = entry.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
+        weights = memory_needed(entry, size, quantize) - entry.cache_values * size
+        needed = scale * (weights + slot * (chosen.slots or 1))
         read = QUANTIZED_BYTES.get(quantize or "", size)
         if quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
             read += 2 * size  # the plain path writes a wide copy of the weights, and reads that
-        traffic = entry.linear_weights * entry.passes * read + cache
+        traffic = entry.linear_weights * entry.passes * read + slot
         seconds = scale * traffic / (BANDWIDTH_SHARE * device.bandwidth)
-        fits.append(Fit(device, int(scale * needed), available, dtype, quantize, seconds))
-    return sorted(fits, key=lambda fit: (0, not fit.keeps_up) if fit.fits else (fit.needed, False))
+        fits.append(Fit(device, int(needed), available, dtype, quantize, seconds))
+    return sorted(fits, key=lambda fit: (max(fit.needed - available, 0), not fit.keeps_up))
 
 
 def default_model(job: Job, settings: Settings) -> tuple[Entry, str]:
     """The owner's choice, else the large model where it fits and keeps up, else the light one and why."""
     if chosen := settings.defaults.get(job):
         return catalogue.find(chosen, job), ""
-    large, light = catalogue.entries(job)[0], next(one for one in catalogue.entries(job) if not one.large)
+    entries = catalogue.entries(job)
+    large, light = entries[0], next(entry for entry in entries if not entry.large)
     device = hardware.find(settings.of(large.name).device)
-    if not large.large:
-        return light, ""
-    if not device.supported or (hardware.cards() and not any(card.supported for card in hardware.cards())):
-        why = f"This build of torch has no code for {(hardware.cards()[max(device.index, 0)]).title}."
+    cards = [device] if device.index >= 0 else hardware.cards()
+    if cards and not any(card.supported for card in cards):
+        why = f"This build of torch has no code for {cards[0].title}."
     elif device.index < 0:
         why = f"{large.title} is made for an NVIDIA or AMD card, and would run on {device.title}."
     elif (fit := candidates(large, settings.of(large.name))[0]).fits and fit.keeps_up:
@@ -162,6 +164,14 @@ def default_model(job: Job, settings: Settings) -> tuple[Entry, str]:
     else:
         why = f"{large.title} is too much for this card. {fit}"
     return light, why
+
+
+def announced_default(job: Job, settings: Settings) -> Entry:
+    """Logs why it is the light model, unless the machine simply has no card."""
+    entry, why = default_model(job, settings)
+    if why and (settings.common.device or hardware.cards()):
+        _log_once(f"The default is {entry.title}. {why}")
+    return entry
 
 
 def plan(entry: Entry, settings: Settings) -> dict[str, int]:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from speech.engine import Engine, ModelSettings, Settings, hardware
-from speech.engine.fit import default_model, memory_needed
+from speech.engine.fit import _log_once, memory_needed
 from speech.errors import ModelError
 from speech.events import Notice
 from speech.hub import downloads
@@ -67,10 +67,12 @@ def test_each_card_gets_its_defaults(monkeypatch, card, expected):
         (["H100", "RTX 3070"], "cuda:1", "It does not fit with int8"),
     ],
 )
-def test_a_light_default_says_why(monkeypatch, cards, device, why):
+def test_a_light_default_says_why_once(monkeypatch, caplog, cards, device, why):
     pretend(monkeypatch, *cards)
-    entry, said = default_model("talk", Settings(common=ModelSettings(device=device)))
-    assert entry.name == "cascade" and why in said
+    _log_once.cache_clear()
+    assert chosen(device=device).startswith("cascade") and chosen(device=device)
+    (said,) = (line for line in caplog.messages if "Cascade" in line)
+    assert why in said
 
 
 @pytest.mark.parametrize(
