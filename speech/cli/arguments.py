@@ -22,7 +22,7 @@ PLACEMENT_FLAGS = {
     "device": ("DEVICE", "cpu, cuda, cuda:1 or mps"),
     "dtype": ("DTYPE", "float32, bfloat16 or float16"),
     "quantize": ("KIND", "int8, int4 or none (default: int8 if memory or time is short)"),
-    "cache_dtype": ("DTYPE", "of the attention cache: float8 or int8 halves it"),
+    "cache_dtype": ("DTYPE", "of the attention cache: float8 halves it"),
     "window": ("FRAMES", "how far back a call remembers, at 12.5 frames a second"),
     "slots": ("COUNT", "streams at once (default: what fits in memory)"),
 }

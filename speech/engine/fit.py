@@ -18,7 +18,7 @@ from speech.models.options import ChatEndpoint
 from speech.runtime.context import FRAME_SECONDS
 
 QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales
-VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float8": 1, "int8": 1}
+VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float8": 1}
 MEMORY_SHARE = 0.9  # of a card that models may fill; the rest is for CUDA, activations and a desktop
 BANDWIDTH_SHARE = 0.6  # that a step reaches: a DGX Spark reads 16 GB in 102 ms, at a rated 273 GB/s
 _log_once = cache(logging.getLogger(__name__).warning)

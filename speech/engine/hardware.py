@@ -33,7 +33,12 @@ class Device:
     @cached_property
     def without_kernels(self) -> str | None:
         """Why Triton's kernels cannot run on it, if they cannot."""
-        return None if self.index >= 0 else "they need a CUDA device"
+        import torch
+
+        from speech.layers.kernel_choice import kernel_support
+
+        support = kernel_support(torch.device(self.name))
+        return None if support.used else support.reason
 
 
 def on_zero_gpu() -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from speech.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-CACHE_DTYPES = DTYPES | {"float8": torch.float8_e4m3fn, "int8": torch.int8}
+CACHE_DTYPES = DTYPES | {"float8": torch.float8_e4m3fn}
 
 
 def best_device() -> torch.device:

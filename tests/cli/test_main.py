@@ -23,7 +23,7 @@ from tests.support.cli import run_cli
         (["--window", "personaplex=0"], "--window takes a whole number"),
         (["--slots", "few"], "--slots takes a whole number"),
         (["doctor", "--window", "1.5"], "--window takes a whole number"),
-        (["speak", "Hi", "-o", "a.wav", "--cache-dtype", "int3"], "no cache dtype named"),
+        (["speak", "Hi", "-o", "a.wav", "--cache-dtype", "int8"], "no cache dtype named"),
         (["talk", "--input", "absent.wav"], "absent.wav"),
         (["talk", "--persona", "x" * 4001], "limit is 4,000"),
         (["serve", "--chat-url", "http://localhost"], "go together"),

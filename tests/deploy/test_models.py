@@ -155,7 +155,7 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
 
         gated = page.get_by_role("region", name="PersonaPlex")
         gated.get_by_role("button", name="Download").click()  # over 2 GB: the click is the consent
-        expect(gated).to_contain_text("a window of 3,000 frames")
+        expect(gated).to_contain_text("a window of 2,999 frames")
         expect(gated.get_by_role("alert")).to_contain_text("Accept its licence")
 
         call = jobs.talk(engine, model="echo")

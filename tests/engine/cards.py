@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import torch
 
 from speech.engine import hardware
+from speech.layers.kernel_choice import KernelChoice
 
 # Compute capability, GB of memory, its clock in MHz and its bus in bits.
 CARDS = {
@@ -26,7 +27,7 @@ MEASURED = {"Radeon 7900 XTX": 850e9, "Radeon 6800": 460e9, "MPS": 180e9}
 BUILT = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120", "gfx1030", "gfx1100"]
 
 
-def pretend(monkeypatch, *names, without_kernels=None):
+def pretend(monkeypatch, *names, compiler=True):
     """Gives each device's free bytes, by torch's name, for the test to change."""
     cards = [_properties(name) for name in names if name != "MPS"]
     free = {f"cuda:{index}": card.total_memory - 5 * 10**8 for index, card in enumerate(cards)}
@@ -44,7 +45,8 @@ def pretend(monkeypatch, *names, without_kernels=None):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: "MPS" in names)
     monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 22 * 10**9)
     monkeypatch.setattr(hardware, "_measure_bandwidth", lambda device: MEASURED[names[0]])
-    monkeypatch.setattr(hardware.Device, "without_kernels", without_kernels)
+    usable = KernelChoice(compiler and not torch.version.hip, "as pretended")
+    monkeypatch.setattr("speech.layers.kernel_choice.kernel_support", lambda device: usable)
     for name in ("cards", "find"):
         monkeypatch.setattr(hardware, name, cache(getattr(hardware, name).__wrapped__))
     return free

@@ -47,8 +47,8 @@ def fit_of(model, jobs=Settings.jobs, **common):
         ("RTX 4090", "personaplex bfloat16/int8, voxcpm2 bfloat16/int8, voxtral bfloat16/int8"),
         ("RTX 5090", "personaplex bfloat16, voxcpm2 bfloat16/int8, voxtral bfloat16/int8"),
         ("H100", "personaplex bfloat16, voxcpm2 bfloat16, voxtral bfloat16"),
-        ("Radeon 7900 XTX", "personaplex bfloat16/int8, voxcpm2 bfloat16/int8, voxtral bfloat16/int8"),
-        ("Radeon 6800", "personaplex float16/int8, voxcpm2 float16, voxtral float16"),
+        ("Radeon 7900 XTX", "personaplex bfloat16, voxcpm2 bfloat16, voxtral bfloat16"),
+        ("Radeon 6800", "cascade, voxcpm2 float16, voxtral float16"),
         ("MPS", LIGHT),
     ],
 )
@@ -95,7 +95,7 @@ def test_the_precision_of_a_model_by_itself(monkeypatch, card, model, asked, exp
 
 
 def test_without_kernels_int8_is_not_counted_on_for_speed(monkeypatch):
-    pretend(monkeypatch, "RTX 3060", "RTX 4090", without_kernels="no compiler")
+    pretend(monkeypatch, "RTX 3060", "RTX 4090", compiler=False)
     assert chosen(device="cuda:0").startswith("cascade")
     assert chosen() == "personaplex bfloat16, voxcpm2 bfloat16, voxtral bfloat16"
 

@@ -84,6 +84,7 @@ def test_seeded_checkpoints_load_and_fail(name, expected, capsys):
     assert outcome.code == 1, outcome.err
     assert outcome.out.splitlines()[-1].startswith("FAIL")
     assert marks(outcome.out).items() >= {"Load": "pass", **expected}.items(), outcome.out
+    assert name == "mimi" or "Kernels" in marks(outcome.out)
 
 
 def test_a_checkpoint_of_another_model_fails_to_load(tmp_path, capsys):
