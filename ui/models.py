@@ -83,7 +83,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
     else:
         licence += escape(f": {', '.join(entry.parts)}")
     short = "" if status.loaded or status.fit.fits else "short"
-    slow = "" if status.fit.keeps_up else "short"
+    speed, slow = status.fit.speed, "" if status.fit.keeps_up else "short"
     return f"""
         <section class="card" aria-label="{escape(entry.title)}">
           <header>
@@ -93,7 +93,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
           <dl>
             <dt>Download</dt><dd>{_size(status.download_bytes)}</dd>
             <dt>Memory</dt><dd class="{short}" title="{escape(str(status.fit))}">{memory}</dd>
-            <dt>Speed</dt><dd class="{slow}">{status.fit.speed.capitalize()}</dd>
+            <dt>Speed</dt><dd class="{slow}">{speed[0].upper() + speed[1:]}</dd>
             <dt>Runs on</dt><dd>{escape(_in_force(app, status))}</dd>
             <dt>Licence</dt><dd>{licence}</dd>
           </dl>

@@ -90,8 +90,10 @@ class Fit:
 
     @property
     def speed(self) -> str:
-        figure = f" (about {self.seconds * 1000:.0f} ms per 80 ms)" if self.seconds else ""
-        return ("should keep up" if self.keeps_up else "too slow for live use") + figure
+        verdict = "should keep up" if self.keeps_up else "too slow for live use"
+        return (
+            f"{verdict} (about {self.seconds * 1000:.0f} ms per 80 ms)" if self.seconds else "made for a CPU"
+        )
 
     def __str__(self) -> str:
         verdict = "It fits" if self.fits else "It does not fit"
@@ -140,7 +142,8 @@ def candidates(entry: Entry, chosen: ModelSettings, available: int | None = None
         needed = scale * (weights + slot * (chosen.slots or 1))
         read = QUANTIZED_BYTES.get(quantize or "", size)
         if quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
-            read += 2 * size  # the plain path writes a wide copy of the weights, and reads that
+            # A CPU is bound by arithmetic. A GPU writes a wide copy of the weights, and reads that.
+            read = size if device.name == "cpu" else read + 2 * size
         traffic = entry.linear_weights * entry.passes * read + slot
         seconds = scale * traffic / (BANDWIDTH_SHARE * device.bandwidth)
         fits.append(Fit(device, int(needed), available, dtype, quantize, seconds))
