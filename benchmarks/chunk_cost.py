@@ -19,10 +19,10 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Pcm
-from speech.models.cosyvoice3 import talking
-from speech.models.cosyvoice3.rendering import Rendition
+from speech.models.cosyvoice3 import batch
+from speech.models.cosyvoice3.batch import Token2Wav
 from speech.models.options import Reference
-from speech.models.voxcpm2.generator import Prompt, Take
+from speech.models.voxcpm2.batch import Prompt, SamplingParams
 from speech.runtime.context import Context
 from tests.support.cases import case
 
@@ -33,8 +33,11 @@ TIMED_CHUNKS = 5
 
 async def voxcpm2(context: Context, model: Any) -> AsyncGenerator[Pcm]:
     patches = model.generator.config.positions // 2
-    prompt, take = Prompt(model.tokenizer.encode(TEXT)), Take(seed=0, longest=patches, shortest=patches)
-    async with aclosing(model.generator.generate(context, prompt, take)) as speech:
+    prompt, params = (
+        Prompt(model.tokenizer.encode(TEXT)),
+        SamplingParams(seed=0, longest=patches, shortest=patches),
+    )
+    async with aclosing(model.generator.generate(context, prompt, params)) as speech:
         async for patch in speech:
             yield patch.pcm
 
@@ -42,16 +45,18 @@ async def voxcpm2(context: Context, model: Any) -> AsyncGenerator[Pcm]:
 async def cosyvoice3(context: Context, model: Any) -> AsyncGenerator[Pcm]:
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * 16_000).astype(np.float32)
     voice = await model.voices.prompt(context, Reference(noise, 16_000))
-    prompt = talking.Prompt(model.tokenizer.instruction(""), counted=talking.CAPACITY)
-    tokens = talking.Utterance(context, model.talker, 0, 0).of_text(prompt, model.tokenizer.words(TEXT))
-    speech = Rendition(context, model.flow, model.vocoder, 0, voice).audio(tokens, 1)
+    prompt = batch.Prompt(model.tokenizer.instruction(""), counted=batch.CAPACITY)
+    tokens = batch.Utterance(context, model.generator.talker, 0, 0).of_text(
+        prompt, model.tokenizer.words(TEXT)
+    )
+    speech = Token2Wav(context, model.generator, 0, voice).audio(tokens, 1)
     async with aclosing(tokens), aclosing(speech):
         async for pcm in speech:
             yield pcm
 
 
 PIECES = {"voxcpm2": voxcpm2, "cosyvoice3": cosyvoice3}
-DEFAULT_CASES = {"voxcpm2": "wide", "cosyvoice3": "tiny"}  # the largest that take under a minute on a CPU
+DEFAULT_CASES = {"voxcpm2": "wide", "cosyvoice3": "tiny"}  # the largest that params under a minute on a CPU
 
 # The counter knows neither the CPU's attention kernel nor oneDNN's product.
 CPU_FORMULAS = {

@@ -1,187 +1,245 @@
 """The large models on a GPU, beside their targets for an H100 at the published sizes.
 
 It builds seeded checkpoints where it runs, one at a time (17 GB of disk at most), and needs only torch,
-numpy and safetensors. Each figure includes the copies to and from the device.
+triton, numpy and safetensors. Each figure includes the copies to and from the device. A row is judged by
+its median, and streams are on time if the 99th percentile of their step fits in a frame.
 """
 
 import asyncio
 import gc
-import json
+import operator
+import os
 import shutil
 import time
 from argparse import ArgumentParser
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from bisect import bisect_left
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.peers.measure import bandwidth, fill, noise, repeat, weight_bytes
+from benchmarks.peers.measure import bandwidth, noise, repeat, weight_bytes
+from benchmarks.peers.mimi import moshi_mimi
 from speech.errors import AntiphonError
 from speech.events import Pcm
+from speech.layers.attention import RingCache
 from speech.layers.placement import DTYPES, Placement
-from speech.layers.transformer import TransformerConfig
-from speech.models.cosyvoice3 import talking
-from speech.models.cosyvoice3.flow import FRAMES_PER_TOKEN, MEL_BANDS, FlowConfig, load_flow
-from speech.models.cosyvoice3.rendering import Rendition
-from speech.models.cosyvoice3.solver import FlowSlots, VoicePrompt
-from speech.models.cosyvoice3.talker import FIRST_TEXT, Sampler, TalkerConfig, load_talker
-from speech.models.cosyvoice3.vocoder import VocoderConfig, load_vocoder
-from speech.models.cosyvoice3.waveform import VocoderSlots
+from speech.layers.weights import read_config
+from speech.models.cosyvoice3 import batch as cosy
+from speech.models.cosyvoice3.config import FIRST_TEXT, FRAMES_PER_TOKEN, MEL_BANDS
+from speech.models.cosyvoice3.flow import VoicePrompt
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
-from speech.models.mimi.network import FRAME_SAMPLES
+from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES
 from speech.models.options import TalkOptions
-from speech.models.personaplex.batch import CallBatch, CallSlot
-from speech.models.personaplex.checkpoint import load_language_model
-from speech.models.voxcpm2.generator import Generator, Prompt, Take
-from speech.models.voxtral.batches import LiveBatch, Turn
+from speech.models.personaplex.batch import CallBatch, CallSlot, CallState
+from speech.models.personaplex.checkpoint import STORED_DEPTH_STEPS, load_language_model
+from speech.models.personaplex.config import LmConfig
+from speech.models.voxcpm2.batch import Generator, Prompt, SamplingParams
+from speech.models.voxtral.batch import LiveBatch, PrefixCache, StepInput
+from speech.models.voxtral.checkpoint import load_voxtral
 from speech.models.voxtral.config import DEFAULT_DELAY, ENCODER_STRIDE, FRAME, WAIT
-from speech.models.voxtral.network import Voxtral
-from speech.models.voxtral.opening import Opening
+from speech.runtime.batch import BatchRunner
 from speech.runtime.context import FRAME_SECONDS
+from tests.support.bare import Alone, cosyvoice3_config, run
 from tests.support.cases import case
 
-CALLS, STREAMS = 32, 48
+CALLS, CALLS_ON_TIME, STREAMS_ON_TIME = 32, 112, 64
+SHORT_WINDOW = 2048  # frames; 112 calls at the full window would not fit in 80 GB
 STEPS_SO_FAR = 9000  # more than any window holds
+SPARE_BYTES = 4 * 10**9  # of device memory that slots leave for activations and graphs
 VOICE_SECONDS, SPEECH_SECONDS, TEXT_TOKENS = 10, 4, 50
 SPEECH_TOKEN_RATE = 25
-# What `cosyvoice3.config` reads from each case's YAML, which would take another library.
-COSYVOICE3_SIZES = Path(__file__).with_name("cosyvoice3_sizes.json")
 
 
 @dataclass(frozen=True)
-class Figure:
-    name: str
-    values: Sequence[float]
-    target: float
-    unit: str = " ms"
-    judged_at: int = 50  # percentile
-    bytes_read: int = 0
+class Setup:
+    folder: Path
+    size: str
+    placement: Placement
+    repeats: int
+    bytes_per_second: float
 
-    @classmethod
-    def of_seconds(cls, name: str, seconds: Sequence[float], target_ms: float, **details: int) -> "Figure":
-        return cls(name, [1000 * each for each in seconds], target_ms, **details)
-
-    def describe(self, bytes_per_second: float) -> str:
-        median, p99, judged = np.percentile(self.values, [50, 99, self.judged_at])
-        floor = f", bandwidth floor {1000 * self.bytes_read / bytes_per_second:.1f} ms"
-        return (
-            f"{self.name}: median {median:.3f}{self.unit}, p99 {p99:.3f}{self.unit}"
-            f"{floor if self.bytes_read else ''} "
-            f"(target {self.target:g}{self.unit}: {'met' if judged <= self.target else 'MISSED'})"
-        )
+    def slots(self, slot_bytes: int, target: int) -> int:
+        """As many as fit, up to twice the target."""
+        if self.placement.device.type != "cuda":
+            return 4
+        _free_memory()
+        free = torch.cuda.mem_get_info(self.placement.device)[0] - SPARE_BYTES
+        return max(1, min(free // slot_bytes, 2 * target))
 
 
-class Alone:
-    """A `Context` for a stream that has the device to itself."""
-
-    async def emit(self, event: object) -> None:
-        pass
-
-    async def step(self, call: Callable[..., Any], *args: Any) -> Any:
-        return call(*args)
-
-    work = step
-
-    @contextmanager
-    def join_batch(
-        self, batch: Callable[[list[Any]], Sequence[Any]]
-    ) -> Iterator[Callable[[Any], Awaitable[Any]]]:
-        async def advance(item: Any) -> Any:
-            return batch([item])[0]
-
-        yield advance
+def row(name: str, value: float, target: float, unit: str = "", note: str = "", *, more: bool = False) -> str:
+    met = (operator.ge if more else operator.le)(value, target)
+    return f"{name}: {value:.3g}{unit} (target {target:g}{unit}: {'met' if met else 'MISSED'}){note}"
 
 
-def personaplex(folder: Path, size: str, placement: Placement, repeats: int) -> Iterator[Figure]:
-    lm, mimi = load_language_model(folder, placement), load_mimi(folder / CODEC_FILE, placement)
-    for calls, target_ms in ((1, 12), (CALLS, 40)):
-        batch = CallBatch(lm, mimi, calls)
-        batch.capture(batch.shapes()[0])
-        bytes_read = weight_bytes(lm, mimi) + fill(batch.state.temporal, STEPS_SO_FAR)
-        turns = [(CallSlot(slot, TalkOptions(), STEPS_SO_FAR), noise(FRAME_SAMPLES)) for slot in range(calls)]
-        seconds = repeat(partial(batch.advance, turns), repeats)
-        name = f"PersonaPlex, a frame of {calls} at once with full caches"
-        yield Figure.of_seconds(name, seconds, target_ms, bytes_read=bytes_read)
+def _spread(seconds: Sequence[float], runners: Iterable[BatchRunner[Any]]) -> str:
+    fallen = "".join(f"; WITHOUT GRAPHS: {runner.fallback}" for runner in runners if runner.fallback)
+    return f"; p99 {1000 * np.percentile(seconds, 99):.1f} ms{fallen}"
 
 
-def voxtral(folder: Path, size: str, placement: Placement, repeats: int) -> Iterator[Figure]:
-    network = Voxtral.load(folder, placement)
-    live = LiveBatch(network, Opening(network), replace(placement, slots=STREAMS))
-    live.capture(live.shapes()[0])
-    for slot in range(STREAMS):
-        live.reset(slot, DEFAULT_DELAY)
-    cached = fill(live.encoder.cache, ENCODER_STRIDE * STEPS_SO_FAR) + fill(live.decoder.cache, STEPS_SO_FAR)
-    bytes_read = weight_bytes(network) + network.decoder.embedding.weight.nbytes + cached
-    turns = [Turn(slot, STEPS_SO_FAR, WAIT, noise(FRAME)) for slot in range(STREAMS)]
-    seconds = repeat(partial(live.advance, turns), repeats)
-    name = f"Voxtral, a step of {STREAMS} streams with full windows, on time if its p99 fits a frame"
-    yield Figure.of_seconds(name, seconds, 1000 * FRAME_SECONDS, judged_at=99, bytes_read=bytes_read)
+def _fill(cache: RingCache, length: int) -> int:
+    """Make every slot seem to have seen `length` positions. Gives the bytes that one step then reads."""
+    cache.position.fill_(length)
+    for layer in cache.layers:
+        layer.copy_(torch.randn(layer.shape[1:], device=layer.device).to(layer.dtype))
+    return sum(layer.nbytes for layer in cache.layers)
 
 
-def voxcpm2(folder: Path, size: str, placement: Placement, repeats: int) -> Iterator[Figure]:
-    context = Alone()
-    generator = asyncio.run(Generator.load(context, folder, placement))
-    clip = noise(VOICE_SECONDS * generator.config.vae.input_rate)
-    voice = [
-        asyncio.run(read(context, clip)) for read in (generator.read_reference, generator.read_continued)
+def _time_steps(
+    setup: Setup, runner: Any, inputs: list[Any], fill: Callable[[], object], count: int
+) -> list[float]:
+    """The seconds of each step of the first `count` slots, with full caches."""
+    shape = runner.fit(range(count), STEPS_SO_FAR)
+    if shape not in runner.graphs:
+        runner.state.reset()  # else capturing would save it to the host
+        runner.capture(shape)
+    fill()
+    return repeat(partial(runner.advance, inputs[:count]), setup.repeats)
+
+
+def _on_time(name: str, runner: BatchRunner[Any], timed: Callable[[int], list[float]], target: int) -> str:
+    timed, counts = cache(timed), range(1, runner.slots + 1)
+    most = bisect_left(counts, True, key=lambda count: np.percentile(timed(count), 99) > FRAME_SECONDS)
+    note = f"{_spread(timed(max(most, 1)), [runner])}; {runner.slots} slots were made"
+    return row(name, most, target, note=note, more=True)
+
+
+def _calls(setup: Setup, batch: CallBatch) -> Callable[[int], list[float]]:
+    frames = [
+        (CallSlot(slot, TalkOptions(), STEPS_SO_FAR), noise(FRAME_SAMPLES)) for slot in range(batch.slots)
     ]
+    return partial(_time_steps, setup, batch, frames, partial(_fill, batch.state.temporal, STEPS_SO_FAR))
+
+
+def personaplex(setup: Setup) -> Iterator[str]:
+    placement, dtype = setup.placement, str(setup.placement.dtype).removeprefix("torch.")
+    mimi = load_mimi(setup.folder / CODEC_FILE, placement)
+
+    def frame(name: str, calls: int, target_ms: float) -> tuple[str, float]:
+        _free_memory()
+        batch = CallBatch(lm, mimi, calls)
+        seconds = _calls(setup, batch)(calls)
+        floor = (weight_bytes(lm, mimi) + batch.state.temporal.nbytes) / setup.bytes_per_second
+        median, note = (
+            np.median(seconds),
+            f"{_spread(seconds, [batch])}; bandwidth floor {1000 * floor:.1f} ms",
+        )
+        return row(f"PersonaPlex, a frame of {name}", 1000 * median, target_ms, " ms", note), median
+
+    def load(**changes: Any) -> Any:
+        _free_memory()
+        return load_language_model(setup.folder, replace(placement, **changes))
+
+    theirs = np.median(_moshi_frames(setup)) if find_spec("moshi") else None
+    lm = load()
+    line, ours = frame(f"1 call in {dtype}", 1, 9)
+    yield line
+    if theirs:
+        yield row(
+            "PersonaPlex, speed over moshi's", theirs / ours, 1.5, note=f"; {1000 * theirs:.1f} ms", more=True
+        )
+    else:
+        yield "PersonaPlex, speed over moshi's: not measured, since moshi is not installed (target 1.5)"
+    yield frame(f"{CALLS} calls with full caches", CALLS, 35)[0]
+    lm = None
+    lm = load(quantize="int8")
+    yield frame("1 call with int8 weights", 1, 7)[0]
+    lm = None
+    lm = load(quantize="int8", cache_dtype=torch.float8_e4m3fn, window=SHORT_WINDOW)
+    batch = CallBatch(lm, mimi, setup.slots(CallState.new(lm, mimi, 1).nbytes, CALLS_ON_TIME))
+    name = f"PersonaPlex, calls on time with 8-bit weights and cache, and a window of {lm.config.window}"
+    yield _on_time(name, batch, _calls(setup, batch), CALLS_ON_TIME)
+
+
+def _moshi_frames(setup: Setup) -> list[float]:
+    """With its own CUDA graphs and `torch.compile`, and the 8 depformer steps that we run."""
+    device = setup.placement.device
+    if device.type != "cuda":
+        os.environ["NO_TORCH_COMPILE"] = "1"  # on the CPU that needs a C++ compiler
+    from moshi.models import LMGen, loaders
+
+    sizes = vars(LmConfig(**read_config(setup.folder / "config.json").get("lm", {}))).copy()
+    # It makes a gated layer two thirds as wide as it is told.
+    sizes["hidden_scale"] = 1.5 * sizes.pop("ffn_hidden") / sizes["dim"]
+    sizes["depformer_dim_feedforward"] = 3 * sizes.pop("depformer_ffn_hidden") // 2
+    sizes["dep_q"] = STORED_DEPTH_STEPS
+    path = setup.folder / "model.safetensors"
+    lm = loaders.get_moshi_lm(path, device=device, dtype=setup.placement.dtype, lm_kwargs_overrides=sizes)
+    lm.dep_q = CODEBOOKS
+    mimi, generator = moshi_mimi(setup.folder).to(device), LMGen(lm)
+    pcm = torch.from_numpy(noise(FRAME_SAMPLES))[None, None]
+
+    def frame() -> None:
+        if (tokens := generator.step(mimi.encode(pcm.to(device)))) is not None:
+            mimi.decode(tokens[:, 1:]).cpu()
+
+    with mimi.streaming(1), generator.streaming(1):  # it reads its whole cache, full or not
+        return repeat(frame, setup.repeats, 10)
+
+
+def voxtral(setup: Setup) -> Iterator[str]:
+    network = load_voxtral(setup.folder, setup.placement)
+    slot_bytes = network.encoder.new_state(1).nbytes + network.decoder.new_state(1).nbytes
+    placement = replace(setup.placement, slots=setup.slots(slot_bytes, STREAMS_ON_TIME))
+    live = LiveBatch(network, PrefixCache(network), placement)
+
+    def fill() -> None:
+        for slot in range(live.slots):
+            live.reset(slot, DEFAULT_DELAY)
+        _fill(live.state.encoder.cache, ENCODER_STRIDE * STEPS_SO_FAR)
+        _fill(live.state.decoder.cache, STEPS_SO_FAR)
+
+    inputs = [StepInput(slot, STEPS_SO_FAR, WAIT, noise(FRAME)) for slot in range(live.slots)]
+    timed = partial(_time_steps, setup, live, inputs, fill)
+    yield _on_time("Voxtral, streams on time with full windows", live, timed, STREAMS_ON_TIME)
+
+
+def voxcpm2(setup: Setup) -> Iterator[str]:
+    generator = run(Generator.load, setup.folder, setup.placement)
+    clip = noise(VOICE_SECONDS * generator.config.vae.input_rate)
+    voice = run(generator.read_reference, clip), run(generator.read_continued, clip)
     prompt = Prompt(list(range(TEXT_TOKENS)), *voice)
     room = generator.config.positions - prompt.length
 
     async def speak() -> AsyncGenerator[Pcm]:
-        async with aclosing(generator.generate(context, prompt, Take(0, room, room))) as speech:
+        async with aclosing(generator.generate(Alone(), prompt, SamplingParams(0, room, room))) as speech:
             async for patch in speech:
                 yield patch.pcm
 
-    yield from _speech_figures("VoxCPM2", speak, generator.config.vae.output_rate, repeats, 0.06, 60)
+    yield from _speech(setup, "VoxCPM2", speak, generator.config.vae.output_rate, [generator.batch], 0.05, 60)
 
 
-def cosyvoice3(folder: Path, size: str, placement: Placement, repeats: int) -> Iterator[Figure]:
-    talker_config, flow_config, vocoder_config = cosyvoice3_configs(size)
-    talker = talking.TalkerSlots(load_talker(folder / "llm.pt", talker_config, placement), 1)
-    flow = FlowSlots(load_flow(folder / "flow.pt", flow_config, placement), 1)
-    vocoder = VocoderSlots(
-        load_vocoder(folder / "hift.pt", vocoder_config, placement), 1, flow_config.chunk_frames
-    )
-    for part in (talker, flow, vocoder):
-        for capture in part.captures():
-            capture()
+def cosyvoice3(setup: Setup) -> Iterator[str]:
+    config = cosyvoice3_config(setup.size)
+    generator = run(cosy.Generator.load, setup.folder / "llm.pt", config, setup.placement)
     tokens, text = list(range(VOICE_SECONDS * SPEECH_TOKEN_RATE)), [FIRST_TEXT] * TEXT_TOKENS
     mel = noise(len(tokens) * FRAMES_PER_TOKEN * MEL_BANDS).reshape(-1, MEL_BANDS)
-    voice, context = VoicePrompt("voice", tokens, mel, noise(flow_config.speaker_dim)), Alone()
+    voice = VoicePrompt("voice", tokens, mel, noise(config.flow.speaker_dim))
 
     def speak() -> AsyncGenerator[Pcm]:
-        prompt = talking.Prompt([], speech=tokens, counted=talking.CAPACITY)  # so that it cannot stop early
-        speech = talking.Utterance(context, talker, 0, 0).of_text(prompt, text)
-        return Rendition(context, flow, vocoder, 0, voice).audio(speech, 1)
+        prompt = cosy.Prompt([], speech=tokens, counted=cosy.CAPACITY)  # so that it cannot stop early
+        speech = cosy.Utterance(Alone(), generator.talker, 0, 0).of_text(prompt, text)
+        return cosy.Token2Wav(Alone(), generator, 0, voice).audio(speech, 1)
 
-    yield from _speech_figures("CosyVoice3", speak, vocoder_config.sample_rate, repeats, 0.08, 150)
-
-
-def cosyvoice3_configs(size: str) -> tuple[TalkerConfig, FlowConfig, VocoderConfig]:
-    sizes = json.loads(COSYVOICE3_SIZES.read_text())[size]
-    stack, sampler = sizes["talker"]["stack"], sizes["talker"]["sampler"]
-    parts = {"stack": TransformerConfig(**stack, biases=frozenset({"qkv"})), "sampler": Sampler(**sampler)}
-    return (
-        TalkerConfig(**sizes["talker"] | parts),
-        FlowConfig(**sizes["flow"]),
-        VocoderConfig(**sizes["vocoder"]),
-    )
+    yield from _speech(setup, "CosyVoice3", speak, config.vocoder.sample_rate, generator.runners, 0.08, 150)
 
 
-def _speech_figures(
+def _speech(
+    setup: Setup,
     title: str,
     speak: Callable[[], AsyncGenerator[Pcm]],
     rate: int,
-    repeats: int,
+    runners: Iterable[BatchRunner[Any]],
     factor: float,
     first_ms: float,
-) -> Iterator[Figure]:
+) -> Iterator[str]:
     async def request() -> tuple[float, float]:
         started, waits, samples = time.perf_counter(), [], 0
         async with aclosing(speak()) as chunks:
@@ -191,47 +249,59 @@ def _speech_figures(
         return waits[0], waits[-1] * rate / samples
 
     # The first request warms up, and leaves the voice prepared.
-    firsts, factors = zip(*[asyncio.run(request()) for _ in range(2 + repeats // 10)][1:], strict=True)
-    yield Figure(f"{title}, real-time factor over the first {SPEECH_SECONDS} s", factors, factor, unit="")
-    yield Figure.of_seconds(f"{title}, first audio for a saved voice of {VOICE_SECONDS} s", firsts, first_ms)
+    firsts, factors = zip(*[asyncio.run(request()) for _ in range(2 + setup.repeats // 10)][1:], strict=True)
+    yield row(f"{title}, real-time factor over the first {SPEECH_SECONDS} s", np.median(factors), factor)
+    name = f"{title}, first audio for a saved voice of {VOICE_SECONDS} s"
+    yield row(name, 1000 * np.median(firsts), first_ms, " ms", _spread(firsts, runners))
 
 
-ROWS = {row.__name__: row for row in (personaplex, voxtral, voxcpm2, cosyvoice3)}
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+ROWS = {rows.__name__: rows for rows in (personaplex, voxtral, voxcpm2, cosyvoice3)}
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(ROWS)}; by default all")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--dtype", choices=DTYPES)
+    parser.add_argument("--kernels", choices=("auto", "on", "off"), default="auto")
     parser.add_argument("--case", choices=("tiny", "published"), default="published")
     parser.add_argument("--repeats", type=int, default=200, help="frames; a tenth as many speech requests")
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
-        parser.error(f"there is no row named {min(unknown)}")
+    if unknown := set(arguments.models) - set(ROWS):
+        parser.error(f"there is no model named {min(unknown)}")
     try:
-        placement = replace(Placement.choose(arguments.device, arguments.dtype), slots=1)
+        placement = replace(
+            Placement.choose(arguments.device, arguments.dtype), slots=1, kernels=arguments.kernels
+        )
     except AntiphonError as error:
         parser.error(str(error))
     device, on_gpu = placement.device, placement.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device.index or 0)
     bytes_per_second = bandwidth(device)
     print(
         f"{torch.cuda.get_device_name(device) if on_gpu else device}, torch {torch.__version__}, "
         f"{placement.dtype}, {arguments.case} checkpoints, {bytes_per_second / 1e9:,.0f} GB/s measured"
     )
     torch.set_grad_enabled(False)
-    for name in dict.fromkeys(arguments.rows or ROWS):
-        folder = case(name, arguments.case).folder
+    for name in dict.fromkeys(arguments.models or ROWS):
+        setup = Setup(
+            case(name, arguments.case).folder, arguments.case, placement, arguments.repeats, bytes_per_second
+        )
         try:
-            for figure in ROWS[name](folder, arguments.case, placement, arguments.repeats):
-                print(figure.describe(bytes_per_second), flush=True)
+            for line in ROWS[name](setup):
+                print(line, flush=True)
         except torch.OutOfMemoryError:
             print(f"{name}: the rest does not fit in this device's memory")
-        shutil.rmtree(folder)
-        gc.collect()
+        shutil.rmtree(setup.folder)
+        _free_memory()
         if on_gpu:
             print(f"{name}: at most {torch.cuda.max_memory_allocated(device) / 1e9:.1f} GB on the device")
-            torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(device)
 
 

@@ -1,13 +1,9 @@
+"""Fixtures import the app only when they are used, so that tests/gpu runs without its libraries."""
+
 from functools import cache
 
 import numpy as np
 import pytest
-
-from speech.audio.clip import Clip
-from speech.engine import Engine, Settings
-from speech.events import Audio
-from speech.models.options import SpeakOptions
-from tests.support import jobs
 
 LIGHT_DEFAULTS = {"talk": "cascade", "speak": "piper", "transcribe": "whisper"}
 
@@ -20,6 +16,8 @@ def _private_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def engine():
     """One engine with the real light models, which download on first use."""
+    from speech.engine import Engine, Settings
+
     with Engine(Settings(defaults=LIGHT_DEFAULTS)) as engine:
         yield engine
 
@@ -27,6 +25,10 @@ def engine():
 @pytest.fixture(scope="session")
 def say(engine):
     """Text as a clip of Piper's speech."""
+    from speech.audio.clip import Clip
+    from speech.events import Audio
+    from speech.models.options import SpeakOptions
+    from tests.support import jobs
 
     @cache
     def say(text, voice=None):

@@ -62,9 +62,9 @@ def test_the_networks_need_only_torch_numpy_and_safetensors():
     networks = [
         "mimi",
         "personaplex.batch",
-        "voxtral.network",
-        "voxcpm2.generator",
-        "cosyvoice3.flow",
+        "voxtral.batch",
+        "voxcpm2.batch",
+        "cosyvoice3.batch",
     ]
     others = {
         "av",

@@ -5,6 +5,7 @@ The baseline is our own network on the publisher's schedule, so the ratio shows 
 
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -14,11 +15,10 @@ from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weig
 from speech.engine import Engine
 from speech.layers.attention import AttentionMetadata, attention_bias
 from speech.layers.conv import ConvState
-from speech.models.cosyvoice3.config import Config
-from speech.models.cosyvoice3.flow import EULER_STEPS, FRAMES_PER_TOKEN, MEL_BANDS, load_flow
-from speech.models.cosyvoice3.rendering import Rendition
-from speech.models.cosyvoice3.solver import FlowSlots, VoicePrompt
-from speech.models.cosyvoice3.talker import SPEECH_TOKENS
+from speech.models.cosyvoice3.batch import Token2Wav
+from speech.models.cosyvoice3.checkpoint import load_config, load_flow
+from speech.models.cosyvoice3.config import EULER_STEPS, FRAMES_PER_TOKEN, MEL_BANDS, SPEECH_TOKENS
+from speech.models.cosyvoice3.flow import FlowSolver, VoicePrompt
 from speech.runtime.context import Context
 from tests.support.cases import case
 
@@ -35,15 +35,15 @@ def prepare(size: str) -> Path:
     return case("cosyvoice3", "published" if size == "wide" else size).folder
 
 
-def _load(setup: Setup) -> tuple[FlowSlots, VoicePrompt, list[int]]:
-    config = Config.read(setup.folder).flow
+def _load(setup: Setup) -> tuple[FlowSolver, VoicePrompt, list[int]]:
+    config = load_config(setup.folder).flow
     flow = load_flow(setup.folder / "flow.pt", config, setup.placement)
     if setup.case == "wide":
         del flow.dit.blocks[WIDE_BLOCKS:]
     tokens = np.random.default_rng(0).integers(SPEECH_TOKENS, size=PROMPT_TOKENS + SPOKEN_TOKENS).tolist()
     mel = noise(PROMPT_TOKENS * FRAMES_PER_TOKEN * MEL_BANDS).reshape(-1, MEL_BANDS)
     voice = VoicePrompt("voice", tokens[:PROMPT_TOKENS], mel, noise(config.speaker_dim))
-    return FlowSlots(flow, 1), voice, tokens[PROMPT_TOKENS:]
+    return FlowSolver(flow, 1), voice, tokens[PROMPT_TOKENS:]
 
 
 def ours(setup: Setup) -> Timings:
@@ -54,7 +54,7 @@ def ours(setup: Setup) -> Timings:
             yield token
 
     async def stream(context: Context) -> None:
-        hops = Rendition(context, slots, None, 0, voice).streamed_mel(speech())
+        hops = Token2Wav(context, SimpleNamespace(flow=slots, vocoder=None), 0, voice).streamed_mel(speech())
         assert sum([len(mel) async for mel, _ in hops]) == len(spoken) * FRAMES_PER_TOKEN
 
     with Engine() as engine:
@@ -79,7 +79,7 @@ def _hop_ends(chunk_tokens: int) -> Iterator[int]:
     yield PROMPT_TOKENS + SPOKEN_TOKENS
 
 
-def _solve_prefix(slots: FlowSlots, voice: VoicePrompt, tokens: list[int], end: int) -> Tensor:
+def _solve_prefix(slots: FlowSolver, voice: VoicePrompt, tokens: list[int], end: int) -> Tensor:
     dit, frames = slots.flow.dit, end * FRAMES_PER_TOKEN
     mel, conditions = slots.noise[None, :frames], slots.conditions(voice, tokens, 0, frames)[None]
     positions = torch.arange(frames)[None]

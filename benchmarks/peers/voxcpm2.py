@@ -17,8 +17,7 @@ from torch import nn
 from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weight_bytes
 from speech.engine import Engine, ModelSettings, Settings
 from speech.models.options import Reference, SpeakOptions
-from speech.models.voxcpm2.generator import Prompt, Take
-from speech.models.voxcpm2.stepper import DEFAULT_STEPS
+from speech.models.voxcpm2.batch import DEFAULT_STEPS, Prompt, SamplingParams
 from speech.runtime.context import Context
 from tests.support.cases import case
 
@@ -41,9 +40,9 @@ def ours(setup: Setup) -> Timings:
 
     async def job(context: Context) -> Timings:
         async with context.borrow("voxcpm2") as model:
-            take = Take(seed=0, longest=2 + PATCHES, shortest=2 + PATCHES)
-            patches = model.generator.generate(context, Prompt(model.tokenizer.encode(TEXT)), take)
-            waits, patch = await _waits(patches, take.longest)
+            params = SamplingParams(seed=0, longest=2 + PATCHES, shortest=2 + PATCHES)
+            patches = model.generator.generate(context, Prompt(model.tokenizer.encode(TEXT)), params)
+            waits, patch = await _waits(patches, params.longest)
             first = [
                 (await _waits(model.speak(context, TEXT, options), 1))[0][0] for _ in range(1 + REQUESTS)
             ]
@@ -80,7 +79,7 @@ def peer(setup: Setup) -> Timings:
     sys.modules["torchaudio"] = ModuleType("torchaudio")
     from voxcpm.model import voxcpm2
 
-    # It would take its dtype from the checkpoint, and spend long on random weights that it overwrites.
+    # It would params its dtype from the checkpoint, and spend long on random weights that it overwrites.
     with (
         mock.patch.object(voxcpm2, "pick_runtime_dtype", return_value=setup.dtype),
         mock.patch.object(nn.Linear, "reset_parameters"),

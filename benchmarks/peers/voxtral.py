@@ -11,7 +11,7 @@ from benchmarks.peers.measure import Setup, Timing, Timings, fill, noise, repeat
 from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Pcm
-from speech.models.voxtral.batches import BLOCK, LiveBatch, Turn
+from speech.models.voxtral.batch import BLOCK, LiveBatch, StepInput
 from speech.models.voxtral.config import (
     DEFAULT_DELAY,
     ENCODER_STRIDE,
@@ -72,8 +72,10 @@ def _decoder_bytes(live: LiveBatch) -> int:
 
 def _steps(live: LiveBatch) -> Timing:
     live.reset(0, DEFAULT_DELAY)
-    cached = fill(live.encoder.cache, ENCODER_STRIDE * STEPS_SO_FAR) + fill(live.decoder.cache, STEPS_SO_FAR)
-    seconds = repeat(partial(live.advance, [Turn(0, STEPS_SO_FAR, WAIT, noise(FRAME))]), STEPS)
+    cached = fill(live.state.encoder.cache, ENCODER_STRIDE * STEPS_SO_FAR) + fill(
+        live.state.decoder.cache, STEPS_SO_FAR
+    )
+    seconds = repeat(partial(live.advance, [StepInput(0, STEPS_SO_FAR, WAIT, noise(FRAME))]), STEPS)
     return Timing(seconds, weight_bytes(live.network.encoder) + _decoder_bytes(live) + cached)
 
 

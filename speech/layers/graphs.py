@@ -1,15 +1,10 @@
-"""Steady-state steps as CUDA graphs. On other devices they are plain calls."""
+"""Recording and replaying CUDA graphs, and the few sizes that they are recorded for."""
 
-import warnings
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
-
-Shape = TypeVar("Shape", bound=Hashable)
-
 
 Replay: TypeAlias = Callable[[], Tensor]  # gives the same tensor each time, with new values
 GraphBackend: TypeAlias = Callable[[Callable[[], Tensor]], Replay]  # records a call that takes no arguments
@@ -39,7 +34,7 @@ def graph_backend(device: torch.device) -> GraphBackend | None:
 
 
 def buckets(least: int, most: int) -> list[int]:
-    """The few sizes that graphs are captured for: doublings of `least`, and `most`."""
+    """Doublings of `least`, and `most`."""
     sizes = []
     while least < most:
         sizes.append(least)
@@ -50,61 +45,3 @@ def buckets(least: int, most: int) -> list[int]:
 def round_up(size: int, sizes: list[int]) -> int:
     """The smallest of `sizes` that holds `size`, or else the largest."""
     return next((bucket for bucket in sizes if bucket >= size), sizes[-1])
-
-
-@dataclass(frozen=True)
-class _Capture:
-    graph: torch.cuda.CUDAGraph
-    inputs: list[Tensor]
-    output: Tensor
-
-
-class GraphedStep(Generic[Shape]):
-    """Runs `step(shape, *inputs)`, where `shape` names all that fixes its tensors' sizes.
-
-    The step keeps its state in tensors that it writes in place, and never waits for the device.
-    Inputs may be on the host. The result is valid until the next call.
-    """
-
-    def __init__(self, step: Callable[..., Tensor], device: torch.device) -> None:
-        self._step = step
-        self._device = device
-        self._captures: dict[Shape, _Capture] = {}
-        self._pool = None
-        self.enabled = device.type == "cuda"
-
-    def __call__(self, shape: Shape, *inputs: Tensor) -> Tensor:
-        capture = self._captures.get(shape)
-        if capture is None:
-            return self._step(shape, *(tensor.to(self._device) for tensor in inputs))
-        for static, tensor in zip(capture.inputs, inputs, strict=True):
-            static.copy_(tensor)
-        capture.graph.replay()
-        return capture.output
-
-    def capture(self, shape: Shape, *idle_inputs: Tensor) -> None:
-        """Record a graph and check it against the plain step, or fall back to that with a warning.
-
-        The step runs several times, so `idle_inputs` must leave the state as it is: no slot active.
-        """
-        if not self.enabled:
-            return
-        try:
-            with torch.cuda.device(self._device):
-                self._captures[shape] = self._record(
-                    shape, [tensor.to(self._device) for tensor in idle_inputs]
-                )
-        except (RuntimeError, AssertionError) as error:
-            self.enabled = False
-            self._captures.clear()
-            warnings.warn(f"CUDA graphs are off for this model, so it will be slower: {error}", stacklevel=2)
-
-    def _record(self, shape: Shape, inputs: list[Tensor]) -> _Capture:
-        expected = self._step(shape, *inputs).clone()  # also lets the libraries set themselves up
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
-            output = self._step(shape, *inputs)
-        self._pool = graph.pool()  # type: ignore[assignment]
-        graph.replay()
-        torch.testing.assert_close(output, expected, atol=1e-2, rtol=1e-2)
-        return _Capture(graph, inputs, output)

@@ -148,9 +148,9 @@ class BatchRunner(ABC, Generic[State]):
         return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
 
 
-def write_active(target: Tensor, new: Tensor, active: Tensor) -> None:
-    """Copy the `active` [B] rows of `new` into `target`."""
-    torch.where(active.view(-1, *[1] * (new.ndim - 1)), new, target, out=target)
+def write_active(target: Tensor, new: Tensor, active: Tensor | None) -> None:
+    """Copy the `active` [B] rows of `new` into `target`, or all of them."""
+    target.copy_(new if active is None else new.where(active.view(-1, *[1] * (new.ndim - 1)), target))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from functools import cache, partial
 import pytest
 
 from speech.engine import Engine, scheduler
-from speech.models.voxtral import pace
+from speech.models.voxtral import transcriber
 from speech.runtime import call
 from tests.faults.callers import served, tiny_settings
 
@@ -15,7 +15,7 @@ def tiny():
     with pytest.MonkeyPatch.context() as patch, Engine(tiny_settings()) as engine:
         patch.setattr(scheduler, "LIVE_SHARE", math.inf)
         patch.setattr(call, "PATIENCE_SECONDS", math.inf)
-        patch.setattr(pace, "MAX_LAG_SECONDS", math.inf)
+        patch.setattr(transcriber, "MAX_LAG_SECONDS", math.inf)
         yield engine
 
 

@@ -30,8 +30,7 @@ def spoiling(engine, model, part, fault):
         async with context.borrow(model) as loaded:
             return loaded
 
-    first, *rest = part.split(".", 2)
-    module = attrgetter(f"{first}.{rest[0]}")(engine.run(borrow).result()).get_submodule(rest[1])
+    module = attrgetter(part)(engine.run(borrow).result())
     with module.register_forward_hook(lambda module, inputs, output: fault(output)):
         yield
 
@@ -48,10 +47,10 @@ def spoiling(engine, model, part, fault):
         ("voxtral file", "live.network.decoder.embedding", not_numbers),
         ("voxcpm2", "generator.network.fusion", not_numbers),
         ("voxcpm2", "generator.network.fusion", out_of_memory),
-        ("cosyvoice3", "talker.talker.speech_embedding", not_numbers),
-        ("cosyvoice3", "flow.flow.dit.blocks.0", not_numbers),
-        ("cosyvoice3", "flow.flow.dit.blocks.0", out_of_memory),
-        ("cosyvoice3", "vocoder.vocoder.ahead", not_numbers),
+        ("cosyvoice3", "generator.talker.talker.speech_embedding", not_numbers),
+        ("cosyvoice3", "generator.flow.flow.dit.blocks.0", not_numbers),
+        ("cosyvoice3", "generator.flow.flow.dit.blocks.0", out_of_memory),
+        ("cosyvoice3", "generator.vocoder.vocoder.ahead", not_numbers),
     ],
 )
 def test_a_failing_step_is_named_and_spoils_neither_its_slot_nor_a_neighbour(tiny, alone, kind, part, fault):

@@ -1,5 +1,7 @@
 """Stand-ins for CUDA graphs, which show without a GPU that a step could be one."""
 
+from functools import partial
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -30,6 +32,14 @@ def assert_graphable(step):
         runs.append(trace.operations)
     assert runs[0], "the step ran no operation"
     assert runs[0] == runs[1]
+
+
+def assert_runner_graphable(runner):
+    """Each variant of the step of a `BatchRunner` on the `meta` device, at its smallest shape."""
+    for shape in {shape.variant: shape for shape in runner.shapes()}.values():
+        state = runner.state.rows(shape.rows.start, shape.rows.stop)
+        inputs = [tensor.to("meta") for tensor in runner.pad(shape, {})]
+        assert_graphable(partial(runner.step, state, shape, *inputs))
 
 
 class _Recording(TorchDispatchMode):

@@ -7,15 +7,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from speech.hub import downloads
 from speech.models import catalogue
 
 SPEECH_CLIPS = Path(
     os.environ.get("ANTIPHON_SPEECH_CLIPS") or Path(__file__).parents[3] / "shared" / "speech"
 )
 
-_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
-DEVICES = ["cpu", pytest.param("cuda", marks=_GPU)]
+GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
 def missing(reason):
@@ -24,6 +23,8 @@ def missing(reason):
 
 def downloaded(name):
     """The folder of a model that the tests do not fetch by themselves."""
+    from speech.hub import downloads  # here, since a bare GPU machine lacks its libraries
+
     entry = catalogue.find(name)
     return downloads.cached(entry.repo, entry.files) or pytest.skip(f"needs `models download {name}`")
 

@@ -1,48 +1,45 @@
-"""The flow's networks: speech tokens to conditions, and the DiT that steers noise into mel frames.
+"""The flow: speech tokens to conditions, the DiT that steers noise into mel frames, and its solver.
 
 B is requests and T frames. The DiT runs two rows for each request: with its conditions, and without.
+Under the chunk mask no frame sees a later chunk, so each chunk is solved once: every Euler step keeps
+the keys and values that it made, and the inputs of its position convolutions.
 """
 
 import math
+import mmap
+from collections.abc import Generator
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speech.layers.attention import Attention, AttentionMetadata
+from speech.errors import NonFiniteError
+from speech.layers.attention import Attention, AttentionMetadata, attention_bias
 from speech.layers.conv import CausalConv, ConvState
-from speech.layers.linear import Linear, tile_weights
-from speech.layers.placement import Placement
+from speech.layers.graphs import buckets
+from speech.layers.linear import Linear
 from speech.layers.rope import Rope
-from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed
-from speech.models.cosyvoice3.talker import SPEECH_TOKENS
+from speech.layers.state import SlotState
+from speech.models.cosyvoice3.config import (
+    EULER_STEPS,
+    FRAMES_PER_TOKEN,
+    MEL_BANDS,
+    SPEECH_TOKENS,
+    TIMES,
+    FlowConfig,
+)
+from speech.runtime.batch import BatchRunner, Shape
 
-MEL_BANDS = 80
-FRAMES_PER_TOKEN = 2
 TOKENS_BEHIND = 2  # that a token's condition depends on
-EULER_STEPS = 10
-TIMES = [1 - math.cos(step / EULER_STEPS * math.pi / 2) for step in range(EULER_STEPS + 1)]
-
-
-@dataclass(frozen=True)
-class FlowConfig:
-    speaker_dim: int
-    tokens_ahead: int  # that a token's condition depends on
-    look_ahead_dim: int
-    chunk_tokens: int  # when streaming, a frame sees its own chunk and all earlier ones
-    guidance: float
-    dim: int
-    layers: int
-    heads: int
-    head_dim: int
-    ffn_dim: int
-
-    @cached_property
-    def chunk_frames(self) -> int:
-        return self.chunk_tokens * FRAMES_PER_TOKEN
+NOISE_FRAMES = 15_000
+# A second of cache takes 90 MB in 16 bits, so it holds 40: the first 30, which cover the longest prompt,
+# and the latest 10.
+FIRST_FRAMES, LATEST_FRAMES = 1500, 500
+CAPACITY = FIRST_FRAMES + LATEST_FRAMES
 
 
 class Conditioner(nn.Module):
@@ -134,49 +131,165 @@ class Flow(nn.Module):
         self.dit = Dit(config)
 
 
-def load_flow(path: Path, config: FlowConfig, placement: Placement) -> Flow:
-    checkpoint = Checkpoint.open(path).renamed(lambda name: name.removeprefix("decoder.estimator."))
-    flow = load_network(lambda: Flow(config), checkpoint, _weights(checkpoint, config), placement)
-    tile_weights(flow)
-    return flow
+@dataclass(frozen=True, eq=False)
+class VoicePrompt:
+    """The speech that the flow continues."""
+
+    key: str  # equal for equal prompts
+    tokens: list[int]
+    mel: NDArray[np.float32]  # [frames, bands]
+    speaker: NDArray[np.float32]
 
 
-def _weights(checkpoint: Checkpoint, config: FlowConfig) -> Weights:
-    yield from copied(checkpoint, "input_embedding", "conditioner.embedding")
-    yield from copied(checkpoint, "pre_lookahead_layer.conv1", "conditioner.ahead")
-    yield from copied(checkpoint, "pre_lookahead_layer.conv2", "conditioner.behind")
-    yield from copied(checkpoint, "spk_embed_affine_layer", "conditioner.speaker")
-    yield from prefixed("dit", _dit_weights(checkpoint, config))
+class Stage(NamedTuple):
+    """How far a slot has come with one chunk."""
+
+    slot: int
+    start: int  # in frames, from the start of the prompt
+    frames: int
+    step: int = 0
 
 
-def _dit_weights(checkpoint: Checkpoint, config: FlowConfig) -> Weights:
-    """The layers that depend on time alone, 42% of the weights, are replaced by their ten results."""
+@dataclass
+class EulerState(SlotState):
+    mel: Tensor  # [B, T, bands], the chunk being solved; all Euler steps share this and `conditions`
+    conditions: Tensor  # [B, T, 3 * bands]
+    rings: list[Tensor]  # by block: [B, 2, 2 * heads, CAPACITY + 1, head_dim]; padding writes to the last
+    carries: ConvState  # [B, 2, positions, channels]
 
-    def linear(name: str, x: Tensor) -> Tensor:
-        weight, bias = checkpoint[f"{name}.weight"].float(), checkpoint[f"{name}.bias"].float()
-        return functional.linear(x.to(weight.device), weight, bias)
 
-    def modulation(name: str, is_gain: list[int]) -> Tensor:
-        rows = linear(name, time).unflatten(1, (len(is_gain), -1))
-        return rows + rows.new_tensor(is_gain)[:, None]
+class EulerBatch(BatchRunner[EulerState]):
+    """One of the Euler steps, for a chunk of each request. A shape's variant is the chunks' frames."""
 
-    angles = 1000 * torch.tensor(TIMES[:-1])[:, None] * 10_000 ** -torch.linspace(0, 1, 128)
-    time = torch.cat([angles.sin(), angles.cos()], dim=1)
-    for layer in (0, 2):
-        time = functional.silu(linear(f"time_embed.time_mlp.{layer}", time))
+    def __init__(self, dit: Dit, index: int, mel: Tensor, conditions: Tensor) -> None:
+        self.dit, self.index, config, slots = dit, index, dit.config, len(mel)
+        ring = (slots, 2, 2 * config.heads, CAPACITY + 1, config.head_dim)
+        pairs = ConvState.of(dit, 2 * slots).by_layer
+        carries = {conv: carry.unflatten(0, (slots, 2)) for conv, carry in pairs.items()}
+        rings = [_lazy_zeros(ring, conditions) for _ in dit.blocks]
+        state, frames = EulerState(mel, conditions, rings, ConvState(carries)), config.chunk_frames
+        super().__init__(state, [frames, frames], {frames: buckets(512, CAPACITY)})
 
-    checkpoint.skip(r"rotary_embed\.inv_freq")
-    yield from copied(checkpoint, "input_embed.proj", "project_in")
-    for index in range(2):
-        yield from copied(checkpoint, f"input_embed.conv_pos_embed.conv{index + 1}.0", f"position.{index}")
-    for layer in range(config.layers):
-        theirs, ours = f"transformer_blocks.{layer}", f"blocks.{layer}"
-        yield f"{ours}.modulation", modulation(f"{theirs}.attn_norm.linear", [0, 1, 0, 0, 1, 0])
-        for kind in ("weight", "bias"):
-            parts = [checkpoint[f"{theirs}.attn.to_{part}.{kind}"] for part in "qkv"]
-            yield f"{ours}.attention.qkv.{kind}", torch.cat(parts)
-        yield from copied(checkpoint, f"{theirs}.attn.to_out.0", f"{ours}.attention.out")
-        yield from copied(checkpoint, f"{theirs}.ff.ff.0.0", f"{ours}.up")
-        yield from copied(checkpoint, f"{theirs}.ff.ff.2", f"{ours}.down")
-    yield "modulation", modulation("norm_out.linear", [1, 0])
-    yield from copied(checkpoint, "proj_out", "project_out")
+    def step(self, state: EulerState, shape: Shape, active: Tensor, start: Tensor, count: Tensor) -> Tensor:
+        """Each slot's chunk has `count` [B] frames from frame `start` [B]."""
+        dit, frames = self.dit, shape.variant
+        start, count = (x[:, None].expand(-1, 2).reshape(-1, 1) for x in (start, count * active))
+        offsets = torch.arange(frames, device=self.device)
+        positions, padding = start + offsets, offsets >= count
+        wrapped = FIRST_FRAMES + (positions - FIRST_FRAMES) % LATEST_FRAMES
+        index = torch.minimum(positions, wrapped).masked_fill(padding, CAPACITY)
+        visible = torch.arange(shape.kv_len, device=self.device) < start + count
+        bias = attention_bias(visible[:, None], 1, state.conditions.dtype)
+        metadata = AttentionMetadata(dit.rotation(positions), bias, index[:, None, :, None], shape.kv_len)
+
+        mel = state.mel[:, :frames]
+        carries = ConvState({conv: carry.flatten(0, 1) for conv, carry in state.carries.by_layer.items()})
+        x = dit.enter(mel, state.conditions[:, :frames], carries, count[:, 0] > 0)
+        for block, ring in zip(dit.blocks, state.rings, strict=True):
+            x = block(x, self.index, metadata, ring.flatten(0, 1))
+        change = dit.change(dit.velocities(x, self.index), self.index)
+        return mel.add_(change.masked_fill(padding[::2, :, None], 0))
+
+
+class _Prefix(NamedTuple):
+    """The part of a voice's prompt that a slot's rings begin with, and the carries at its end."""
+
+    key: str
+    frames: int
+    carries: list[ConvState]  # by Euler step
+
+
+class FlowSolver:
+    """Solves a chunk at a time for many requests, or a whole piece for one. Its methods are engine steps."""
+
+    def __init__(self, flow: Flow, slots: int) -> None:
+        frames, like = flow.config.chunk_frames, flow.dit.modulation
+        self.flow, self.device = flow, like.device
+        self._mel = like.new_zeros(slots, frames, MEL_BANDS, dtype=torch.float32)
+        self._conditions = like.new_zeros(slots, frames, 3 * MEL_BANDS)
+        self.steps = [EulerBatch(flow.dit, step, self._mel, self._conditions) for step in range(EULER_STEPS)]
+        self._prefixes: dict[int, _Prefix] = {}  # by slot
+        # Every request starts from the same noise, as it does in the publisher's code.
+        noise = torch.randn(MEL_BANDS, NOISE_FRAMES, generator=torch.Generator().manual_seed(0))
+        self.noise = noise.T.contiguous().to(self.device)
+
+    @staticmethod
+    def slot_bytes(flow: Flow) -> int:
+        config = flow.config
+        per_frame = EULER_STEPS * config.layers * 2 * 2 * config.heads * config.head_dim
+        return CAPACITY * per_frame * flow.dit.modulation.itemsize
+
+    def resume(self, slot: int, voice: VoicePrompt) -> int:
+        """Start a request, and return how many frames of its prompt an earlier one has solved already."""
+        holders = [other for other, prefix in self._prefixes.items() if prefix.key == voice.key]
+        if not holders:
+            self._prefixes.pop(slot, None)
+            for step in self.steps:
+                step.state.carries.row(slot).reset()
+            return 0
+        holder = slot if slot in holders else holders[0]
+        prefix = self._prefixes[slot] = self._prefixes[holder]
+        for step, carries in zip(self.steps, prefix.carries, strict=True):
+            step.state.carries.row(slot).copy_from(carries)
+            for ring in step.state.rings if holder != slot else ():
+                ring[slot, :, :, : prefix.frames] = ring[holder, :, :, : prefix.frames]
+        return prefix.frames
+
+    def cache_prefix(self, slot: int, voice: VoicePrompt, frames: int) -> None:
+        """Note that the slot has just solved `frames` of a prompt, none of which depend on the text."""
+        carries = [step.state.carries.row(slot).clone() for step in self.steps]
+        self._prefixes[slot] = _Prefix(voice.key, frames, carries)
+
+    def begin(self, stage: Stage, voice: VoicePrompt, tokens: list[int]) -> None:
+        slot, start, frames, _ = stage
+        self._mel[slot, :frames] = self.noise[start : start + frames]
+        self._conditions[slot, :frames] = self.conditions(voice, tokens, start, frames)
+
+    def advance(self, stages: list[Stage]) -> list[Stage]:
+        """Take one Euler step with the chunks that are furthest behind. The rest wait, and are joined."""
+        step = min(stage.step for stage in stages)
+        runner, moving = self.steps[step], [stage for stage in stages if stage.step == step]
+        frames = self.flow.config.chunk_frames if runner.backend else max(stage.frames for stage in moving)
+        kv_len = min(max(stage.start + stage.frames for stage in moving), CAPACITY)
+        runner.launch({stage.slot: (stage.start, stage.frames) for stage in moving}, kv_len, frames)
+        return [stage._replace(step=step + 1) if stage.step == step else stage for stage in stages]
+
+    def solved(self, stage: Stage) -> Tensor:
+        mel = self._mel[stage.slot, : stage.frames]
+        if not mel.isfinite().all():
+            self._prefixes.pop(stage.slot, None)
+            for step in self.steps:
+                step.state.row(stage.slot).reset()
+            raise NonFiniteError("CosyVoice3")
+        return mel.clone()
+
+    def solve_whole(self, voice: VoicePrompt, tokens: list[int]) -> Generator[Tensor | None]:
+        """Without mask or cache. Yields None after each short piece of work, and lastly the mel."""
+        dit, frames = self.flow.dit, len(tokens) * FRAMES_PER_TOKEN
+        mel, conditions = self.noise[None, :frames], self.conditions(voice, tokens, 0, frames)[None]
+        metadata = AttentionMetadata(dit.rotation(torch.arange(frames, device=self.device)[None]))
+        for step in range(EULER_STEPS):
+            x = dit.enter(mel, conditions, ConvState.of(dit, 2))
+            for block in dit.blocks:
+                yield None
+                x = block(x, step, metadata)
+            mel = mel + dit.change(dit.velocities(x, step), step)
+        yield mel[0]
+
+    def conditions(self, voice: VoicePrompt, tokens: list[int], start: int, frames: int) -> Tensor:
+        """The prompt's mel, the content and the timbre of some frames: [frames, 3 * bands]."""
+        conditioner, like = self.flow.conditioner, self._conditions
+        first, last = start // FRAMES_PER_TOKEN, (start + frames) // FRAMES_PER_TOKEN
+        behind = min(first, TOKENS_BEHIND)
+        window = torch.tensor([tokens[first - behind : last + conditioner.tokens_ahead]], device=self.device)
+        content = conditioner.content(window)[0, behind:].repeat_interleave(FRAMES_PER_TOKEN, dim=0)[:frames]
+        known = like.new_tensor(voice.mel[start : start + frames])
+        timbre = conditioner.timbre(like.new_tensor(voice.speaker)).expand(frames, -1)
+        return torch.cat([functional.pad(known, (0, 0, 0, frames - len(known))), content, timbre], dim=1)
+
+
+def _lazy_zeros(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """On the CPU these take memory only once they are written, and a short piece writes few of them."""
+    if like.device.type != "cpu":
+        return like.new_zeros(shape)
+    return torch.frombuffer(mmap.mmap(-1, math.prod(shape) * like.itemsize), dtype=like.dtype).view(shape)

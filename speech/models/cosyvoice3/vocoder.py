@@ -1,49 +1,29 @@
-"""HiFT's networks: the pitch predictor, and the filter that shapes a harmonic source into speech.
+"""HiFT: a pitch predictor, a harmonic source, and the filter that shapes it into speech.
 
 B is streams and T mel frames. The two convolutions that look ahead run here as causal ones, so their
-output comes a few frames late, and a stream's `first` call drops what precedes its start.
+output comes a few frames late, and a stream's `first` call drops what precedes its start. The samples
+of a stream equal those of one pass over the whole mel.
 """
 
 import math
-import re
-from dataclasses import dataclass
-from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from speech.errors import NonFiniteError
+from speech.events import Pcm
 from speech.layers.conv import CausalConv, ConvState, Snake
-from speech.layers.placement import Placement
-from speech.layers.weights import Checkpoint, Weights, copied, fold_weight_norm, load_network
-from speech.models.cosyvoice3.flow import MEL_BANDS
+from speech.models.cosyvoice3.config import HOP, MEL_BANDS, N_FFT, VocoderConfig
+from speech.runtime.batch import BatchRunner, Shape
 
-N_FFT, HOP = 16, 4  # of the spectra that go into the filter and come out of it
 SPECTRUM = N_FFT + 2  # two numbers for each bin
 PITCH_AHEAD, FILTER_AHEAD = 3, 4  # mel frames
-
-
-@dataclass(frozen=True)
-class VocoderConfig:
-    sample_rate: int
-    channels: int
-    pitch_channels: int
-    harmonics: int  # with the fundamental
-    amplitude: float  # of each harmonic
-    voiced_noise: float
-    voiced_above: float  # Hz
-    rates: list[int]  # this and the next three are by stage
-    up_kernels: list[int]
-    source_kernels: list[int]
-    source_dilations: list[list[int]]
-    kernels: list[int]  # these two are by residual block, of which each stage takes the mean
-    dilations: list[list[int]]
-    slope: float
-    limit: float
-
-    @property
-    def frame_samples(self) -> int:
-        return math.prod(self.rates) * HOP
+MAX_MAGNITUDE = 100
+# The publisher's noise continues a generator seeded with 0, after it has initialised the pitch predictor
+# and this many other weights.
+DRAWS_BEFORE_NOISE = 1_740_329
 
 
 class PitchPredictor(nn.Module):
@@ -125,42 +105,92 @@ class Vocoder(nn.Module):
         return self.out(functional.leaky_relu(x), carries, active)
 
 
-def load_vocoder(path: Path, config: VocoderConfig, placement: Placement) -> Vocoder:
-    """Always in float32: it is small, and an error in pitch adds up in the phase."""
-    checkpoint = Checkpoint.open(path).renamed(_plain_name)
-    placement = placement.exact()
-    return load_network(lambda: Vocoder(config), checkpoint, _weights(checkpoint, config), placement)
+class VocoderBatch(BatchRunner[ConvState]):
+    """The filter, for one slot at a time. A shape's variant is (frames, first); a steady hop has graphs."""
+
+    def __init__(self, vocoder: Vocoder, slots: int, hop_frames: int) -> None:
+        self.vocoder = vocoder
+        sizes = (hop_frames, MEL_BANDS), (hop_frames * vocoder.config.frame_samples // HOP, SPECTRUM)
+        example = [np.ones(size, np.float32) for size in sizes]
+        super().__init__(ConvState.of(vocoder, slots), example, {(hop_frames, False): [0]}, batched=False)
+        generator = torch.Generator().manual_seed(0)
+        draws = DRAWS_BEFORE_NOISE + sum(weight.numel() for weight in vocoder.pitch.parameters())
+        torch.rand(draws, generator=generator)
+        self.noise_state = generator.get_state()
+
+    def step(self, state: ConvState, shape: Shape, active: Tensor, mel: Tensor, source: Tensor) -> Tensor:
+        return self.vocoder.filter(mel, source, state, shape.variant[1], active)
 
 
-def _plain_name(name: str) -> str:
-    """Torch has had two ways to store a weight norm, and a training checkpoint adds a prefix."""
-    name = re.sub(r"parametrizations\.weight\.original0$", "weight_g", name.removeprefix("generator."))
-    return re.sub(r"parametrizations\.weight\.original1$", "weight_v", name)
+class Source:
+    """Harmonics and noise at a given pitch. It is made on the host, which has float64 for the phase."""
+
+    def __init__(self, batch: VocoderBatch) -> None:
+        self._config = batch.vocoder.config
+        self._mix = [weight.cpu() for weight in batch.vocoder.mix.parameters()]
+        self._noise = torch.Generator().set_state(batch.noise_state)
+        self._turns = torch.zeros(1, dtype=torch.float64)  # of the fundamental
+
+    def noise(self, frames: int) -> Tensor:
+        return torch.rand(frames, self._config.frame_samples, self._config.harmonics, generator=self._noise)
+
+    def __call__(self, pitch: Tensor) -> Tensor:
+        """Hz [T] to samples. The phase stands still within a frame, as it did in training."""
+        config = self._config
+        turns = self._turns + (pitch.double() * config.frame_samples / config.sample_rate).cumsum(0)
+        self._turns = turns[-1:] % 1
+        sines = (math.tau * turns[:, None, None] * torch.arange(1, config.harmonics + 1)).sin().float()
+        noise = self.noise(len(pitch))
+        waves = torch.where(
+            (pitch > config.voiced_above)[:, None, None],
+            config.amplitude * sines + config.voiced_noise * noise,
+            config.amplitude / 3 * noise,
+        )
+        return functional.linear(waves, *self._mix).tanh().flatten()
 
 
-def _weights(checkpoint: Checkpoint, config: VocoderConfig) -> Weights:
-    def normed(theirs: str, ours: str) -> Weights:
-        gain, direction = checkpoint[f"{theirs}.weight_g"], checkpoint[f"{theirs}.weight_v"]
-        yield f"{ours}.weight", fold_weight_norm(gain, direction)
-        yield f"{ours}.bias", checkpoint[f"{theirs}.bias"]
+class Waveform:
+    """One request's pass through the vocoder. Making it and calling it are engine steps."""
 
-    def residual(theirs: str, ours: str, dilations: list[int]) -> Weights:
-        for layer in (f"{half}.{index}" for half in (1, 2) for index in range(len(dilations))):
-            yield f"{ours}.activations{layer}.alpha", checkpoint[f"{theirs}.activations{layer}.alpha"]
-            yield from normed(f"{theirs}.convs{layer}", f"{ours}.convs{layer}")
+    def __init__(self, batch: VocoderBatch, slot: int) -> None:
+        self._batch, self._slot, self._vocoder = batch, slot, batch.vocoder
+        self._carries = batch.state.row(slot)
+        self._carries.reset()
+        self._source = Source(batch)
+        self._window = torch.hann_window(N_FFT)
+        self._first = True
+        self._samples = torch.zeros(0)  # of the source, from the start of its next spectrum
+        self._overlap = torch.zeros(N_FFT // 2 + 1, 0, dtype=torch.complex64)  # the speech's latest spectra
 
-    yield from normed("f0_predictor.condnet.0", "pitch.ahead")
-    for layer in range(4):
-        yield from normed(f"f0_predictor.condnet.{2 * layer + 2}", f"pitch.layers.{layer}")
-    yield from copied(checkpoint, "f0_predictor.classifier", "pitch.head")
-    yield from copied(checkpoint, "m_source.l_linear", "mix")
-    yield from normed("conv_pre", "ahead")
-    for stage, source_dilations in enumerate(config.source_dilations):
-        ours = f"stages.{stage}"
-        yield from normed(f"ups.{stage}", f"{ours}.up")
-        yield from copied(checkpoint, f"source_downs.{stage}", f"{ours}.source_down")
-        yield from residual(f"source_resblocks.{stage}", f"{ours}.source_block", source_dilations)
-        for block, dilations in enumerate(config.dilations):
-            theirs = f"resblocks.{stage * len(config.dilations) + block}"
-            yield from residual(theirs, f"{ours}.blocks.{block}", dilations)
-    yield from normed("conv_post", "out")
+    def __call__(self, mel: Tensor, *, last: bool) -> Pcm:
+        """Continue with mel [T, bands]. Audio lags by `FILTER_AHEAD` frames: a first call needs more."""
+        first, self._first = self._first, False
+        if last:
+            mel = functional.pad(mel, (0, 0, 0, FILTER_AHEAD))
+        pitch = self._vocoder.pitch(mel[None], self._carries, first)[0].cpu()
+        source = self._source(pitch[: PITCH_AHEAD - FILTER_AHEAD] if last else pitch)
+        samples = (len(mel) - FILTER_AHEAD * first) * self._vocoder.config.frame_samples
+        spectra = self._analyse(source, samples // HOP + first, first, last)
+        output = self._batch.run({self._slot: (mel.cpu().numpy(), spectra.numpy())}, 0, (len(mel), first))
+        speech = self._synthesise(torch.from_numpy(output[0]), first, last)
+        if not speech.isfinite().all():
+            raise NonFiniteError("CosyVoice3")
+        return speech.clamp(-self._vocoder.config.limit, self._vocoder.config.limit).numpy()
+
+    def _analyse(self, source: Tensor, count: int, first: bool, last: bool) -> Tensor:
+        """The next `count` spectra of the source: [count, SPECTRUM]."""
+        edges = (N_FFT // 2 * first, N_FFT // 2 * last)
+        samples = functional.pad(torch.cat([self._samples, source])[None], edges, "reflect")[0]
+        self._samples = samples[count * HOP :]
+        spectra = torch.fft.rfft(samples.unfold(0, N_FFT, HOP)[:count] * self._window)
+        return torch.cat([spectra.real, spectra.imag], dim=1)
+
+    def _synthesise(self, output: Tensor, first: bool, last: bool) -> Tensor:
+        """Overlap and add. One hop at each inner edge is left to the call that has all of its spectra."""
+        magnitude, phase = output.T.chunk(2)
+        spectra = torch.cat(
+            [self._overlap, torch.polar(magnitude.exp().clamp(max=MAX_MAGNITUDE), phase.sin())], 1
+        )
+        self._overlap = spectra[:, 1 - N_FFT // HOP :]
+        speech = torch.istft(spectra, N_FFT, HOP, window=self._window)
+        return speech[0 if first else HOP : None if last else -HOP]

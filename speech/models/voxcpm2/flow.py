@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from speech.layers.transformer import Transformer, llama_weights
-from speech.layers.weights import Checkpoint, Weights, copied, prefixed
+from speech.layers.transformer import Transformer
 from speech.models.voxcpm2.config import Config
 
 
@@ -92,13 +91,3 @@ def _guide(both: Tensor, guidance: Tensor) -> Tensor:
     planned, unplanned = both.chunk(2)
     overlap, energy = (both.unflatten(0, (2, -1)) * unplanned).sum((2, 3), keepdim=True)
     return torch.lerp(unplanned * (overlap / (energy + 1e-8)), planned, guidance[:, None, None])
-
-
-def flow_weights(checkpoint: Checkpoint, config: Config) -> Weights:
-    prefix = "feat_decoder.estimator"
-    for theirs, ours in {"in_proj": "patch_in", "cond_proj": "previous_in", "out_proj": "patch_out"}.items():
-        yield from copied(checkpoint, f"{prefix}.{theirs}", ours)
-    for mlp in ("time_mlp", "delta_time_mlp"):
-        yield from copied(checkpoint, f"{prefix}.{mlp}.linear_1", f"{mlp}.0")
-        yield from copied(checkpoint, f"{prefix}.{mlp}.linear_2", f"{mlp}.2")
-    yield from prefixed("dit", llama_weights(checkpoint, f"{prefix}.decoder", config.dit))

@@ -4,29 +4,25 @@ B is slots, T positions, H the language models' width and W the DiT's. A patch i
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from speech.layers.attention import RingCache
-from speech.layers.linear import tile_weights
-from speech.layers.placement import Placement
 from speech.layers.state import SlotState
-from speech.layers.transformer import Transformer, llama_weights
-from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed
+from speech.layers.transformer import Transformer
 from speech.models.voxcpm2.config import Config
-from speech.models.voxcpm2.flow import Flow, flow_weights
+from speech.models.voxcpm2.flow import Flow
 
 
 @dataclass
-class Memory(SlotState):
-    """What the two language models have read."""
+class Caches(SlotState):
+    """The key-value caches of the two language models."""
 
     base: RingCache
     residual: RingCache
 
-    def adopt(self, source: "Memory", length: int) -> None:
+    def adopt(self, source: "Caches", length: int) -> None:
         self.base.adopt(source.base, length)
         self.residual.adopt(source.residual, length)
 
@@ -82,59 +78,24 @@ class Network(nn.Module):
         self.stop = nn.Sequential(nn.Linear(dim, dim), nn.SiLU(), nn.Linear(dim, 2, bias=False))
         self.flow = Flow(config)
 
-    @classmethod
-    def load(cls, folder: Path, config: Config, placement: Placement) -> "Network":
-        checkpoint = Checkpoint.open(folder / "model.safetensors")
-        network = load_network(lambda: cls(config), checkpoint, _weights(checkpoint, config), placement)
-        tile_weights(network.patch_encoder)
-        tile_weights(network.flow)
-        return network
-
-    def new_memory(self, slots: int, length: int) -> Memory:
-        return Memory(
+    def new_caches(self, slots: int, length: int) -> Caches:
+        return Caches(
             self.base.new_cache(slots, length=length), self.residual.new_cache(slots, length=length)
         )
 
     def read(
-        self, embeds: Tensor, is_audio: Tensor, memory: Memory, span: int, active: Tensor | None = None
+        self, embeds: Tensor, is_audio: Tensor, caches: Caches, kv_len: int, active: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Continue with `embeds` [B, T, H], which are patches where `is_audio` [B, T] and text elsewhere.
 
         Gives the plan [B, 2, W] of the patch that comes next, and whether it should be the last [B].
         """
         is_audio = is_audio[..., None]
-        hidden = self.base(embeds, memory.base, active=active, kv_len=span)
+        hidden = self.base(embeds, caches.base, active=active, kv_len=kv_len)
         hidden = torch.where(is_audio, self.fsq(hidden), hidden)
         fused = self.fusion(torch.cat([hidden, embeds * is_audio], dim=-1))
-        detail = self.residual(fused, memory.residual, active=active, kv_len=span)
+        detail = self.residual(fused, caches.residual, active=active, kv_len=kv_len)
         hidden, detail = hidden[:, -1], detail[:, -1]
         plan = torch.stack([self.base_to_dit(hidden), self.residual_to_dit(detail)], dim=1)
         go_on, stop = self.stop(hidden).unbind(-1)
         return plan, stop > go_on
-
-
-_PLAIN_LAYERS = {
-    "base_lm.embed_tokens": "embedding",
-    "feat_encoder.in_proj": "patch_encoder.frames_in",
-    "enc_to_lm_proj": "patch_encoder.out",
-    "fsq_layer.in_proj": "fsq.down",
-    "fsq_layer.out_proj": "fsq.up",
-    "fusion_concat_proj": "fusion",
-    "lm_to_dit_proj": "base_to_dit",
-    "res_to_dit_proj": "residual_to_dit",
-    "stop_proj": "stop.0",
-    "stop_head": "stop.2",
-}
-
-
-def _weights(checkpoint: Checkpoint, config: Config) -> Weights:
-    for theirs, ours in _PLAIN_LAYERS.items():
-        yield from copied(checkpoint, theirs, ours)
-    yield "patch_encoder.summary", checkpoint["feat_encoder.special_token"].flatten()
-    for theirs, ours, stack in (
-        ("feat_encoder.encoder", "patch_encoder.transformer", config.patch_encoder),
-        ("base_lm", "base", config.base),
-        ("residual_lm", "residual", config.residual),
-    ):
-        yield from prefixed(ours, llama_weights(checkpoint, theirs, stack))
-    yield from prefixed("flow", flow_weights(checkpoint, config))

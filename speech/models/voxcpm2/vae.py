@@ -1,13 +1,9 @@
 """The AudioVAE: 16 kHz audio to latent frames, and latent frames to 48 kHz audio. Both ways are causal."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
 
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState, Snake
-from speech.layers.placement import Placement
-from speech.layers.weights import Checkpoint, Weights, fold_weight_norm, load_network
 from speech.models.voxcpm2.config import VaeConfig
 
 DILATIONS = (1, 3, 9)
@@ -79,13 +75,6 @@ class AudioVae(nn.Module):
         self.encoder = _encoder(config)
         self.decoder = _decoder(config)
 
-    @classmethod
-    def load(cls, folder: Path, config: VaeConfig, placement: Placement) -> "AudioVae":
-        """Always in float32, as the publisher runs it."""
-        checkpoint = Checkpoint.open(folder / "audiovae.pth", key="state_dict")
-        weights = _weights(checkpoint, config)
-        return load_network(lambda: cls(config), checkpoint, weights, placement.exact())
-
     def encode(self, pcm: Tensor, carries: ConvState) -> Tensor:
         """Whole frames of audio [B, samples] to latents [B, frames, D]."""
         return self.encoder(pcm[..., None], carries)
@@ -93,36 +82,3 @@ class AudioVae(nn.Module):
     def decode(self, latents: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
         """Latents [B, frames, D] to audio [B, samples]."""
         return self.decoder(latents, carries, active)[..., 0]
-
-
-def _weights(checkpoint: Checkpoint, config: VaeConfig) -> Weights:
-    def conv(theirs: str, ours: str) -> Weights:
-        gain, direction = checkpoint[f"{theirs}.weight_g"], checkpoint[f"{theirs}.weight_v"]
-        yield f"{ours}.weight", fold_weight_norm(gain, direction)
-        yield f"{ours}.bias", checkpoint[f"{theirs}.bias"]
-
-    def snake(theirs: str, ours: str) -> Weights:
-        yield f"{ours}.alpha", checkpoint[f"{theirs}.alpha"].flatten()
-
-    def unit(theirs: str, ours: str) -> Weights:
-        for index, layer in enumerate((snake, conv, snake, conv)):
-            yield from layer(f"{theirs}.block.{index}", f"{ours}.{index}")
-
-    checkpoint.skip(r"encoder\.fc_logvar\..*|decoder\.sr_bin_boundaries")
-
-    last = len(config.encoder_strides) + 1
-    yield from conv("encoder.block.0", "encoder.0")
-    for stage in range(1, last):
-        for index, layer in enumerate((unit, unit, unit, snake, conv)):
-            yield from layer(f"encoder.block.{stage}.block.{index}", f"encoder.{stage}.{index}")
-    yield from conv("encoder.fc_mu", f"encoder.{last}")
-
-    last = len(config.decoder_strides) + 2
-    for index, layer in ((0, conv), (1, conv), (last, snake), (last + 1, conv)):
-        yield from layer(f"decoder.model.{index}", f"decoder.{index}")
-    for stage in range(2, last):
-        for part in ("scale", "bias"):
-            table = checkpoint[f"decoder.sr_cond_model.{stage}.{part}_embed.weight"]
-            yield f"decoder.{stage}.0.{part}", table[config.rate_class]
-        for index, layer in enumerate((snake, conv, unit, unit, unit)):
-            yield from layer(f"decoder.model.{stage}.block.{index}", f"decoder.{stage}.{index + 1}")

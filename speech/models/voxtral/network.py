@@ -1,11 +1,10 @@
-"""The network: a causal audio encoder, and a decoder that adds each step's sound to the last token.
+"""The network: a causal audio encoder, and a decoder that adds each step's audio embedding to the last token.
 
 B is slots and T steps of 80 ms. `steps` bounds how many of them any active slot has made, the new
 ones included, so that attention reads only the filled part of the caches.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +12,19 @@ from torch.nn import functional
 
 from speech.layers.attention import RingCache
 from speech.layers.conv import CausalConv, ConvState
-from speech.layers.linear import product, tile_weights
+from speech.layers.linear import product
 from speech.layers.mel import mel_filters
-from speech.layers.placement import Placement
 from speech.layers.state import SlotState
-from speech.layers.transformer import Transformer, llama_weights
-from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed
-from speech.models.voxtral.config import ENCODER_STRIDE, MEL_HOP, MEL_WINDOW, SAMPLE_RATE, VoxtralConfig
+from speech.layers.transformer import Transformer
+from speech.models.voxtral.config import (
+    ENCODER_STRIDE,
+    MEL_HOP,
+    MEL_WINDOW,
+    OVERLAP,
+    SAMPLE_RATE,
+    VoxtralConfig,
+)
+from speech.runtime.batch import write_active
 
 LOG_MEL_FLOOR = -6.5
 DELAY_RANK = 32  # the width inside the networks that turn a delay into gains
@@ -28,6 +33,7 @@ DELAY_BASE = 10_000
 
 @dataclass
 class EncoderState(SlotState):
+    overlap: Tensor  # [B, OVERLAP], the latest samples
     carries: ConvState
     cache: RingCache
 
@@ -35,7 +41,7 @@ class EncoderState(SlotState):
 @dataclass
 class DecoderState(SlotState):
     cache: RingCache
-    gains: Tensor  # [B, layers, dim]: all that the decoder knows of each slot's delay
+    gains: Tensor  # [B, layers, dim]: each slot's delay, as `Decoder.gains` encodes it
 
 
 class LogMel(nn.Module):
@@ -55,7 +61,7 @@ class LogMel(nn.Module):
         return (mel.nan_to_num().log10().clamp(min=LOG_MEL_FLOOR) + 4) / 4
 
 
-def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
+def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
     return nn.Sequential(
         nn.Linear(inputs, hidden, bias=False), nn.GELU(), nn.Linear(hidden, outputs, bias=False)
     )
@@ -64,21 +70,23 @@ def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
 class Encoder(nn.Module):
     def __init__(self, config: VoxtralConfig) -> None:
         super().__init__()
-        dim, self.sound_dim = config.encoder.dim, config.decoder.dim
+        dim, self.embed_dim = config.encoder.dim, config.decoder.dim
         self.log_mel = LogMel(config.mel_bands)
         self.conv1 = CausalConv(config.mel_bands, dim, 3)
         self.conv2 = CausalConv(dim, dim, 3, stride=2)
         self.transformer = Transformer(config.encoder)
-        self.adapter = _perceptron(ENCODER_STRIDE * dim, self.sound_dim, self.sound_dim)
+        self.adapter = _mlp(ENCODER_STRIDE * dim, self.embed_dim, self.embed_dim)
 
     def new_state(self, slots: int, *, block: int = 1, length: int | None = None) -> EncoderState:
         """Room for passes of `block` steps, in a stream of any length or of at most `length` steps."""
         positions = None if length is None else ENCODER_STRIDE * length
         cache = self.transformer.new_cache(slots, block=ENCODER_STRIDE * block, length=positions)
-        return EncoderState(ConvState.of(self, slots), cache)
+        return EncoderState(self.log_mel.window.new_zeros(slots, OVERLAP), ConvState.of(self, slots), cache)
 
     def forward(self, pcm: Tensor, state: EncoderState, steps: int, active: Tensor | None = None) -> Tensor:
-        """Samples [B, OVERLAP + T * FRAME] to sounds [B, T, sound_dim]."""
+        """Samples [B, T * FRAME] to audio embeddings [B, T, embed_dim]."""
+        pcm = torch.cat([state.overlap, pcm], dim=1)
+        write_active(state.overlap, pcm[:, -OVERLAP:], active)
         x = self.log_mel(pcm).to(self.conv1.weight.dtype)
         x = functional.gelu(self.conv1(x, state.carries, active))
         x = functional.gelu(self.conv2(x, state.carries, active))
@@ -92,7 +100,7 @@ class Decoder(nn.Module):
         dim = config.decoder.dim
         self.embedding = nn.Embedding(config.vocabulary, dim)  # also the head
         self.transformer = Transformer(config.decoder)
-        self.conditioners = nn.ModuleList(_perceptron(dim, DELAY_RANK, dim) for _ in self.transformer.blocks)
+        self.conditioners = nn.ModuleList(_mlp(dim, DELAY_RANK, dim) for _ in self.transformer.blocks)
 
     def new_state(self, slots: int, *, block: int = 1, length: int | None = None) -> DecoderState:
         gains = self.embedding.weight.new_zeros(slots, len(self.conditioners), self.embedding.embedding_dim)
@@ -106,10 +114,10 @@ class Decoder(nn.Module):
         return 1 + torch.stack([conditioner(time) for conditioner in self.conditioners])
 
     def forward(
-        self, sounds: Tensor, tokens: Tensor, state: DecoderState, steps: int, active: Tensor | None = None
+        self, embeds: Tensor, tokens: Tensor, state: DecoderState, steps: int, active: Tensor | None = None
     ) -> Tensor:
-        """Sounds [B, T, dim] and tokens [B, T] to the logits of the next token, [B, vocabulary]."""
-        x = sounds + self.embedding(tokens)
+        """Audio embeddings [B, T, dim] and tokens [B, T] to the logits of the next token, [B, vocabulary]."""
+        x = embeds + self.embedding(tokens)
         x = self.transformer(
             x, state.cache, active=active, kv_len=steps, ffn_gains=state.gains.split(1, dim=1)
         )
@@ -122,36 +130,6 @@ class Voxtral(nn.Module):
         self.encoder = Encoder(config)
         self.decoder = Decoder(config)
 
-    @classmethod
-    def load(cls, folder: Path, placement: Placement) -> "Voxtral":
-        config = VoxtralConfig.read(folder / "config.json")
-        checkpoint = Checkpoint.open(folder / "model.safetensors")
-        network = load_network(lambda: cls(config), checkpoint, _weights(checkpoint, config), placement)
-        tile_weights(network.encoder)
-        return network
-
     @property
     def device(self) -> torch.device:
         return self.decoder.embedding.weight.device
-
-
-def _weights(checkpoint: Checkpoint, config: VoxtralConfig) -> Weights:
-    for conv in ("conv1", "conv2"):
-        yield from copied(checkpoint, f"audio_tower.embedder.{conv}", f"encoder.{conv}")
-    norms = ("self_attn_layer_norm", "final_layer_norm")
-    yield from prefixed(
-        "encoder.transformer", llama_weights(checkpoint, "audio_tower", config.encoder, norms)
-    )
-    yield from _perceptron_weights(checkpoint, "multi_modal_projector.linear_", "encoder.adapter")
-
-    text = "language_model.model"
-    yield from copied(checkpoint, f"{text}.embed_tokens", "decoder.embedding")
-    yield from prefixed("decoder.transformer", llama_weights(checkpoint, text, config.decoder))
-    for layer in range(config.decoder.layers):
-        theirs = f"{text}.layers.{layer}.ada_rms_norm.linear"
-        yield from _perceptron_weights(checkpoint, theirs, f"decoder.conditioners.{layer}")
-
-
-def _perceptron_weights(checkpoint: Checkpoint, theirs: str, ours: str) -> Weights:
-    yield f"{ours}.0.weight", checkpoint[f"{theirs}1.weight"]
-    yield f"{ours}.2.weight", checkpoint[f"{theirs}2.weight"]

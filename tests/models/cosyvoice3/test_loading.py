@@ -5,13 +5,10 @@ import torch
 
 from speech.errors import ModelError
 from speech.models import catalogue
-from speech.models.cosyvoice3.config import read_tree
-from speech.models.cosyvoice3.flow import MEL_BANDS
-from speech.models.cosyvoice3.vocoder import HOP, SPECTRUM
+from speech.models.cosyvoice3.checkpoint import read_tree
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import PUBLISHED, TINY, copy_of, loaded, reference
-from tests.support import jobs
-from tests.support.meta import assert_graphable
+from tests.support.meta import assert_runner_graphable
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +18,7 @@ def hollow():
 
 
 def test_the_published_checkpoint_loads_strictly(hollow):
-    networks = (hollow.talker.talker, hollow.flow.flow, hollow.vocoder.vocoder)
+    networks = (hollow.generator.talker.talker, hollow.generator.flow.flow, hollow.generator.vocoder.vocoder)
     assert [{weight.dtype for weight in network.parameters()} for network in networks] == [
         {torch.bfloat16},
         {torch.bfloat16},
@@ -30,18 +27,12 @@ def test_the_published_checkpoint_loads_strictly(hollow):
     assert hollow.sample_rate == 24_000
 
 
+@pytest.mark.slow
 def test_steady_steps_could_be_graphs():
     with loaded(TINY.hollow_folder, device="meta", dtype="bfloat16", slots=2) as running:
-        talker, flow, vocoder = running.model.talker, running.model.flow, running.model.vocoder
-    frames = flow.flow.config.chunk_frames
-    turns = [tensor.to("meta") for tensor in talker.inputs(2, [])]
-    extents = torch.empty(2, 2, dtype=torch.int64, device="meta")
-    mel = torch.empty(1, frames, MEL_BANDS, device="meta")
-    source = torch.empty(1, frames * vocoder.vocoder.config.frame_samples // HOP, SPECTRUM, device="meta")
-    active = torch.empty(1, dtype=torch.bool, device="meta")
-    assert_graphable(lambda: talker.step((2, 384), *turns))
-    assert_graphable(lambda: flow.step((3, 2, frames, 512), extents))
-    assert_graphable(lambda: vocoder.step((1, frames, False), mel, source, active))
+        generator = running.model.generator
+    for runner in (generator.talker, generator.flow.steps[3], generator.vocoder):
+        assert_runner_graphable(runner)
 
 
 def test_the_yaml_is_never_run(tmp_path):
@@ -62,7 +53,7 @@ def test_the_rl_talker_needs_only_its_own_files(tiny, tmp_path):
             path.unlink()
     options = SpeakOptions(voice=reference(), seed=1)
     with loaded(folder, "cosyvoice3-rl") as running:
-        assert running.speak("x", options) == pytest.approx(jobs.speak(tiny, "x", options), abs=1e-5)
+        assert running.speak("x", options) == pytest.approx(tiny.speak("x", options), abs=1e-5)
 
 
 def test_the_vocoder_loads_from_the_older_layout_of_weight_norms(tiny, tmp_path):
@@ -74,8 +65,8 @@ def test_the_vocoder_loads_from_the_older_layout_of_weight_norms(tiny, tmp_path)
     }
     torch.save(older, folder / "hift.pt")
     with loaded(folder) as running:
-        weights = running.model.vocoder.vocoder.state_dict()
-    torch.testing.assert_close(weights, tiny.model.vocoder.vocoder.state_dict(), atol=0, rtol=0)
+        weights = running.model.generator.vocoder.vocoder.state_dict()
+    torch.testing.assert_close(weights, tiny.model.generator.vocoder.vocoder.state_dict(), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -9,21 +9,19 @@ import torch
 
 from speech.layers.attention import AttentionMetadata
 from speech.layers.conv import ConvState
-from speech.models.cosyvoice3 import solver
-from speech.models.cosyvoice3.flow import FRAMES_PER_TOKEN, MEL_BANDS
-from speech.models.cosyvoice3.solver import FlowSlots
-from speech.models.cosyvoice3.talking import Utterance
-from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, PITCH_AHEAD
-from speech.models.cosyvoice3.waveform import Source, Waveform
+from speech.models.cosyvoice3 import flow as flow_module
+from speech.models.cosyvoice3.batch import Utterance
+from speech.models.cosyvoice3.config import FRAMES_PER_TOKEN, MEL_BANDS
+from speech.models.cosyvoice3.flow import FlowSolver, Stage
+from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, PITCH_AHEAD, Source, Waveform
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, as_recorded, flow_tokens, one_by_one, recorded_voice, reference
-from tests.support import jobs
 from tests.support.cases import assert_within
 
 
 def streamed_mel(running, voice, tokens, slot=0):
     hops = running.collect(
-        lambda context: running.rendition(context, voice, slot).streamed_mel(one_by_one(tokens))
+        lambda context: running.token2wav(context, voice, slot).streamed_mel(one_by_one(tokens))
     )
     assert [last for _, last in hops] == [False] * (len(hops) - 1) + [True]
     return as_recorded(hops)
@@ -32,13 +30,13 @@ def streamed_mel(running, voice, tokens, slot=0):
 def whole_mel(running, voice, tokens, speed=1):
     return as_recorded(
         running.collect(
-            lambda context: running.rendition(context, voice).whole_mel(one_by_one(tokens), speed)
+            lambda context: running.token2wav(context, voice).whole_mel(one_by_one(tokens), speed)
         )
     )
 
 
 def vocode(running, recorded_mel, sizes=None):
-    vocoder = running.model.vocoder
+    vocoder = running.model.generator.vocoder
     mel, waveform = recorded_mel[0].T.to(vocoder.device), Waveform(vocoder, 0)
     hops = mel.split(sizes or len(mel))
     return np.concatenate([waveform(hop, last=hop is hops[-1]) for hop in hops])[None]
@@ -48,14 +46,14 @@ def vocode(running, recorded_mel, sizes=None):
 def test_noise(each):
     recording, running = each
     flow_noise, vocoder_noise = recording.tensors["noise.flow"][0].T, recording.tensors["noise.hift_head"][0]
-    assert_within(running.model.flow.noise[: len(flow_noise)], flow_noise, 1e-5)
-    assert_within(Source(running.model.vocoder).noise(1)[0, : len(vocoder_noise)], vocoder_noise, 0)
+    assert_within(running.model.generator.flow.noise[: len(flow_noise)], flow_noise, 1e-5)
+    assert_within(Source(running.model.generator.vocoder).noise(1)[0, : len(vocoder_noise)], vocoder_noise, 0)
 
 
 @pytest.mark.parity
 def test_conditions_and_the_first_velocity(each):
     recording, running = each
-    flow, voice, expected = running.model.flow, recorded_voice(recording), recording.tensors
+    flow, voice, expected = running.model.generator.flow, recorded_voice(recording), recording.tensors
     dit, tokens = flow.flow.dit, voice.tokens + flow_tokens(recording)
     frames = len(tokens) * FRAMES_PER_TOKEN
     conditions = flow.conditions(voice, tokens, 0, frames)
@@ -88,7 +86,7 @@ def test_the_cached_flow_equals_the_masked_one(each):
 @pytest.mark.parity
 def test_pitch_and_source(each):
     recording, running = each
-    slots, expected = running.model.vocoder, recording.tensors
+    slots, expected = running.model.generator.vocoder, recording.tensors
     mel = torch.nn.functional.pad(expected["hift.mel"], (0, PITCH_AHEAD)).transpose(1, 2).to(slots.device)
     pitch = slots.vocoder.pitch(mel, ConvState.of(slots.vocoder, 1), first=True).cpu()
     assert_within(pitch, expected["hift.f0"], 2e-3)
@@ -136,7 +134,7 @@ def test_from_a_clip_to_audio_at_another_speed(tiny, monkeypatch):
     facts = TINY.facts["e2e"]
     tokens = flow_tokens(TINY)[: facts["whole_tokens"]]
     monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(tokens))
-    pcm = jobs.speak(tiny, "Any text.", SpeakOptions(voice=reference(), speed=facts["fast_speed"]))
+    pcm = tiny.speak("Any text.", SpeakOptions(voice=reference(), speed=facts["fast_speed"]))
     assert_within(pcm[None], TINY.tensors["e2e.fast"], 5e-3)
 
 
@@ -145,7 +143,7 @@ def test_from_a_clip_to_streamed_audio(tiny, monkeypatch):
     """The publisher drops the chunk mask in its last hop, so that hop differs."""
     monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(flow_tokens(TINY)))
     pcm, expected = (
-        jobs.speak(tiny, "Any text.", SpeakOptions(voice=reference())),
+        tiny.speak("Any text.", SpeakOptions(voice=reference())),
         TINY.tensors["e2e.stream"][0],
     )
     last_hop = TINY.tensors["e2e.stream_sizes"][-1].item()
@@ -154,14 +152,14 @@ def test_from_a_clip_to_streamed_audio(tiny, monkeypatch):
 
 
 def test_each_chunk_is_solved_once_and_a_prompt_once_for_all_slots(tiny, monkeypatch):
-    starts, begin = [], FlowSlots.begin
+    starts, begin = [], FlowSolver.begin
 
     def spy(flow, stage, *rest):
         starts.append(stage.start)
         begin(flow, stage, *rest)
 
-    monkeypatch.setattr(FlowSlots, "begin", spy)
-    voice, config = recorded_voice(TINY, "not heard before"), tiny.model.flow.flow.config
+    monkeypatch.setattr(FlowSolver, "begin", spy)
+    voice, config = recorded_voice(TINY, "not heard before"), tiny.model.generator.flow.flow.config
     chunks = list(
         range(0, (len(voice.tokens) + len(flow_tokens(TINY))) * FRAMES_PER_TOKEN, config.chunk_frames)
     )
@@ -184,13 +182,13 @@ def test_a_full_cache_keeps_its_first_and_its_latest_frames(tiny, monkeypatch):
     """With one block, a frame's keys depend on no attention, so a dense mask predicts the first step."""
     first, latest = 30, 20
     for name, value in (("FIRST_FRAMES", first), ("LATEST_FRAMES", latest), ("CAPACITY", first + latest)):
-        monkeypatch.setattr(solver, name, value)
-    shallow = deepcopy(tiny.model.flow.flow)
+        monkeypatch.setattr(flow_module, name, value)
+    shallow = deepcopy(tiny.model.generator.flow.flow)
     del shallow.dit.blocks[1:]
-    flow, voice = FlowSlots(shallow, 1), recorded_voice(TINY)
+    flow, voice = FlowSolver(shallow, 1), recorded_voice(TINY)
     dit, tokens, chunk, frames = flow.flow.dit, voice.tokens + flow_tokens(TINY), 10, 120
     for start in range(0, frames, chunk):
-        stage = solver.Stage(0, start, chunk)
+        stage = Stage(0, start, chunk)
         flow.begin(stage, voice, tokens)
         flow.advance([stage])
 
@@ -208,6 +206,6 @@ def test_a_full_cache_keeps_its_first_and_its_latest_frames(tiny, monkeypatch):
 @pytest.mark.parametrize("count", [0, 1, 2, 5, 7, 10])
 def test_a_few_tokens_give_all_their_audio(tiny, count, speed):
     tokens = one_by_one(flow_tokens(TINY)[:count])
-    chunks = tiny.collect(lambda context: tiny.rendition(context, recorded_voice(TINY)).audio(tokens, speed))
+    chunks = tiny.collect(lambda context: tiny.token2wav(context, recorded_voice(TINY)).audio(tokens, speed))
     frames = count and max(1, count * FRAMES_PER_TOKEN // speed)
-    assert sum(map(len, chunks)) == frames * tiny.model.vocoder.vocoder.config.frame_samples
+    assert sum(map(len, chunks)) == frames * tiny.model.generator.vocoder.vocoder.config.frame_samples

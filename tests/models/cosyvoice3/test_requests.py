@@ -9,15 +9,15 @@ import soundfile
 
 from speech.errors import InputError
 from speech.events import Audio, Spoken
-from speech.layers.graphs import GraphedStep
 from speech.models.cosyvoice3 import synthesizer
-from speech.models.cosyvoice3.listener import Listener
-from speech.models.cosyvoice3.solver import FlowSlots
-from speech.models.cosyvoice3.talking import TalkerSlots
+from speech.models.cosyvoice3.batch import TalkerBatch
+from speech.models.cosyvoice3.flow import FlowSolver
+from speech.models.cosyvoice3.frontend import Frontend
 from speech.models.options import Reference, SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, clip, gather, loaded, one_by_one, reference
 from tests.support import jobs
 from tests.support.cli import run_cli
+from tests.support.meta import traced_graph
 
 TEXT = "The river"
 OPTIONS = SpeakOptions(voice=reference(), seed=1)
@@ -38,64 +38,46 @@ def spy_on(monkeypatch, owner, name):
 
 
 def test_a_seed_fixes_the_audio(tiny):
-    first, again, other = (jobs.speak(tiny, "x", replace(OPTIONS, seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (tiny.speak("x", replace(OPTIONS, seed=seed)) for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("graph_shapes", [False, True])
-def test_requests_at_once_are_batched_and_give_what_they_give_alone(tiny, monkeypatch, graph_shapes):
-    requests = [
-        (TEXT, OPTIONS),
-        ("the mill", SpeakOptions(voice=reference(pcm=clip()[::-1].repeat(2)), seed=2)),
-        ("你!", replace(OPTIONS, style="Speak slowly.", speed=1.5)),
-        ("x", replace(OPTIONS, seed=4)),  # waits for a slot
-    ]
-    alone = [jobs.speak(tiny, *request) for request in requests]
-    for part in (tiny.model.talker, tiny.model.flow):
-        monkeypatch.setattr(part._graphs, "enabled", graph_shapes)  # pads the steps as on a GPU
-    turns, stages = spy_on(monkeypatch, TalkerSlots, "advance"), spy_on(monkeypatch, FlowSlots, "advance")
+REQUESTS = [
+    (TEXT, OPTIONS),
+    ("the mill", SpeakOptions(voice=reference(pcm=clip()[::-1].repeat(2)), seed=2)),
+    ("你!", replace(OPTIONS, style="Speak slowly.", speed=1.5)),
+    ("x", replace(OPTIONS, seed=4)),  # waits for a slot
+]
+
+
+@pytest.fixture(scope="module")
+def alone(tiny):
+    return [tiny.speak(*request) for request in REQUESTS]
+
+
+@pytest.mark.parametrize("graph_shapes", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_requests_at_once_are_batched_and_give_what_they_give_alone(tiny, alone, monkeypatch, graph_shapes):
+    for runner in tiny.model.runners if graph_shapes else ():
+        monkeypatch.setattr(runner, "backend", traced_graph)  # pads the steps as on a GPU
+    inputs, stages = spy_on(monkeypatch, TalkerBatch, "advance"), spy_on(monkeypatch, FlowSolver, "advance")
 
     async def all_at_once(context):
-        return await asyncio.gather(*(gather(tiny.model.speak(context, *request)) for request in requests))
+        return await asyncio.gather(*(gather(tiny.model.speak(context, *request)) for request in REQUESTS))
 
     for chunks, expected in zip(tiny.run(all_at_once), alone, strict=True):
         np.testing.assert_allclose(np.concatenate(chunks), expected, atol=PHASE_TOLERANCE)
-    assert any(len(batch) > 1 for (batch,) in turns)
+    assert any(len(batch) > 1 for (batch,) in inputs)
     assert any(len(batch) > 1 and batch[0].step == batch[1].step for (batch,) in stages)
 
 
-def test_the_idle_steps_that_graphs_are_captured_from_change_nothing(monkeypatch):
-    def rehearse(graphs, shape, *idle_inputs):
-        assert graphs(shape, *idle_inputs).isfinite().all()
-
-    monkeypatch.setattr(GraphedStep, "capture", rehearse)
-    with loaded(TINY.folder, slots=1) as running:
-        model, expected = running.model, running.speak(TEXT, OPTIONS)
-        captures = []
-        for part in (model.talker, model.flow, model.vocoder):
-            part._graphs.enabled = True
-            captures += part.captures()
-            part._graphs.enabled = False
-
-        async def interrupted(context):
-            chunks = model.speak(context, TEXT, OPTIONS)
-            first = await anext(chunks)
-            for capture in captures:
-                await context.step(capture)
-            return np.concatenate([first, *await gather(chunks)])
-
-        assert captures
-        assert np.array_equal(running.run(interrupted), expected)
-
-
 def test_cancelling_at_any_point_frees_the_slot_and_spoils_nothing(tiny):
-    expected = jobs.speak(tiny, "x", OPTIONS)
+    expected = tiny.speak("x", OPTIONS)
 
     async def cancel_after(context, steps):
         voice = reference(transcript=f"A voice that is new: {steps}.")
         task = asyncio.create_task(gather(tiny.model.speak(context, TEXT, replace(OPTIONS, voice=voice))))
-        while tiny.model.slots.free == tiny.model.slots.count:
+        while tiny.model.generator.slots.free == tiny.model.generator.slots.count:
             await asyncio.sleep(0.001)
         for _ in range(steps):
             await context.step(int)
@@ -105,8 +87,8 @@ def test_cancelling_at_any_point_frees_the_slot_and_spoils_nothing(tiny):
 
     for steps in (0, 5, 18, 33, 45, 70):
         assert tiny.run(lambda context, steps=steps: cancel_after(context, steps))
-        assert tiny.model.slots.free == tiny.model.slots.count
-        assert np.array_equal(jobs.speak(tiny, "x", OPTIONS), expected)
+        assert tiny.model.generator.slots.free == tiny.model.generator.slots.count
+        assert np.array_equal(tiny.speak("x", OPTIONS), expected)
 
 
 def test_audio_starts_before_the_text_has_ended(tiny):
@@ -118,7 +100,7 @@ def test_audio_starts_before_the_text_has_ended(tiny):
             yield piece
 
     async def job(context):
-        async for _ in tiny.model.speak_pieces(context, pieces(), OPTIONS):
+        async for _ in tiny.model.speak(context, pieces(), OPTIONS):
             order.append("audio")
             if order.count("text") == 3:
                 return
@@ -128,7 +110,7 @@ def test_audio_starts_before_the_text_has_ended(tiny):
 
 
 def test_a_saved_voice_is_prepared_once_for_all_runs(tiny, tmp_path, monkeypatch):
-    listens, transcriptions = spy_on(monkeypatch, Listener, "listen"), []
+    listens, transcriptions = spy_on(monkeypatch, Frontend, "extract"), []
 
     async def transcribe(context, reference):
         transcriptions.append(reference)
@@ -136,17 +118,16 @@ def test_a_saved_voice_is_prepared_once_for_all_runs(tiny, tmp_path, monkeypatch
 
     monkeypatch.setattr(synthesizer, "transcript_of", transcribe)
     options = replace(OPTIONS, voice=reference(transcript=None, cache=tmp_path))
-    first, second = jobs.speak(tiny, "x", options), jobs.speak(tiny, "x", options)
+    first, second = tiny.speak("x", options), tiny.speak("x", options)
     with loaded(TINY.folder) as restarted:
         third = restarted.speak("x", options)
     assert len(listens) == len(transcriptions) == 1
     assert np.array_equal(first, second)
     assert np.array_equal(first, third)
-    assert np.array_equal(
-        first, jobs.speak(tiny, "x", replace(OPTIONS, voice=reference(transcript="Ça va.")))
-    )
+    assert np.array_equal(first, tiny.speak("x", replace(OPTIONS, voice=reference(transcript="Ça va."))))
 
 
+@pytest.mark.slow
 def test_whisper_supplies_a_missing_transcript(tiny, say):
     speech = say("The river runs past the old mill.")
     heard = tiny.run(
@@ -174,13 +155,13 @@ def test_whisper_supplies_a_missing_transcript(tiny, say):
 )
 def test_bad_input_is_explained(tiny, text, changes, message):
     with pytest.raises(InputError, match=message):
-        jobs.speak(tiny, text, replace(OPTIONS, **changes))
-    assert tiny.model.slots.free == tiny.model.slots.count
+        tiny.speak(text, replace(OPTIONS, **changes))
+    assert tiny.model.generator.slots.free == tiny.model.generator.slots.count
 
 
 def test_pieces_without_any_text_are_refused(tiny):
     with pytest.raises(InputError, match="no text"):
-        tiny.collect(lambda context: tiny.model.speak_pieces(context, one_by_one(["", ""]), OPTIONS))
+        tiny.collect(lambda context: tiny.model.speak(context, one_by_one(["", ""]), OPTIONS))
 
 
 def test_it_speaks_in_bfloat16_from_a_telephone_clip():
@@ -190,6 +171,7 @@ def test_it_speaks_in_bfloat16_from_a_telephone_clip():
     assert 0 < np.abs(pcm).max() <= 1
 
 
+@pytest.mark.slow
 def test_the_engine_streams_each_sentence(tiny):
     events = list(jobs.speak(tiny.engine, "The river [breath] runs. The mill.", OPTIONS, model="cosyvoice3"))
     kinds = [type(event) for event in events]
@@ -208,4 +190,4 @@ def test_the_command_line_writes_what_the_model_makes(tiny, tmp_path, capsys):
     assert run_cli(capsys, "speak", TEXT, *flags).code == 0
     pcm, rate = soundfile.read(output)
     assert rate == tiny.model.sample_rate
-    np.testing.assert_allclose(pcm, jobs.speak(tiny, TEXT, OPTIONS), atol=1e-4)
+    np.testing.assert_allclose(pcm, tiny.speak(TEXT, OPTIONS), atol=1e-4)

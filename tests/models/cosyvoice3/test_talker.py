@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from speech.models.cosyvoice3 import talking
-from speech.models.cosyvoice3.config import Config
-from speech.models.cosyvoice3.rendering import Rendition
-from speech.models.cosyvoice3.talker import END, FILL, FIRST_TEXT, TASK, Sampler, Talker
-from speech.models.cosyvoice3.talking import Prompt, Utterance, shorten_silences
+from speech.models.cosyvoice3.batch import SILENT_TOKENS, Prompt, Token2Wav, Utterance, shorten_silences
+from speech.models.cosyvoice3.config import END, FILL, FIRST_TEXT, SPEECH_TOKENS, TASK
+from speech.models.cosyvoice3.network import Talker
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.conftest import NO_GPU
 from tests.models.cosyvoice3.tiny import END_OF_PROMPT, TINY, loaded, one_by_one, recorded_ids, reference
@@ -31,18 +29,18 @@ def fed(monkeypatch):
 @pytest.fixture
 def drawn(monkeypatch):
     """Makes `speak` yield the talker's tokens instead of their audio."""
-    monkeypatch.setattr(Rendition, "audio", lambda self, speech, speed: speech)
+    monkeypatch.setattr(Token2Wav, "audio", lambda self, speech, speed: speech)
 
 
 def script_draws(monkeypatch, tokens):
     """Replace the draws, and return the logits that each was offered."""
     script, offered = iter(tokens), []
 
-    def scripted(sampler, logits, recent, uniform):
+    def scripted(talker, logits, recent, uniform):
         offered.append(logits[0])
         return torch.tensor([next(script)])
 
-    monkeypatch.setattr(Sampler, "__call__", scripted)
+    monkeypatch.setattr(Talker, "sample", scripted)
     return offered
 
 
@@ -61,7 +59,7 @@ def request_for(mode):
 @pytest.mark.parity
 def test_logits(each):
     recording, running = each
-    talker, expected = running.model.talker.talker, recording.tensors
+    talker, expected = running.model.generator.talker.talker, recording.tensors
     for mode in recording.facts["modes"]:
         cache, logits = talker.stack.new_cache(1, length=64), []
         for ids in [recorded_ids(recording, f"talker.{mode}"), *expected["talker.forced"][:, None].tolist()]:
@@ -91,7 +89,7 @@ def test_each_mode_has_the_recorded_layout_and_limits(tiny, mode, fed, drawn, mo
     tokens = tiny.collect(lambda context: tiny.model.speak(context, text, options))
     assert fed[: len(layout) + 1] == [*layout, 7]
     assert len(tokens) == facts["max_len"]
-    can_stop = [bool(logits[talking.SPEECH_TOKENS :].isfinite().any()) for logits in offered]
+    can_stop = [bool(logits[SPEECH_TOKENS:].isfinite().any()) for logits in offered]
     assert can_stop.index(True) == facts["min_len"]
 
 
@@ -103,21 +101,21 @@ def test_another_language_than_the_references_is_spoken_without_the_example(tiny
 
 @pytest.mark.parity
 @pytest.mark.parametrize("shape", ["flat", "peaked"])
-def test_sampling_distributions(shape):
-    sampler, logits = Config.read(TINY.folder).talker.sampler, TINY.tensors[f"ras.{shape}.logp"][None]
-    first = sampler.nucleus(logits)
+def test_sampling_distributions(tiny, shape):
+    talker, logits = tiny.model.generator.talker.talker, TINY.tensors[f"ras.{shape}.logp"][None]
+    first = talker.nucleus(logits)
     assert_within(first[0] / first.sum(), TINY.tensors[f"ras.{shape}.first"], 1e-6)
-    assert_within(sampler.without(logits, logits.argmax(1))[0], TINY.tensors[f"ras.{shape}.redraw"], 1e-6)
+    assert_within(talker.without(logits, logits.argmax(1))[0], TINY.tensors[f"ras.{shape}.redraw"], 1e-6)
 
 
-def test_only_a_recent_token_is_drawn_again():
-    sampler, expected, count = Config.read(TINY.folder).talker.sampler, TINY.tensors, 20_000
+def test_only_a_recent_token_is_drawn_again(tiny):
+    talker, expected, count = tiny.model.generator.talker.talker, TINY.tensors, 20_000
     logits, first = expected["ras.peaked.logp"], expected["ras.peaked.first"]
     top = logits.argmax()
-    recent = torch.full((count, sampler.window), -1)
+    recent = torch.full((count, talker.config.repeat_window), -1)
     recent[:, 0] = top
     uniform = torch.rand(count, 2, generator=torch.Generator().manual_seed(0))
-    shares = sampler(logits.expand(count, -1), recent, uniform).bincount(minlength=len(logits)) / count
+    shares = talker.sample(logits.expand(count, -1), recent, uniform).bincount(minlength=len(logits)) / count
     assert shares[top] == 0
     assert_within(shares, first.index_fill(0, top, 0) + first[top] * expected["ras.peaked.redraw"], 0.01)
 
@@ -126,7 +124,7 @@ def test_only_a_recent_token_is_drawn_again():
 def test_long_silences_are_shortened(tiny):
     kept = tiny.collect(lambda _: shorten_silences(one_by_one(TINY.tensors["silence.raw"].tolist())))
     assert kept == TINY.tensors["silence.kept"].tolist()
-    assert sorted(talking.SILENT_TOKENS) == TINY.facts["silent_tokens"]
+    assert sorted(SILENT_TOKENS) == TINY.facts["silent_tokens"]
 
 
 def talk_in_pieces(tiny, speech, pieces):
@@ -134,7 +132,9 @@ def talk_in_pieces(tiny, speech, pieces):
     transcript = tokenizer.words(TINY.facts["bistream"]["prompt_text"].split(END_OF_PROMPT)[1])
     prompt, ids = Prompt(tokenizer.instruction(""), transcript, speech), map(tokenizer.words, pieces)
     return tiny.collect(
-        lambda context: Utterance(context, tiny.model.talker, 0, 0).of_pieces(prompt, one_by_one(ids))
+        lambda context: Utterance(context, tiny.model.generator.talker, 0, 0).of_pieces(
+            prompt, one_by_one(ids)
+        )
     )
 
 
@@ -147,7 +147,7 @@ def test_text_in_pieces_has_the_recorded_layout_without_the_token_fed_twice(tiny
     assert talk_in_pieces(tiny, speech, TINY.facts["bistream"]["pieces"]) == script
     assert fed == recorded[:twice] + recorded[twice + 1 :]
 
-    talker = tiny.model.talker.talker
+    talker = tiny.model.generator.talker.talker
     hidden = talker.stack(talker.embed(torch.tensor([recorded])), talker.stack.new_cache(1, length=256))
     logits = talker.head(hidden[0, -1])[TINY.tensors["talker.columns"]]
     assert_within(logits, TINY.tensors["bistream.last_logits"], 2e-4)
@@ -159,7 +159,7 @@ def test_an_early_fill_asks_for_text_and_is_not_fed(tiny, fed, monkeypatch):
     layout = "".join("T" if token >= FIRST_TEXT else "." for token in fed)
     assert layout.endswith("TTTTT.TTTTT.T..")
     assert FILL not in fed
-    assert np.flatnonzero(offered[0].isfinite())[-2:].tolist() == [talking.SPEECH_TOKENS - 1, FILL]
+    assert np.flatnonzero(offered[0].isfinite())[-2:].tolist() == [SPEECH_TOKENS - 1, FILL]
 
 
 def test_the_part_of_the_example_that_no_group_took_follows_the_task_mark(tiny, fed, monkeypatch):

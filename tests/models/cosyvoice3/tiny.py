@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from speech.engine import Engine, ModelSettings, Settings
-from speech.models.cosyvoice3.rendering import Rendition
-from speech.models.cosyvoice3.solver import VoicePrompt
-from speech.models.cosyvoice3.talker import FIRST_TEXT
+from speech.models.cosyvoice3.batch import Token2Wav
+from speech.models.cosyvoice3.config import FIRST_TEXT
+from speech.models.cosyvoice3.flow import VoicePrompt
 from speech.models.options import Reference
 from tests.support.cases import case
 
@@ -39,8 +39,8 @@ class Loaded:
     def speak(self, text, options):
         return np.concatenate(self.collect(lambda context: self.model.speak(context, text, options)))
 
-    def rendition(self, context, voice, slot=0):
-        return Rendition(context, self.model.flow, self.model.vocoder, slot, voice)
+    def token2wav(self, context, voice, slot=0):
+        return Token2Wav(context, self.model.generator, slot, voice)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 
 from speech.engine import Engine, ModelSettings, Settings
 from speech.models.options import Reference
-from speech.models.voxcpm2.generator import Prompt, Take
+from speech.models.voxcpm2.batch import Prompt, SamplingParams
 from tests.support.cases import case
 
 TINY = case("voxcpm2", "tiny")
@@ -60,9 +60,9 @@ def voice(name, transcript=None, cache=None):
     return Reference(clip(TINY, name), TINY.facts["sample_rate_in"], transcript, cache)
 
 
-def take_of(run):
+def params_of(run):
     """The attempt of a recorded run that was kept."""
-    return Take(
+    return SamplingParams(
         seed=run["seed"] + len(run.get("attempt_patches", [None])) - 1,
         longest=run["patch_cap"],
         shortest=run["min_len"] + 2,

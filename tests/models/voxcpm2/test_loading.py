@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from speech.errors import ModelError
-from speech.models.voxcpm2.stepper import READ, SOLVE
+from speech.models.voxcpm2.batch import DEFAULT_STEPS
 from tests.models.voxcpm2.support import TINY, rig_of
 from tests.support.cases import case
-from tests.support.meta import assert_graphable
+from tests.support.meta import assert_runner_graphable
 
 PUBLISHED = case("voxcpm2", "published")
 
@@ -22,14 +22,11 @@ def test_the_published_checkpoint_loads_strictly():
         assert rig.model.sample_rate == 48_000
 
 
-@pytest.mark.parametrize("first", [READ, SOLVE])
-def test_a_patch_could_be_one_cuda_graph(first):
+@pytest.mark.slow
+def test_a_patch_could_be_one_cuda_graph():
     with rig_of(TINY, device="meta", dtype="bfloat16") as rig:
-        stepper = rig.generator.stepper
-        shape = next(shape for shape in stepper.graph_shapes() if shape.stages.start == first)
-        inputs = [tensor.to("meta") for tensor in stepper.idle_inputs(shape)]
-        stepper.network.flow.schedule(shape.solver.steps)  # as the run before a capture does
-        assert_graphable(lambda: stepper.step(shape, *inputs))
+        rig.generator.network.flow.schedule(DEFAULT_STEPS)  # as the run before a capture does
+        assert_runner_graphable(rig.generator.batch)
 
 
 @pytest.mark.parametrize(

@@ -9,17 +9,12 @@ import torch
 
 from speech.layers.conv import ConvState
 from speech.models.options import Reference, SpeakOptions
-from tests.models.voxcpm2.support import FSQ_TOLERANCE, TINY, TOLERANCE, clip, rig_of, take_of
-from tests.support import jobs
+from tests.models.voxcpm2.support import FSQ_TOLERANCE, TINY, TOLERANCE, clip, params_of, rig_of
 from tests.support.cases import assert_within, case
 from tests.support.cli import run_cli
 
 pytestmark = pytest.mark.parity
 
-NEEDS_CUDA = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
-]
 RUNS = TINY.facts["runs"]
 # The options give one clip, and no way to forbid an early stop.
 EXPRESSIBLE = [
@@ -52,7 +47,7 @@ def waveform_of(rig, name):
         return tensors[f"{name}.waveform"]
     latents = tensors[f"{name}.latents"]
     primer = tensors[f"{name}.feats"][-3:] if "prompt_audio" in rig.case.facts["runs"][name] else latents[:0]
-    patches = torch.cat([primer, latents]).to(rig.generator.stepper.device)
+    patches = torch.cat([primer, latents]).to(rig.generator.batch.device)
     pcm = vae.decode(patches.flatten(0, 1)[None], ConvState.of(vae.decoder, 1))
     return pcm.reshape(len(patches), -1)[len(primer) :].flatten().cpu()
 
@@ -111,7 +106,7 @@ def test_language_models(rig):
     ]
     hooks.append(network.stop.register_forward_pre_hook(lambda _, inputs: seen.update(hidden=inputs[0][0])))
 
-    def read(embeds, is_audio, memory, base, levels):
+    def read(embeds, is_audio, caches, base, levels):
         def recorded_levels(hidden):
             computed = type(network.fsq).levels(network.fsq, hidden)
             if is_audio.any():
@@ -121,21 +116,21 @@ def test_language_models(rig):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(network.fsq, "levels", recorded_levels)
-            plan, _ = network.read(embeds[None], is_audio[None], memory, memory.base.capacity)
+            plan, _ = network.read(embeds[None], is_audio[None], caches, caches.base.capacity)
         assert_within(seen["base"], base, TOLERANCE)
         return plan
 
     for run, tensors in runs_of(rig.case):
-        memory = network.new_memory(1, len(tensors["tokens"]) + run["patches"])
+        caches = network.new_caches(1, len(tensors["tokens"]) + run["patches"])
         prefill = tensors["prefill.base"], tensors.get("prefill.fsq")
-        plan = read(tensors["prefill.embeds"], tensors["audio_mask"].bool(), memory, *prefill)
+        plan = read(tensors["prefill.embeds"], tensors["audio_mask"].bool(), caches, *prefill)
         assert_within(seen["residual"], tensors["prefill.residual"], TOLERANCE)
         for index in range(run["patches"]):
             if index:
                 embeds, base, levels = (
                     tensors[f"step.{key}"][[index - 1]] for key in ("embeds", "base", "fsq")
                 )
-                plan = read(embeds, torch.tensor([True]), memory, base, levels)
+                plan = read(embeds, torch.tensor([True]), caches, base, levels)
             assert_within(seen["hidden"], tensors["lm_hidden"][index], TOLERANCE)
             assert_within(seen["residual"][-1], tensors["residual_hidden"][index], TOLERANCE)
             assert_within(seen["stop"], tensors["stop_logits"][index], TOLERANCE)
@@ -149,9 +144,9 @@ def check_whole_runs(rig):
 
         async def generate(context, run=run):
             prompt, chunks, latents = await rig.prompt(context, run), [], []
-            async for patch in rig.generator.generate(context, prompt, take_of(run)):
+            async for patch in rig.generator.generate(context, prompt, params_of(run)):
                 chunks.append(patch.pcm)
-                latents.append(rig.generator.stepper.state.previous[0].clone())
+                latents.append(rig.generator.batch.state.previous[0].clone())
             return prompt, np.concatenate(chunks), torch.stack(latents), patch.stop
 
         prompt, pcm, latents, stopped = rig.run(generate)
@@ -164,20 +159,6 @@ def check_whole_runs(rig):
 
 def test_whole_runs_streamed_patch_by_patch(rig):
     check_whole_runs(rig)
-
-
-def test_whole_runs_with_a_patch_in_one_step_as_on_a_gpu(tiny, monkeypatch):
-    monkeypatch.setattr(tiny.generator.stepper, "in_stages", False)
-    monkeypatch.setattr(tiny.generator.stepper.graphs, "enabled", True)  # rounds the shapes up
-    monkeypatch.setattr(tiny.generator, "_prompt_block", 5)
-    check_whole_runs(tiny)
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=NEEDS_CUDA) for name in ("tiny", "wide")])
-def test_whole_runs_with_cuda_graphs(name):
-    with rig_of(case("voxcpm2", name), device="cuda") as rig, torch.backends.cudnn.flags(allow_tf32=False):
-        assert rig.generator.stepper.graphs.enabled
-        check_whole_runs(rig)
 
 
 def style_and_text(run):
@@ -197,7 +178,7 @@ def test_raw_speech_with_a_seed_is_the_publishers(tiny, name):
         steps=run["inference_timesteps"],
         raw=True,
     )
-    assert_within(jobs.speak(tiny, text, options), waveform_of(tiny, name), TOLERANCE)
+    assert_within(tiny.speak(text, options), waveform_of(tiny, name), TOLERANCE)
 
 
 @pytest.mark.parametrize("name", [name for name in EXPRESSIBLE if RUNS[name]["inference_timesteps"] == 10])
@@ -239,7 +220,7 @@ def test_bfloat16_stays_within_three_times_the_publishers_own_error():
         network = rig.generator.network
         assert error(network.patch_encoder(tensors["both.latents"][:-1]), tensors["both.step.embeds"]) < 0.03
         embeds = tensors["both.prefill.embeds"].bfloat16()[None]
-        hidden = network.base(embeds, network.new_memory(1, embeds.shape[1]).base)
+        hidden = network.base(embeds, network.new_caches(1, embeds.shape[1]).base)
         assert error(hidden[0], tensors["both.prefill.base"]) < 0.03
         plan, previous = dit_inputs(TINY)
         solve = TINY.facts["solves"]["default"]

@@ -12,25 +12,26 @@ import torch
 from speech.audio.resample import resample
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Notice, Progress, Spoken
+from speech.layers.placement import Placement
 from speech.models.options import Reference, SpeakOptions
-from speech.models.voxcpm2.generator import Take
-from speech.models.voxcpm2.prompting import Prompter, joined, styled
-from speech.models.voxcpm2.stepper import READ, SOLVE, Patch, Request
+from speech.models.voxcpm2.batch import READ, SOLVE, Patch, SamplingParams, StepKind
+from speech.models.voxcpm2.synthesizer import VoxCpm2, joined, styled
 from tests.models.voxcpm2.support import TINY, TOLERANCE, voice
 from tests.support import jobs
 from tests.support.cases import assert_within
+from tests.support.meta import traced_graph
 
 RUNS = TINY.facts["runs"]
 SENTENCE = "The weather will be fine today."
 
 
-def new_prompter(rig):
-    return Prompter(rig.generator, rig.model.tokenizer, TINY.folder, rig.model.precision)
+def restarted(rig):
+    """The model without the voices that it has cached in memory."""
+    return VoxCpm2(rig.generator, TINY.folder, Placement.choose("cpu"))
 
 
-def prompt_for(rig, text, options, prompter=None):
-    prompter = prompter or new_prompter(rig)
-    return rig.run(lambda context: prompter.prompt(context, *styled(text, options), options))
+def prompt_for(rig, text, options):
+    return rig.run(lambda context: rig.model.prompt(context, *styled(text, options), options))
 
 
 def watch(monkeypatch, owner, name):
@@ -84,10 +85,10 @@ def test_a_clip_without_words_is_only_a_reference(tiny):
 def test_a_saved_voice_is_prepared_once_and_survives_a_restart(tiny, tmp_path, monkeypatch):
     encoded = watch(monkeypatch, tiny.generator, "encode")
     options = SpeakOptions(voice("prompt", "Saved.", tmp_path / "cache"), seed=3)
-    first = jobs.speak(tiny, SENTENCE, options)
+    first = tiny.speak(SENTENCE, options)
     assert len(encoded) == 2  # the two modes pad the clip at opposite ends
-    monkeypatch.setattr(tiny.model, "_prompter", new_prompter(tiny))
-    assert_within(jobs.speak(tiny, SENTENCE, options), torch.from_numpy(first), 0)
+    monkeypatch.setattr(tiny, "model", restarted(tiny))
+    assert_within(tiny.speak(SENTENCE, options), torch.from_numpy(first), 0)
     assert len(encoded) == 2
 
 
@@ -105,7 +106,7 @@ def test_a_saved_voice_is_prepared_once_and_survives_a_restart(tiny, tmp_path, m
 )
 def test_bad_input_is_refused(tiny, text, options, message):
     with pytest.raises(InputError, match=message):
-        jobs.speak(tiny, text, options)
+        tiny.speak(text, options)
     assert tiny.generator.slots.free == tiny.generator.slots.count
 
 
@@ -118,7 +119,7 @@ def endless(tiny, monkeypatch):
         seeds.extend(request.random.initial_seed() for request in requests)
         return [Patch(np.full(10, seeds[-1], np.float32), stop=False) for _ in requests]
 
-    monkeypatch.setattr(tiny.generator.stepper, "advance", advance)
+    monkeypatch.setattr(tiny.generator.batch, "advance", advance)
     return seeds
 
 
@@ -150,23 +151,26 @@ def test_speech_that_is_held_back_shows_progress(tiny):
 def test_an_overflow_is_reported_and_does_not_spoil_the_slot(tiny, alone, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ModelError, match="not numbers"):
         patch.setattr(tiny.generator.network.fusion, "forward", lambda x: x.chunk(2, -1)[0] * torch.nan)
-        jobs.speak(tiny, *REQUESTS[1])
-    assert_within(jobs.speak(tiny, *REQUESTS[0]), alone[0], TOLERANCE)
+        tiny.speak(*REQUESTS[1])
+    assert_within(tiny.speak(*REQUESTS[0]), alone[0], TOLERANCE)
 
 
 def test_speech_ends_before_the_cache_wraps(tiny, endless):
-    assert len(jobs.speak(tiny, "and " * 999 + "and", SpeakOptions(raw=True))) == 10 * (1024 - 1001)
+    assert len(tiny.speak("and " * 999 + "and", SpeakOptions(raw=True))) == 10 * (1024 - 1001)
 
 
 def test_one_solver_step_gives_the_noise(tiny):
     async def first_patch(context):
         prompt = await tiny.prompt(context, RUNS["plain"])
         return [
-            _ async for _ in tiny.generator.generate(context, prompt, Take(RUNS["plain"]["seed"], 1, steps=1))
+            _
+            async for _ in tiny.generator.generate(
+                context, prompt, SamplingParams(RUNS["plain"]["seed"], 1, steps=1)
+            )
         ]
 
     tiny.run(first_patch)
-    assert_within(tiny.generator.stepper.state.previous[0].T, TINY.tensors["plain.noise"][0], 0)
+    assert_within(tiny.generator.batch.state.previous[0].T, TINY.tensors["plain.noise"][0], 0)
 
 
 REQUESTS = [
@@ -179,24 +183,24 @@ REQUESTS = [
 
 @pytest.fixture(scope="module")
 def alone(tiny):
-    return [torch.from_numpy(jobs.speak(tiny, *request)) for request in REQUESTS]
+    return [torch.from_numpy(tiny.speak(*request)) for request in REQUESTS]
 
 
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
 def test_concurrent_requests_are_batched_and_give_what_they_give_alone(tiny, alone, monkeypatch, as_on_a_gpu):
     """There is one request more than there are slots, and prompts are read between others' patches."""
-    stepper = tiny.generator.stepper
-    monkeypatch.setattr(stepper, "in_stages", not as_on_a_gpu)
-    monkeypatch.setattr(stepper.graphs, "enabled", as_on_a_gpu)
+    batch = tiny.generator.batch
+    monkeypatch.setattr(batch, "in_stages", not as_on_a_gpu)
+    monkeypatch.setattr(batch, "backend", traced_graph if as_on_a_gpu else None)
     monkeypatch.setattr(tiny.generator, "_prompt_block", 8)
-    passes = watch(monkeypatch, stepper, "_run")
+    passes = watch(monkeypatch, batch, "_run")
 
     async def together(context):
         return await asyncio.gather(*(tiny.speaking(context, *request) for request in REQUESTS))
 
     for pcm, expected in zip(tiny.run(together), alone, strict=True):
         assert_within(pcm, expected, TOLERANCE)
-    assert max(len(requests) for (requests,) in passes) > 1
+    assert max(len(requests) for _, requests in passes) > 1
 
 
 def test_a_listener_that_pauses_holds_up_nobody_and_loses_nothing(tiny, alone):
@@ -211,18 +215,18 @@ def test_a_listener_that_pauses_holds_up_nobody_and_loses_nothing(tiny, alone):
 
 
 def test_every_default_request_has_a_graph(tiny, monkeypatch):
-    stepper = tiny.generator.stepper
-    monkeypatch.setattr(stepper, "in_stages", False)
-    monkeypatch.setattr(stepper.graphs, "enabled", True)
-    take, lengths = Take(0, 1), (1, 255, 256, tiny.generator.config.positions - 1)
-    for slot, length, stage in itertools.product(range(tiny.generator.slots.count), lengths, (READ, SOLVE)):
-        shape = stepper._shape([Request(slot, length, torch.Generator(), take.steps, take.guidance, stage)])
-        assert shape in stepper.graph_shapes()
-        assert stage == SOLVE or shape.span > length
+    batch = tiny.generator.batch
+    monkeypatch.setattr(batch, "in_stages", False)
+    monkeypatch.setattr(batch, "backend", traced_graph)
+    lengths = (1, 256, 257, tiny.generator.config.positions)
+    for slot, length in itertools.product(range(batch.slots), lengths):
+        reading = batch.fit(range(slot, slot + 1), length, StepKind(READ))
+        assert {reading, batch.fit(reading.rows, 0, StepKind(SOLVE))} <= {*batch.shapes()}
+        assert reading.kv_len >= length
 
 
 def test_cancelling_within_a_patch_frees_the_slot_and_leaves_nothing_behind(tiny, alone, monkeypatch):
-    passes, slots = watch(monkeypatch, tiny.generator.stepper, "_run"), tiny.generator.slots
+    passes, slots = watch(monkeypatch, tiny.generator.batch, "_run"), tiny.generator.slots
 
     async def cancel_midway(context):
         speaking = asyncio.create_task(tiny.speaking(context, *REQUESTS[1]))
@@ -234,7 +238,7 @@ def test_cancelling_within_a_patch_frees_the_slot_and_leaves_nothing_behind(tiny
 
     tiny.run(cancel_midway)
     assert (len(passes), slots.free) == (15, slots.count)
-    assert_within(jobs.speak(tiny, *REQUESTS[0]), alone[0], TOLERANCE)
+    assert_within(tiny.speak(*REQUESTS[0]), alone[0], TOLERANCE)
 
 
 def test_the_engine_speaks_a_designed_voice_in_chunks(tiny):
@@ -247,5 +251,5 @@ def test_the_engine_speaks_a_designed_voice_in_chunks(tiny):
 
 def test_without_a_seed_each_take_differs(tiny):
     options = replace(REQUESTS[2][1], seed=None, steps=2)
-    first, second = (jobs.speak(tiny, SENTENCE, options)[:7680] for _ in range(2))
+    first, second = (tiny.speak(SENTENCE, options)[:7680] for _ in range(2))
     assert not np.allclose(first, second)

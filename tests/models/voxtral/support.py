@@ -11,9 +11,9 @@ from speech.audio.clip import Clip
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Words
 from speech.models.options import TranscribeOptions
-from speech.models.voxtral.batches import Turn
+from speech.models.voxtral.batch import StepInput
 from speech.models.voxtral.config import FRAME_MS, LEFT_PAD, SAMPLE_RATE, SILENT_STEPS
-from speech.models.voxtral.frames import read_frames
+from speech.models.voxtral.transcriber import read_frames
 from speech.runtime.feed import Feed
 from tests.support import jobs
 from tests.support.cases import assert_within, case
@@ -56,7 +56,7 @@ class Recording:
             assert_within(logits, self["logits"], self.tolerance)
         assert logits.argmax(dim=1).tolist() == self["tokens"].tolist()
 
-    def turns(self, slot):
+    def inputs(self, slot):
         """Every step after the silent ones, fed the recorded tokens."""
 
         async def frames():
@@ -64,7 +64,7 @@ class Recording:
 
         tokens = [*self["prompt_ids"].tolist(), *self["tokens"].tolist()]
         steps = enumerate(asyncio.run(frames()), SILENT_STEPS)
-        return [Turn(slot, position, tokens[position], frame.pcm) for position, frame in steps]
+        return [StepInput(slot, position, tokens[position], frame.pcm) for position, frame in steps]
 
 
 TINY = Recording("tiny")
@@ -112,10 +112,10 @@ def watch_logits(monkeypatch, batch):
     """The logits of each slot's steps from now on, by slot."""
     seen, real = {}, batch.logits
 
-    def logits(turns):
-        result = real(turns)
-        for turn in turns:
-            seen.setdefault(turn.slot, []).append(result[turn.slot].clone())
+    def logits(inputs):
+        result = real(inputs)
+        for each, row in zip(inputs, result, strict=True):
+            seen.setdefault(each.slot, []).append(row)
         return result
 
     monkeypatch.setattr(batch, "logits", logits)

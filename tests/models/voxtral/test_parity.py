@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from speech.layers.placement import Placement
+from speech.models.voxtral.checkpoint import load_voxtral
 from speech.models.voxtral.config import ENCODER_STRIDE, FRAME, LEFT_PAD, MEL_WINDOW, OVERLAP
-from speech.models.voxtral.network import Voxtral
 from tests.models.voxtral.support import TINY, TINY_LATE, WIDE, open_rig, text_of, watch_logits
 from tests.support.cases import assert_within
 
@@ -19,8 +19,8 @@ def check_through_engine(rig, monkeypatch, recording, live):
     return events
 
 
-def step_alone(batch, turns):
-    return [batch.logits([turn])[turn.slot].clone() for turn in turns]
+def step_alone(batch, inputs):
+    return [batch.logits([each])[0] for each in inputs]
 
 
 @both_delays
@@ -35,30 +35,14 @@ def test_wide(monkeypatch):
             check_through_engine(rig, monkeypatch, WIDE, live)
 
 
-def test_the_shapes_that_graphs_round_up_to_change_nothing(rig, monkeypatch, live):
-    for batch in (rig.batch(live=live), rig.model.file_encoder):
-        monkeypatch.setattr(batch.graphs, "enabled", True)
-    check_through_engine(rig, monkeypatch, TINY, live)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("recording", [TINY, TINY_LATE, WIDE], ids=["480", "2400", "wide"])
-def test_with_cuda_graphs(monkeypatch, recording):
-    with open_rig(recording.case.folder, device="cuda") as rig:
-        assert all(b.graphs.enabled for b in (rig.model.live, rig.model.file_encoder, rig.model.file_decoder))
-        for live in (True, False):
-            check_through_engine(rig, monkeypatch, recording, live)
-
-
-def test_mel_and_sounds_in_one_pass():
-    encoder = Voxtral.load(TINY.case.folder, Placement.choose("cpu")).encoder
+def test_mel_and_embeds_in_one_pass():
+    encoder = load_voxtral(TINY.case.folder, Placement.choose("cpu")).encoder
     steps = len(TINY["audio_embeds"])
     pcm = torch.zeros(1, OVERLAP + steps * FRAME)
     pcm[0, MEL_WINDOW // 2 + LEFT_PAD * FRAME :][: len(TINY.pcm)] = torch.from_numpy(TINY.pcm)
     assert_within(encoder.log_mel(pcm)[0].T, TINY["log_mel"], TINY.tolerance)
-    sounds = encoder(pcm, encoder.new_state(1, block=steps), steps)
-    assert_within(sounds[0], TINY["audio_embeds"], TINY.tolerance)
+    embeds = encoder(pcm[:, OVERLAP:], encoder.new_state(1, block=steps), steps)
+    assert_within(embeds[0], TINY["audio_embeds"], TINY.tolerance)
 
 
 @pytest.mark.parametrize("longest", [50, 1281, 30_000])
@@ -84,33 +68,33 @@ def test_staggered_paused_and_reused_slots(rig):
             if queue and slot not in running and tick >= starts[slot]:
                 recording = queue.pop()
                 batch.reset(slot, recording.delay)
-                running[slot] = recording, recording.turns(slot), []
-        turns = [turns.pop(0) for _, turns, _ in running.values() if random.random() < 0.8]
-        logits = batch.logits(turns) if turns else None
-        for turn in turns:
-            recording, left, seen = running[turn.slot]
-            seen.append(logits[turn.slot])
+                running[slot] = recording, recording.inputs(slot), []
+        inputs = [left.pop(0) for _, left, _ in running.values() if random.random() < 0.8]
+        logits = batch.logits(inputs) if inputs else []
+        for each, row in zip(inputs, logits, strict=True):
+            recording, left, seen = running[each.slot]
+            seen.append(row)
             if not left:
                 recording.check(seen)
-                del running[turn.slot]
+                del running[each.slot]
         tick += 1
 
 
 def test_as_exact_after_a_day(rig):
     batch = rig.model.live
     batch.reset(0, TINY.delay)
-    turns = TINY.turns(0)
+    inputs = TINY.inputs(0)
     # The shift comes once both rings are full of real entries, and is a whole number of laps of each.
-    full = batch.decoder.cache.capacity
-    logits = step_alone(batch, turns[:full])
-    lap = batch.encoder.cache.capacity * full
+    full = batch.state.decoder.cache.capacity
+    logits = step_alone(batch, inputs[:full])
+    lap = batch.state.encoder.cache.capacity * full
     shift = (24 * 3600 * 1000 // 80 // lap + 1) * lap
     for network, state, positions in (
-        (batch.network.encoder, batch.encoder, ENCODER_STRIDE * shift),
-        (batch.network.decoder, batch.decoder, shift),
+        (batch.network.encoder, batch.state.encoder, ENCODER_STRIDE * shift),
+        (batch.network.decoder, batch.state.decoder, shift),
     ):
         move_on(state.cache.row(0), network.transformer.config, positions)
-    logits += step_alone(batch, [turn._replace(position=turn.position + shift) for turn in turns[full:]])
+    logits += step_alone(batch, [each._replace(position=each.position + shift) for each in inputs[full:]])
     TINY.check(logits)
 
 
@@ -126,7 +110,7 @@ def move_on(cache, config, positions):
 def test_bfloat16():
     with open_rig(TINY.case.folder, dtype="bfloat16", slots=1) as rig:
         rig.model.live.reset(0, TINY.delay)
-        logits = torch.stack(step_alone(rig.model.live, TINY.turns(0)))
+        logits = torch.stack(step_alone(rig.model.live, TINY.inputs(0)))
         assert logits.dtype == torch.bfloat16
         assert_within(logits[-len(TINY["logits"]) :].float(), TINY["logits"], 0.2)
         assert text_of(rig.run(TINY.pcm, live=False))[:10] == TINY.text[:10]

@@ -9,9 +9,7 @@ from speech.errors import BusyError, InputError
 from speech.events import Notice, Words
 from speech.models.voxtral import transcriber
 from speech.models.voxtral.config import END, FRAME, SAMPLE_RATE, SILENT_STEPS, WAIT
-from speech.models.voxtral.pace import MAX_LAG_SECONDS, Pace
 from speech.runtime.cutting import quietest
-from speech.runtime.feed import Feed
 from tests.models.voxtral.support import TINY, TINY_LATE, final_words, text_of, watch_logits
 from tests.support.cli import run_cli
 
@@ -30,18 +28,18 @@ def assert_in_order(words, duration):
 
 
 def override(monkeypatch, batch, choose):
-    """Replace each token by `choose(take, turn, token)`, and return the turns of each take so far."""
-    takes, real = [], batch.advance
+    """Replace each token by `choose(run, each, token)`, and return the inputs of each run so far."""
+    runs, real = [], batch.advance
 
-    def advance(turns):
-        (turn,), (token,) = turns, real(turns)
-        if turn.position == SILENT_STEPS:
-            takes.append([])
-        takes[-1].append(turn)
-        return [choose(len(takes) - 1, turn, token)]
+    def advance(inputs):
+        (each,), (token,) = inputs, real(inputs)
+        if each.position == SILENT_STEPS:
+            runs.append([])
+        runs[-1].append(each)
+        return [choose(len(runs) - 1, each, token)]
 
     monkeypatch.setattr(batch, "advance", advance)
-    return takes
+    return runs
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +50,9 @@ def speech(say):
 
 @pytest.mark.parity
 @pytest.mark.parametrize(
-    ("recording", "flags"), [(TINY, []), (TINY_LATE, []), (TINY, ["--live"])], ids=["480", "2400", "live"]
+    ("recording", "flags"),
+    [(TINY, []), (TINY_LATE, []), pytest.param(TINY, ["--live"], marks=pytest.mark.slow)],
+    ids=["480", "2400", "live"],
 )
 def test_the_command_prints_the_recorded_text(capsys, tmp_path, recording, flags):
     soundfile.write(tmp_path / "clip.wav", recording.case.tensors["audio"].numpy(), SAMPLE_RATE)
@@ -140,13 +140,13 @@ def test_after_an_end_token_the_audio_since_the_last_text_is_heard_afresh(rig, m
     rest = np.concatenate([np.zeros(40, np.float32), TINY.pcm[(last_text + 1) * FRAME + 40 :]])
     afresh = text_of(rig.run(rest, live=live))
     position = len(TINY["prompt_ids"]) - 1 + stop
-    takes = override(
+    runs = override(
         monkeypatch,
         rig.batch(live=live),
-        lambda take, turn, token: END if (take, turn.position) == (0, position) else token,
+        lambda run, each, token: END if (run, each.position) == (0, position) else token,
     )
     events = rig.run(TINY.pcm, live=live)
-    assert len(takes) == 2
+    assert len(runs) == 2
     assert text_of(events) == TINY.text.split()[0] + afresh
     assert_in_order(final_words(events), len(TINY.pcm) / SAMPLE_RATE)
 
@@ -156,33 +156,22 @@ def test_a_model_that_always_ends_still_finishes(rig, monkeypatch, live):
     assert notices(rig.run(TINY.pcm[: 2 * SAMPLE_RATE], live=live)) == ["no_speech"]
 
 
+@pytest.mark.parametrize("live", [pytest.param(True, marks=pytest.mark.slow), False], ids=["live", "file"])
 def test_going_mute_over_speech_restarts_and_loses_nothing(rig, monkeypatch, speech, live):
     pcm = speech.copy()
     pcm[:40] = 0  # a restart does not hear the look-ahead again
     expected = text_of(rig.run(pcm, live=live))
-    takes = override(monkeypatch, rig.batch(live=live), lambda take, _, token: token if take else WAIT)
+    runs = override(monkeypatch, rig.batch(live=live), lambda run, _, token: token if run else WAIT)
     events = rig.run(pcm, live=live)
-    assert (len(takes), notices(events)) == (2, ["restarted"])
+    assert (len(runs), notices(events)) == (2, ["restarted"])
     assert text_of(events).strip() == expected.strip() != ""
 
 
 def test_a_long_pause_is_not_taken_for_muteness(rig, monkeypatch):
-    takes = override(monkeypatch, rig.model.file_decoder, lambda *_: WAIT)
+    runs = override(monkeypatch, rig.model.file_decoder, lambda *_: WAIT)
     hiss = np.random.default_rng(0).normal(0, 0.01, 14 * SAMPLE_RATE).astype(np.float32)
     assert notices(rig.run(hiss, live=False)) == ["no_speech"]
-    assert len(takes) == 1
-
-
-@pytest.mark.parametrize(("step_seconds", "expected"), [(0.07, 0), (0.1, 1), (1.5, 1)])
-def test_delay_never_accumulates(step_seconds, expected):
-    audio = Feed(SAMPLE_RATE, live=True)
-    pace, told = Pace(audio), []
-    for _ in range(2000):
-        audio.skip(FRAME)
-        audio.write(np.zeros(round(step_seconds * SAMPLE_RATE), np.float32))
-        told += filter(None, [pace.record(step_seconds)])
-        assert audio.backlog / SAMPLE_RATE <= MAX_LAG_SECONDS + 0.1
-    assert [f"{step_seconds * 1000:.0f} ms" in notice.text for notice in told] == [True] * expected
+    assert len(runs) == 1
 
 
 def test_a_slow_machine_is_told_and_times_stay_on_the_clock(rig, monkeypatch):

@@ -1,19 +1,74 @@
-"""The three views of a reference clip: for the speech tokenizer, the speaker encoder and the flow."""
+"""A reference clip to speech tokens, mel frames and a speaker vector. It blocks, and runs on the CPU."""
 
 import math
+from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from speech.errors import InputError, ModelError
 from speech.events import Pcm
 from speech.layers.mel import mel_filters
+from speech.models.cosyvoice3.config import FRAMES_PER_TOKEN
+from speech.models.options import Arrays
+from speech.runtime.onnx import open_session
 
 Features: TypeAlias = NDArray[np.float32]  # [frames, bands]
 
-LISTENING_RATE = 16_000  # of the tokenizer and the speaker encoder
+TOKENIZER_RATE = 16_000  # of the tokenizer and the speaker encoder
 FLOW_RATE = 24_000
+MIN_SECONDS, MAX_SECONDS = 0.5, 30  # of a clip
+
+
+class Frontend:
+    """The two ONNX models. They take a gigabyte, so they are opened only when a voice is new."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files = (folder / "speech_tokenizer_v3.onnx", folder / "campplus.onnx")
+        for path in self.files:
+            if not path.is_file():
+                raise ModelError(f"{path} is missing.")
+
+    @cached_property
+    def _sessions(self) -> list[onnxruntime.InferenceSession]:
+        return [_open(path) for path in self.files]
+
+    def extract(self, pcm: Pcm, sample_rate: int) -> Arrays:
+        """The clip's speech `tokens`, its `mel` with two frames for each, and its `speaker` vector."""
+        _check(pcm, sample_rate)
+        tokenizer, speaker_encoder = self._sessions
+        narrow = resample_as_trained(pcm, sample_rate, TOKENIZER_RATE)
+        heard = tokenizer_mel(narrow)
+        tokens = _run(tokenizer, heard.T[None], np.array([len(heard)], np.int32)).astype(np.int32)
+        speaker = _run(speaker_encoder, speaker_fbank(narrow)[None])
+        mel = flow_mel(resample_as_trained(pcm, sample_rate, FLOW_RATE))
+        count = min(len(tokens), len(mel) // FRAMES_PER_TOKEN)
+        return {"tokens": tokens[:count], "mel": mel[: count * FRAMES_PER_TOKEN], "speaker": speaker}
+
+
+def _check(pcm: Pcm, sample_rate: int) -> None:
+    seconds = len(pcm) / sample_rate
+    if not MIN_SECONDS <= seconds <= MAX_SECONDS:
+        limits = f"{MIN_SECONDS} to {MAX_SECONDS} s"
+        raise InputError(f"The reference lasts {seconds:.2f} s. CosyVoice3 takes {limits}.")
+    if not np.isfinite(pcm).all():
+        raise InputError("The reference holds samples that are not numbers.")
+
+
+def _open(path: Path) -> onnxruntime.InferenceSession:
+    try:
+        return open_session(path)
+    except Exception as error:  # the library's errors share no narrower base
+        raise ModelError(f"{path} is damaged or cut short. Download it again.") from error
+
+
+def _run(session: onnxruntime.InferenceSession, *inputs: np.ndarray) -> np.ndarray:
+    feed = {port.name: np.ascontiguousarray(x) for port, x in zip(session.get_inputs(), inputs, strict=True)}
+    return session.run(None, feed)[0].ravel()
 
 
 def resample_as_trained(pcm: Pcm, source_rate: int, target_rate: int) -> Pcm:
@@ -36,7 +91,7 @@ def resample_as_trained(pcm: Pcm, source_rate: int, target_rate: int) -> Pcm:
 def tokenizer_mel(pcm: Pcm) -> Features:
     """Whisper's 128 bands, from 16 kHz, without the padding to 30 s."""
     power = _power(_frames(np.pad(pcm, 200, "reflect"), 400, 160)[:-1] * _hann(400))
-    decades = np.log10((power @ mel_filters(LISTENING_RATE, 400, 128).T).clip(min=1e-10))
+    decades = np.log10((power @ mel_filters(TOKENIZER_RATE, 400, 128).T).clip(min=1e-10))
     return ((decades.clip(min=decades.max() - 8) + 4) / 4).astype(np.float32)
 
 
@@ -71,6 +126,6 @@ def _power(frames: NDArray[np.float64], n_fft: int | None = None) -> NDArray[np.
 
 def _kaldi_filters(n_fft: int, bands: int) -> NDArray[np.float64]:
     """Triangles of equal height from 20 Hz up, with sides that are straight on the mel scale."""
-    bins = np.log1p(np.fft.rfftfreq(n_fft, 1 / LISTENING_RATE) / 700)
+    bins = np.log1p(np.fft.rfftfreq(n_fft, 1 / TOKENIZER_RATE) / 700)
     corners, width = np.linspace(np.log1p(20 / 700), bins[-1], bands + 2, retstep=True)
     return (1 - np.abs(bins - corners[1:-1, None]) / width).clip(min=0)

@@ -1,11 +1,11 @@
 import pytest
 
-from speech.models.voxtral.words import Vocabulary, WordWriter
+from speech.models.voxtral.tokenizer import IncrementalDetokenizer, Vocabulary
 from tests.models.voxtral.support import TINY
 
 
 def write(pieces, start=0.0):
-    writer = WordWriter(start)
+    writer = IncrementalDetokenizer(start)
     words = [word for k, piece in enumerate(pieces) for word in writer.add(piece, start + (k + 1) * 0.08)]
     return words + writer.finish()
 

@@ -29,7 +29,7 @@ class Vocabulary:
         return self._pieces[index] if 0 <= index < len(self._pieces) else b""
 
 
-class WordWriter:
+class IncrementalDetokenizer:
     """Joins one run of tokens into words.
 
     The model writes a word in one go, just after it has ended, so the step before a word's first
