@@ -1,6 +1,7 @@
 """The kernels compile for each generation of card, at PersonaPlex's sizes. This needs no GPU."""
 
 from collections import defaultdict
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -15,10 +16,10 @@ pytestmark = pytest.mark.kernels
 SHARED_KB = {75: 64, 86: 99, 90: 227, 120: 99}  # that one program may use
 
 
-@pytest.fixture(params=SHARED_KB, ids="sm_{}".format)
-def dtype(request, monkeypatch):
+@pytest.fixture
+def dtype(capability, monkeypatch):
     """Launches now only compile for one card, and must fit it. Gives that card's 16-bit dtype."""
-    capability, compiled, run = request.param, [], triton.JITFunction.run
+    compiled, run = [], triton.JITFunction.run
     card = SimpleNamespace(
         get_current_device=lambda: 0,
         get_current_stream=lambda device: 0,
@@ -37,31 +38,32 @@ def dtype(request, monkeypatch):
         assert kernel.metadata.shared <= 1024 * SHARED_KB[capability], kernel.name
 
 
-def launch(rows, dtype, weight_dtype, cache_dtype):
-    x, scale = torch.empty(rows, 4096, dtype=dtype), torch.empty(8192, dtype=dtype)
-    kernels.linear(
-        *(
-            x,
-            torch.empty(8192, 4096, dtype=weight_dtype),
-            scale if weight_dtype == torch.int8 else None,
-            scale,
-        ),
-        **{"norm": torch.nn.RMSNorm(4096, 1e-8, dtype=dtype), "row_gain": x, "gated": True, "residual": x},
-    )
+# Between them these cover every card and every branch; the slow cases are the other combinations.
+QUICK = {(75, 8, 1, True), (86, 8, 1, True), (90, 16, 1, False), (120, 16, 1, True)}
+CASES = [
+    pytest.param(*each, marks=[] if each in QUICK else pytest.mark.slow)
+    for each in sorted({*product(SHARED_KB, (8, 16, 32), (1, 32, 128), [True]), *QUICK})
+]
+
+
+@pytest.mark.parametrize(("capability", "bits", "rows", "with_options"), CASES)
+def test_they_compile_and_fit_the_card(dtype, bits, rows, with_options):
+    dtypes = {8: (dtype, torch.int8, FLOAT8), 16: [dtype] * 3, 32: [torch.float32] * 3}
+    dtype, weight_dtype, cache_dtype = dtypes[bits]
+    x, vector = torch.empty(rows, 4096, dtype=dtype), torch.empty(8192, dtype=dtype)
+    norm = torch.nn.RMSNorm(4096, 1e-8, dtype=dtype)
+    options = {"bias": vector, "norm": norm, "row_gain": x, "gated": True, "residual": x}
+    weight, scale = torch.empty(8192, 4096, dtype=weight_dtype), vector if bits == 8 else None
+    kernels.linear(x, weight, scale, **options if with_options else {})
+
     position, rotation = torch.empty(1, dtype=torch.int64), torch.empty(1, 128)
-    kernels.attend(
-        *(x.new_empty(1, 3 * 4096), torch.empty(1, 64, 2999, 128, dtype=cache_dtype), position, 2999),
-        **{"rotation": rotation, "pinned": position, "pinned_rotation": rotation, "active": position.bool()},
-    )
-
-
-def test_int8_weights_and_a_float8_cache(dtype):
-    launch(1, dtype, torch.int8, FLOAT8)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("rows", [1, 32, 128])
-@pytest.mark.parametrize("kind", ["8 bits", "16 bits", "32 bits"])
-def test_every_tile_and_precision(dtype, kind, rows):
-    dtypes = {"8 bits": (dtype, torch.int8, FLOAT8), "16 bits": [dtype] * 3, "32 bits": [torch.float32] * 3}
-    launch(rows, *dtypes[kind])
+    options = {
+        "rotation": rotation,
+        "pinned": position,
+        "pinned_rotation": rotation,
+        "active": position.bool(),
+    }
+    ring = torch.empty(1, 64, 2999, 128, dtype=cache_dtype)
+    kernels.attend(x.new_empty(1, 3 * 4096), ring, position, 2999, **options if with_options else {})
+    if not with_options:  # the depformer's ring is too short to split
+        kernels.attend(x.new_empty(1, 3 * 1024), x.new_empty(1, 32, 8, 64), position, 8)

@@ -43,7 +43,9 @@ def test_quantised_weights_give_nearly_the_same(kind, error, inputs, device):
     assert (QUANTIZED[kind](weight, bias)(x) - expected).norm() < error * expected.norm()
 
 
-@pytest.mark.parametrize(("kind", "limit"), [("int8", 11e9), ("int4", 7.5e9)])
+@pytest.mark.parametrize(
+    ("kind", "limit"), [("int8", 11e9), pytest.param("int4", 7.5e9, marks=pytest.mark.slow)]
+)
 def test_quantised_personaplex_fits_its_estimate_with_one_call(kind, limit):
     folder = case("personaplex", "published").hollow_folder
     placement = Placement(torch.device("meta"), torch.bfloat16, quantize=kind)

@@ -9,6 +9,7 @@ from speech.audio.pcm import level_db
 from speech.audio.resample import resample
 from speech.errors import BusyError, InputError, ModelError
 from speech.events import Audio, Notice, Ready, Said
+from speech.layers.rope import rotate
 from speech.models.options import Reference, TalkOptions
 from speech.models.personaplex import prompt, voices
 from speech.models.personaplex.batch import CallBatch
@@ -55,20 +56,42 @@ def test_slots_that_join_pause_and_are_reset_leave_their_neighbours_alone(tiny):
         assert columns == RECORDED[: len(columns)]
 
 
-def test_a_pinned_prompt_changes_nothing_until_the_window_is_full_nor_for_its_neighbour(tiny):
+def recomputed(stack, x):
+    """The pinned prompt's rule on a whole call's inputs x [T, dim], with no cache."""
+    positions = torch.arange(len(x))
+    distance, in_prompt = positions[:, None] - positions, positions < START
+    visible = (distance >= 0) & (in_prompt | (distance < WINDOW - START))
+
+    def turned(heads, at):
+        return rotate(heads[None], stack.rope(at[None]))[0].transpose(0, 1)
+
+    for block in stack.blocks:
+        queries, keys, values = block.attention.qkv(block.attention_norm(x)).view(len(x), 3, 4, 16).unbind(1)
+        scores = [
+            turned(queries, at) @ turned(keys, positions).mT / 4
+            for at in (positions.clamp(max=WINDOW - 1), positions)
+        ]
+        weights = torch.where(in_prompt, *scores).masked_fill(~visible, -torch.inf).softmax(-1)
+        x = x + block.attention.out((weights @ values.transpose(0, 1)).transpose(0, 1).flatten(1))
+        x = x + block.ffn(block.ffn_norm(x))
+    return stack.norm(x)
+
+
+def test_a_pinned_call_is_the_recorded_one_until_the_window_is_full_and_then_follows_the_rule(tiny):
     async def job(context, model):
         pinned, sliding = await begin(context, model, 0, restore_prompt=True), await begin(context, model, 1)
-        rings, columns = model.batch.state.temporal.layers, {}
-        prompts = [ring[:, :, :START].clone() for ring in rings]
-        for _ in RECORDED:
-            advance(model, columns, [pinned, sliding])
-        for ring, before in zip(rings, prompts, strict=True):
-            assert torch.equal(ring[0, :, :START], before[0])
-            assert not torch.equal(ring[1, :, :START], before[1])
+        lm, columns, hidden = model.batch.lm, {}, []
+        with lm.temporal.register_forward_hook(lambda module, inputs, output: hidden.append(output[0])):
+            for _ in RECORDED:
+                advance(model, columns, [pinned, sliding])
+        laid_out = await model.prefixes.prompt(context, recorded_options())
+        embedded = lm.embed(torch.cat([laid_out.columns[:-1], torch.tensor(columns[pinned])]))
+        expected = recomputed(lm.temporal, torch.cat([laid_out.embeddings, embedded]))
+        assert_within(torch.cat(hidden), expected[START:], TINY.facts["tolerance"]["hidden"])
         return columns[pinned], columns[sliding]
 
     pinned, sliding = with_model(tiny, job)
-    assert sliding == RECORDED
+    assert sliding == RECORDED  # in the same batch
     assert pinned[: WINDOW - START + 1] == RECORDED[: WINDOW - START + 1]
     assert pinned != RECORDED
 
