@@ -87,7 +87,7 @@ class Int8Linear(Fusable):
             y = kernels.linear(rows, *self.operands)
         elif x.is_cpu and len(rows) <= MAX_KERNEL_ROWS:  # torch's own kernel is fast only for bfloat16
             y = torch._weight_int8pack_mm(rows.bfloat16().contiguous(), self.codes, self.scale.bfloat16())
-            y = y.to(x.dtype) if self.bias is None else y + self.bias
+            y = y.to(x.dtype) if self.bias is None else y.to(x.dtype) + self.bias
         else:
             y = functional.linear(rows, self.codes * self.scale[:, None], self.bias)
         return y.view(*x.shape[:-1], -1)

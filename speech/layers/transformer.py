@@ -155,7 +155,7 @@ class Transformer(Fusable):
         if cache.pinned is None or config.window is None or kv_len < config.window:
             return metadata
         # Off the CPU, reading the longest prompt's length would wait for the device.
-        longest = int(cache.pinned.max()) if cache.pinned.is_cpu else cache.max_pinned
+        longest = int(cache.pinned.max()) if cache.pinned.is_cpu else min(cache.max_pinned, kv_len)
         pinned = torch.arange(longest, device=positions.device) < cache.pinned[:, None, None, None]
         rotation = self._rotation(positions.clamp(max=config.window - 1)) if longest else None
         return replace(metadata, pinned=pinned, pinned_rotation=rotation)

@@ -6,18 +6,15 @@ import torch
 from benchmarks.quantization import EIGHT_BITS, FLOAT32, SmolLm, download, passages, perplexity
 from tests.support.cases import assert_within
 
-pytestmark = pytest.mark.real_weights
+pytestmark = [pytest.mark.real_weights, pytest.mark.slow]
 
 
-@pytest.mark.parametrize(
-    ("count", "tokens"), [(1, 48), pytest.param(4, 256, marks=pytest.mark.slow)], ids=["short", "full"]
-)
 @torch.no_grad()
-def test_logits_match_transformers_and_eight_bits_add_under_two_percent(count, tokens):
+def test_logits_match_transformers_and_eight_bits_add_under_two_percent():
     from transformers import LlamaForCausalLM
 
     folder = download()
-    ids = passages(folder)[:count, :tokens]
+    ids = passages(folder)
     logits = SmolLm.load(folder, FLOAT32)(ids)
     assert_within(logits, LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)(ids).logits, 1e-3)
     rounded = SmolLm.load(folder, EIGHT_BITS)(ids)

@@ -210,7 +210,8 @@ def test_a_clip_without_speech_is_cut_only_if_it_is_long(seconds, shortest, long
     assert shortest <= len(voices.best_excerpt(np.zeros(seconds * 24000, np.float32))) / 24000 <= longest
 
 
-def test_the_users_side_is_written_down_beside_it(tiny, say):
+def test_the_users_side_is_written_down_beside_it(tiny, say, monkeypatch):
+    monkeypatch.setattr("speech.runtime.call.MAX_TAIL_SECONDS", 1)  # seeded weights never fall silent
     clip = say("Please tell me about the weather today.")
     padded = Clip(np.pad(clip.pcm, (clip.sample_rate, 0)), clip.sample_rate)
     events = jobs.talk(tiny, recorded_options(transcriber="whisper"), source=padded)

@@ -4,9 +4,11 @@ import torch
 
 from speech.audio.loudness import loudness
 from speech.layers.placement import Placement
+from speech.layers.transformer import Transformer
 from speech.models.mimi.checkpoint import load_mimi
 from speech.models.personaplex.batch import CallBatch
 from speech.models.personaplex.checkpoint import load_language_model, load_presets
+from speech.models.personaplex.config import LmConfig
 from speech.models.personaplex.prompt import prefill
 from speech.models.personaplex.tokenizer import IncrementalDetokenizer
 from speech.runtime.batch import Shape
@@ -117,7 +119,8 @@ def test_a_clip_gives_the_recorded_loudness_and_codes(tiny):
     assert codes.tolist() == TINY.tensors["wav.voice_codes"].tolist()
 
 
-def test_talk_greedy_writes_the_recorded_audio(tmp_path, capsys):
+def test_talk_greedy_writes_the_recorded_audio(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("speech.runtime.call.MAX_TAIL_SECONDS", 1)  # seeded weights never fall silent
     facts = TINY.facts["runs"]["preset"]
     soundfile.write(tmp_path / "in.wav", recorded_input().pcm, 24000, subtype="FLOAT")
     outcome = run_cli(
@@ -129,7 +132,7 @@ def test_talk_greedy_writes_the_recorded_audio(tmp_path, capsys):
     assert outcome.code == 0
     assert {line.split()[0] for line in outcome.out.splitlines()} == {"agent:"}
     pcm, rate = soundfile.read(tmp_path / "out.wav", dtype="float32")
-    assert len(pcm) <= facts["frames"] * 1920 + 30 * rate
+    assert len(pcm) <= facts["frames"] * 1920 + rate
     frames = torch.from_numpy(pcm).view(-1, 1920)[: facts["frames"]]
     assert_recorded_pcm(frames, TINY.tensors, TINY.facts, "preset.")
 
@@ -152,3 +155,9 @@ def test_the_published_manifest_loads_strictly_and_its_step_could_be_a_graph():
     shape = Shape(range(2), batch.lm.config.window)
     inputs = [tensor.to("meta") for tensor in batch.pad(shape, {})]
     assert_graphable(lambda: batch.step(batch.state.rows(0, 2), shape, *inputs))
+
+
+def test_off_the_cpu_a_prompt_longer_than_the_window_is_prefilled():
+    config = LmConfig(dim=8, num_heads=2, num_layers=1, ffn_hidden=8, context=41).temporal
+    stack, x = Transformer(config).to("meta"), torch.empty(1, 50, 8, device="meta")
+    assert stack(x, stack.new_cache(1, block=256, length=200), kv_len=50).shape == x.shape
