@@ -11,9 +11,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-# By a tile's rows: its outputs, its inputs at 16 bits, and the pipeline's stages. They fit the 64 kB of
-# shared memory of the smallest card.
-LINEAR_TILES = {16: (32, 128, 4), 32: (32, 128, 3), 64: (64, 64, 3)}
+# By a tile's rows: its outputs, its inputs at 16 bits, its warps and its pipeline's stages. They fit each
+# card's shared memory, and with fewer warps the taller tiles would spill registers.
+LINEAR_TILES = {16: (32, 128, 4, 4), 32: (32, 128, 8, 3), 64: (64, 64, 8, 3)}
 ATTENTION_TILE = 64  # cache entries at 16 bits
 ATTENTION_PROGRAMS = 1024  # a ring is split until about this many programs share the work
 MAX_SPLITS = 32
@@ -78,14 +78,15 @@ def linear(
     """`residual + swiglu((norm(x) * row_gain) @ weight.T * scale + bias)`, each part optional."""
     (rows, inputs), outputs = x.shape, len(weight) // (1 + gated)
     tile_rows = min(max(triton.next_power_of_2(rows), min(LINEAR_TILES)), max(LINEAR_TILES))
-    tile_outputs, tile_inputs, stages = LINEAR_TILES[tile_rows]
+    tile_outputs, tile_inputs, warps, stages = LINEAR_TILES[tile_rows]
     gain, eps = (None, 0.0) if norm is None else (norm.weight, norm.eps)
     stride = 0 if row_gain is None else row_gain.expand_as(x).stride(0)
     out = x.new_empty(rows, outputs)
     with torch.cuda.device_of(x):  # Triton launches on the current device
         _linear[triton.cdiv(rows, tile_rows), triton.cdiv(outputs, tile_outputs)](
             x.contiguous(), weight, scale, bias, gain, row_gain, residual, out, rows, stride, eps,
-            outputs, inputs, gated, tile_rows, tile_outputs, tile_inputs * 2 // x.itemsize, num_stages=stages,
+            outputs, inputs, gated, tile_rows, tile_outputs, tile_inputs * 2 // x.itemsize,
+            num_warps=warps, num_stages=stages,
         )  # fmt: skip
     return out
 

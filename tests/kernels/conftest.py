@@ -7,11 +7,12 @@ from functools import cache
 import pytest
 import torch
 
+from tests.support.needs import GPU
+
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
-_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=_GPU)])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=GPU)])
 def device(request):
     """The CPU runs the kernels in Triton's interpreter. Of several GPUs the last is taken."""
     if request.param == "cpu":
