@@ -12,7 +12,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from speech.errors import InputError, ModelError
+from speech.errors import ModelError
 from speech.layers.kernel_choice import choose_kernels
 from speech.layers.linear import QUANTIZED, Linear
 from speech.layers.placement import Placement
@@ -96,8 +96,6 @@ def load_network(
     Parameters take the placement's dtype. Buffers keep the dtype that they were declared with,
     and those declared with `device="cpu"` are constants that no checkpoint holds.
     """
-    if placement.cache_dtype and not placement.cache_dtype.is_floating_point:
-        raise InputError("The cache cannot hold integers. For 8 bits choose float8, which suits every card.")
     with torch.device("meta"):
         network = build()
     tensors = {**dict(network.named_parameters()), **dict(network.named_buffers())}
