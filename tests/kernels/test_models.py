@@ -6,6 +6,7 @@ from speech.models.cosyvoice3.checkpoint import load_talker
 from speech.models.voxcpm2.checkpoint import load_voxcpm2
 from speech.models.voxtral.checkpoint import load_voxtral
 
+from speech.layers import kernels
 from speech.layers.placement import Placement
 from speech.models.cosyvoice3.config import FIRST_TEXT
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
@@ -23,7 +24,9 @@ STEPS = 3
 
 
 @pytest.fixture
-def placement(device):
+def placement(device, monkeypatch):
+    if device.type == "cpu":  # the interpreter's time goes by the number of tiles
+        monkeypatch.setitem(kernels.LINEAR_TILES, 16, (128, 256, 4, 4))
     return Placement(device, kernels="on")
 
 
