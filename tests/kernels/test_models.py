@@ -2,18 +2,18 @@
 
 import pytest
 import torch
-from speech.models.cosyvoice3.checkpoint import load_talker
-from speech.models.voxcpm2.checkpoint import load_voxcpm2
-from speech.models.voxtral.checkpoint import load_voxtral
 
 from speech.layers import kernels
 from speech.layers.placement import Placement
+from speech.models.cosyvoice3.checkpoint import load_talker
 from speech.models.cosyvoice3.config import FIRST_TEXT
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.options import TalkOptions
 from speech.models.personaplex.batch import CallBatch
 from speech.models.personaplex.checkpoint import load_language_model, load_presets
 from speech.models.personaplex.prompt import prefill, preset_prompt
+from speech.models.voxcpm2.checkpoint import load_voxcpm2
+from speech.models.voxtral.checkpoint import load_voxtral
 from speech.models.voxtral.config import DEFAULT_DELAY
 from tests.models.mimi.support import input_frames
 from tests.support.bare import cosyvoice3_config
