@@ -17,7 +17,9 @@ def _private_home(tmp_path_factory, monkeypatch):
 def engine():
     """One engine with the real light models, which download on first use."""
     from speech.engine import Engine, Settings
+    from speech.runtime import heap
 
+    heap.claim()  # as `serve` does, which keeps the collector's passes short
     with Engine(Settings(defaults=LIGHT_DEFAULTS)) as engine:
         yield engine
 

@@ -23,7 +23,7 @@ from speech.models.voxtral.config import (
     START,
     WAIT,
 )
-from speech.models.voxtral.transcriber import PIECE_SECONDS
+from speech.models.voxtral.transcriber import EXCERPT_SECONDS
 from speech.runtime.context import Context
 from tests.support import jobs
 from tests.support.cases import case
@@ -60,7 +60,7 @@ def ours(setup: Setup) -> Timings:
         live = engine.run(borrow).result()
         step = engine.run(lambda context: context.step(_steps, live)).result()
         file = repeat(lambda: list(jobs.transcribe(engine, None, "voxtral", clip)), 1, 0)
-    encoder_passes, decoder_passes = len(clip.pcm) / FRAME / BLOCK, PIECE_SECONDS * SAMPLE_RATE / FRAME
+    encoder_passes, decoder_passes = len(clip.pcm) / FRAME / BLOCK, EXCERPT_SECONDS * SAMPLE_RATE / FRAME
     bytes_read = encoder_passes * weight_bytes(live.network.encoder) + decoder_passes * _decoder_bytes(live)
     return {STEP: step, FILE: Timing(file, bytes_read, "the whole file")}
 

@@ -40,7 +40,7 @@ class Request(Options):
         heeded = self.heeded(entry, self.values())
         for name, option in self.declared().items():
             if name not in heeded and getattr(self, name) not in (option.default, ""):
-                text = f"{entry.title} has no {name.replace('_', ' ')} setting, so it is ignored."
+                text = f"{entry.title} has no {option.label.lower()} setting, so it is ignored."
                 yield Notice(text, "unused_option")
 
 

@@ -65,10 +65,6 @@ async def excerpts(audio: Feed, longest_seconds: float) -> AsyncGenerator[Excerp
         held = held.since(excerpt.end)
 
 
-Piece = Excerpt  # the names under which Voxtral imports them
-pieces = excerpts
-
-
 def quietest(pcm: Pcm, sample_rate: int) -> int:
     """Return the index of the sample in the middle of the likeliest pause."""
     hop = int(HOP_SECONDS * sample_rate)

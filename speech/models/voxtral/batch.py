@@ -1,7 +1,7 @@
 """Voxtral's three batched steps: live audio to tokens, a file's audio to embeddings, and those to tokens.
 
 Live slots hold full windows and advance by a frame at a time. Files have their own, much shorter
-slots, so many pieces run at once without taking a live caller's slot.
+slots, so many excerpts run at once without taking a live caller's slot.
 """
 
 import math
@@ -21,9 +21,9 @@ from speech.layers.state import SlotState
 from speech.models.voxtral.checkpoint import load_voxtral
 from speech.models.voxtral.config import (
     ENCODER_STRIDE,
+    EXCERPT_FRAMES,
     FRAME,
     INVALID,
-    PIECE_FRAMES,
     SILENT_STEPS,
     START,
     WAIT,
@@ -84,7 +84,7 @@ class LiveState(SlotState):
 @dataclass
 class FileState(SlotState):
     decoder: DecoderState
-    embeds: Tensor  # [B, frames, dim], each slot's whole piece
+    embeds: Tensor  # [B, frames, dim], each slot's whole excerpt
 
 
 class TokenBatch(BatchRunner[State]):
@@ -122,7 +122,7 @@ class LiveBatch(TokenBatch[LiveState]):
 
 
 class FileEncoder(BatchRunner[EncoderState]):
-    """Encodes one piece of a file at a time, block by block."""
+    """Encodes one excerpt of a file at a time, block by block."""
 
     def __init__(self, network: Voxtral, prefix: PrefixCache) -> None:
         self.network, self._prefix = network, prefix
@@ -147,12 +147,12 @@ class FileEncoder(BatchRunner[EncoderState]):
 
 
 class FileDecoder(TokenBatch[FileState]):
-    """Decodes the pieces whose embeddings `FileEncoder` has written into its slots."""
+    """Decodes the excerpts whose embeddings `FileEncoder` has written into its slots."""
 
     def __init__(self, network: Voxtral, prefix: PrefixCache) -> None:
         self.network, self._prefix = network, prefix
-        decoder = network.decoder.new_state(FILE_SLOTS, length=SILENT_STEPS + PIECE_FRAMES)
-        frames = math.ceil(PIECE_FRAMES / BLOCK) * BLOCK
+        decoder = network.decoder.new_state(FILE_SLOTS, length=SILENT_STEPS + EXCERPT_FRAMES)
+        frames = math.ceil(EXCERPT_FRAMES / BLOCK) * BLOCK
         state = FileState(decoder, decoder.gains.new_zeros(FILE_SLOTS, frames, network.encoder.embed_dim))
         super().__init__(state, [[WAIT]], buckets(MIN_KV_LEN, decoder.cache.capacity))
 

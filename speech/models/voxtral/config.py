@@ -28,8 +28,8 @@ FIRST_TEXT_TOKEN = 1000
 DELAYS = (*range(1, 16), 30)  # frames
 DEFAULT_DELAY = 6
 
-PIECE_SECONDS = 30  # the longest piece of a file
-PIECE_FRAMES = 1 + PIECE_SECONDS * SAMPLE_RATE // FRAME + max(DELAYS) + FLUSH  # with its padding
+EXCERPT_SECONDS = 30  # the longest excerpt of a file
+EXCERPT_FRAMES = 1 + EXCERPT_SECONDS * SAMPLE_RATE // FRAME + max(DELAYS) + FLUSH  # with its padding
 
 
 def delay_frames(milliseconds: int | None) -> int:

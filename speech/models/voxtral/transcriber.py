@@ -1,4 +1,4 @@
-"""Voxtral as a `Transcriber`: live audio frame by frame, and files as pieces side by side."""
+"""Voxtral as a `Transcriber`: live audio frame by frame, and files as excerpts side by side."""
 
 import asyncio
 import math
@@ -19,12 +19,12 @@ from speech.models.options import TranscribeOptions
 from speech.models.voxtral.batch import BLOCK, FILE_SLOTS, Runners, StepInput
 from speech.models.voxtral.config import (
     END,
+    EXCERPT_SECONDS,
     FLUSH,
     FRAME,
     INVALID,
     LEFT_PAD,
     LOOK_AHEAD,
-    PIECE_SECONDS,
     SAMPLE_RATE,
     SILENT_STEPS,
     WAIT,
@@ -32,7 +32,7 @@ from speech.models.voxtral.config import (
 )
 from speech.models.voxtral.tokenizer import IncrementalDetokenizer, Vocabulary
 from speech.runtime.context import Context
-from speech.runtime.cutting import Piece, pieces
+from speech.runtime.cutting import Excerpt, excerpts
 from speech.runtime.feed import Feed
 from speech.runtime.pacing import Pacer
 from speech.runtime.slots import Slots
@@ -131,7 +131,7 @@ class _Request:
 
     context: Context
     delay: int  # frames
-    decoded: float = 0.0  # seconds of a file, over all its pieces
+    decoded: float = 0.0  # seconds of a file, over all its excerpts
     warned: bool = False
 
     async def must_restart(self, run: Generation) -> bool:
@@ -190,12 +190,12 @@ class VoxtralTranscriber:
         running: set[asyncio.Task[list[Word]]] = set()
         length = 0.0
         try:
-            async with aclosing(pieces(audio, PIECE_SECONDS)) as uncut:
+            async with aclosing(excerpts(audio, EXCERPT_SECONDS)) as uncut:
                 while True:
-                    while len(running) < FILE_SLOTS and (piece := await anext(uncut, None)):
-                        in_order.append(asyncio.create_task(self._transcribe_piece(request, piece)))
+                    while len(running) < FILE_SLOTS and (excerpt := await anext(uncut, None)):
+                        in_order.append(asyncio.create_task(self._transcribe_excerpt(request, excerpt)))
                         running.add(in_order[-1])
-                        length = piece.end
+                        length = excerpt.end
                     if not running:
                         break
                     _, running = await asyncio.wait(
@@ -211,12 +211,12 @@ class VoxtralTranscriber:
                 task.cancel()
             await asyncio.gather(*in_order, return_exceptions=True)
 
-    async def _transcribe_piece(self, request: _Request, piece: Piece) -> list[Word]:
+    async def _transcribe_excerpt(self, request: _Request, excerpt: Excerpt) -> list[Word]:
         words: list[Word] = []
-        reached = piece.start
+        reached = excerpt.start
         async with self._file_slots.take(wait=True) as slot:
-            audio = Feed.of(piece.pcm, SAMPLE_RATE)
-            waiting = deque([frame async for frame in read_frames(audio, request.delay, piece.start)])
+            audio = Feed.of(excerpt.pcm, SAMPLE_RATE)
+            waiting = deque([frame async for frame in read_frames(audio, request.delay, excerpt.start)])
             while waiting:
                 await self._prepare_file_slot(request, slot, waiting)
                 run = Generation(self.vocabulary, request.delay, waiting[0].end)

@@ -111,7 +111,7 @@ def test_samples_that_overflow_do_not_reach_the_slots_next_caller(rig, live):
 def test_a_long_file_is_its_pieces_side_by_side(rig, monkeypatch):
     pause = np.zeros(2 * SAMPLE_RATE, np.float32)
     pcm = np.concatenate([TINY.pcm, pause] * 4)
-    half = transcriber.PIECE_SECONDS * SAMPLE_RATE // 2
+    half = transcriber.EXCERPT_SECONDS * SAMPLE_RATE // 2
     cut = half + quietest(pcm[half : 2 * half], SAMPLE_RATE)
     alone = [final_words(rig.run(piece, live=False)) for piece in (pcm[:cut], pcm[cut:])]
     seen = watch_logits(monkeypatch, rig.model.file_decoder)
