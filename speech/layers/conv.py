@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speech.layers.linear import Tileable, product
-from speech.layers.state import SlotState
+from speech.layers.state import SlotState, write_active
 
 
 class _Carrying(Tileable):
@@ -32,13 +32,6 @@ class ConvState(SlotState):
     def of(cls, network: nn.Module, slots: int) -> "ConvState":
         layers = (layer for layer in network.modules() if isinstance(layer, _Carrying))
         return cls({layer: layer.new_carry(slots) for layer in layers})
-
-
-def _keep(carry: Tensor, new: Tensor, active: Tensor | None) -> None:
-    if active is None:
-        carry.copy_(new)
-    else:
-        torch.where(active[:, None, None], new, carry, out=carry)
 
 
 class CausalConv(_Carrying):
@@ -71,7 +64,7 @@ class CausalConv(_Carrying):
         carry = carries.by_layer[self]
         if carried := carry.shape[1]:
             x = torch.cat([carry, x], dim=1)
-            _keep(carry, x[:, -carried:], active)
+            write_active(carry, x[:, -carried:], active)
         return self.unpadded(x)
 
     def unpadded(self, x: Tensor) -> Tensor:
@@ -112,7 +105,7 @@ class CausalUpsample(_Carrying):
         heads, tails = spread.chunk(2, dim=2)
         carry = carries.by_layer[self]
         y = heads + torch.cat([carry, tails[:, :-1]], dim=1)
-        _keep(carry, tails[:, -1:], active)
+        write_active(carry, tails[:, -1:], active)
         y = y.view(x.shape[0], x.shape[1] * self.stride, -1)
         return y if self.bias is None else y + self.bias
 

@@ -1,9 +1,10 @@
 """The state of many streams, with one row each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 
@@ -26,16 +27,26 @@ class SlotState:
         return _map(self, Tensor.clone)
 
     def reset(self) -> None:
-        for tensor in _tensors(self):
+        for tensor in self.tensors():
             tensor.zero_()
 
+    def tensors(self) -> list[Tensor]:
+        found: list[Tensor] = []
+
+        def collect(tensor: Tensor) -> Tensor:
+            found.append(tensor)
+            return tensor
+
+        _map(self, collect)
+        return found
+
     def copy_from(self, source: Self) -> None:
-        for mine, theirs in zip(_tensors(self), _tensors(source), strict=True):
+        for mine, theirs in zip(self.tensors(), source.tensors(), strict=True):
             mine.copy_(theirs)
 
     @property
     def nbytes(self) -> int:
-        return sum(tensor.nbytes for tensor in _tensors(self))
+        return sum(tensor.nbytes for tensor in self.tensors())
 
 
 def _map(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
@@ -51,12 +62,9 @@ def _map(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
     return value
 
 
-def _tensors(state: SlotState) -> Iterator[Tensor]:
-    found: list[Tensor] = []
-
-    def collect(tensor: Tensor) -> Tensor:
-        found.append(tensor)
-        return tensor
-
-    _map(state, collect)
-    return iter(found)
+def write_active(target: Tensor, new: Tensor, active: Tensor | None) -> None:
+    """Copy the `active` [B] rows of `new` into `target`, or all of them."""
+    if active is None:
+        target.copy_(new)
+    else:
+        torch.where(active.view(-1, *[1] * (new.ndim - 1)), new.to(target.dtype), target, out=target)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from speech.layers.graphs import Replay, buckets, graph_backend, round_up
-from speech.layers.state import SlotState, _tensors
+from speech.layers.state import SlotState
 from speech.runtime.context import Context
 
 State = TypeVar("State", bound=SlotState)
@@ -46,7 +46,7 @@ class BatchRunner(ABC, Generic[State]):
         *,
         batched: bool = True,
     ) -> None:
-        first = next(_tensors(state))
+        first = state.tensors()[0]
         self.state, self.slots, self.device = state, len(first), first.device
         self.backend = graph_backend(self.device)  # None runs plain steps of the exact size
         self.graphs: dict[Shape, tuple[list[Tensor], Replay]] = {}  # the inputs that each reads, and itself
@@ -122,7 +122,7 @@ class BatchRunner(ABC, Generic[State]):
         Each trial makes its starting state anew, from seeded noise and one plain step, so none is copied.
         """
         slots = sorted({shape.rows[0], shape.rows[-1]})
-        tensors = [tensor for slot in slots for tensor in _tensors(self.state.row(slot))]
+        tensors = [tensor for slot in slots for tensor in self.state.row(slot).tensors()]
         random = torch.Generator(self.device).manual_seed(0)
         self._rows(shape).reset()
         for tensor in filter(Tensor.is_floating_point, tensors):
@@ -148,15 +148,10 @@ class BatchRunner(ABC, Generic[State]):
         return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
 
 
-def write_active(target: Tensor, new: Tensor, active: Tensor | None) -> None:
-    """Copy the `active` [B] rows of `new` into `target`, or all of them."""
-    target.copy_(new if active is None else new.where(active.view(-1, *[1] * (new.ndim - 1)), target))
-
-
 @contextmanager
 def _restored(state: SlotState) -> Iterator[None]:
     """Put `state` back afterwards. Only non-zero tensors are saved, on the host: at load there are none."""
-    tensors = [tensor for tensor in _tensors(state) if tensor.numel()]
+    tensors = [tensor for tensor in state.tensors() if tensor.numel()]
     used = [tensor for tensor in tensors if tensor.view(torch.uint8).any()]
     saved = [tensor.to("cpu", copy=True) for tensor in used]
     try:

@@ -52,7 +52,11 @@ async def _kernels(entry: Entry, context: EngineContext) -> list[Check]:
     async with context.borrow(entry.name) as model:
         networks = _networks(model, set()) if entry.large else ()
         choices = {type(network).__name__: kernel_choice(network) for network in networks}
-    return [Check("Kernels", None, f"{name} runs on {choice}") for name, choice in choices.items()]
+        fallbacks = [runner.fallback for runner in getattr(model, "runners", ()) if runner.fallback]
+    return [
+        *(Check("Kernels", None, f"{name} runs on {choice}") for name, choice in choices.items()),
+        *(Check("CUDA graphs", None, f"given up by {fallback}") for fallback in fallbacks),
+    ]
 
 
 def _networks(holder: object, seen: set[int]) -> Iterator[nn.Module]:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from speech.layers.state import SlotState
-from speech.runtime.batch import BatchRunner, Shape, write_active
+from speech.layers.state import SlotState, write_active
+from speech.runtime.batch import BatchRunner, Shape
 from tests.support.meta import traced_graph
 
 

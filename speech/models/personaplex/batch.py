@@ -11,14 +11,14 @@ from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.layers.graphs import buckets
 from speech.layers.sampling import sample_top_k
-from speech.layers.state import SlotState
+from speech.layers.state import SlotState, write_active
 from speech.models.mimi.config import SILENCE, SINE
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES, CodecState, MimiNetwork
 from speech.models.options import MAX_TOP_K, TalkOptions
 from speech.models.personaplex.config import AGENT_ROWS
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt
-from speech.runtime.batch import BatchRunner, Shape, write_active
+from speech.runtime.batch import BatchRunner, Shape
 
 MIN_GRAPH_KV_LEN = 512
 

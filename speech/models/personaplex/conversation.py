@@ -49,7 +49,7 @@ class PersonaPlex:
     def __init__(self, batch: CallBatch, tokenizer: Tokenizer, prefixes: PrefixCache) -> None:
         self.batch, self.tokenizer, self.prefixes = batch, tokenizer, prefixes
         self.slots = Slots(batch.slots)
-        self.slot_pools = (self.slots,)
+        self.slot_pools, self.runners = (self.slots,), (batch,)
 
     async def converse(self, context: Context, microphone: Feed, options: TalkOptions) -> None:
         async with self.slots.take(wait=not microphone.live) as slot:

@@ -21,13 +21,13 @@ from speech.layers.attention import RingCache
 from speech.layers.conv import ConvState
 from speech.layers.graphs import buckets
 from speech.layers.placement import Placement
-from speech.layers.state import SlotState
+from speech.layers.state import SlotState, write_active
 from speech.models.options import Arrays
 from speech.models.voxcpm2.checkpoint import load_voxcpm2
 from speech.models.voxcpm2.flow import idle_intervals
 from speech.models.voxcpm2.network import Caches, Network
 from speech.models.voxcpm2.vae import AudioVae
-from speech.runtime.batch import BatchRunner, Shape, write_active
+from speech.runtime.batch import BatchRunner, Shape
 from speech.runtime.context import Context
 from speech.runtime.slots import Slots
 
