@@ -14,7 +14,7 @@ from speech.layers.attention import RingCache
 from speech.layers.conv import CausalConv, ConvState
 from speech.layers.linear import product
 from speech.layers.mel import mel_filters
-from speech.layers.state import SlotState
+from speech.layers.state import SlotState, write_active
 from speech.layers.transformer import Transformer
 from speech.models.voxtral.config import (
     ENCODER_STRIDE,
@@ -24,7 +24,6 @@ from speech.models.voxtral.config import (
     SAMPLE_RATE,
     VoxtralConfig,
 )
-from speech.runtime.batch import write_active
 
 LOG_MEL_FLOOR = -6.5
 DELAY_RANK = 32  # the width inside the networks that turn a delay into gains
