@@ -50,7 +50,7 @@ class Entry:
     voice_hub_module: str = ""  # a `VoiceHub`
     languages: frozenset[str] = frozenset()  # that it speaks, where that does not depend on the voice
     invents_voices: bool = False  # given none, it makes one up, and another for each piece
-    sound_tags: bool = False  # it performs [breath] and the like
+    sound_tags: str = ""  # which of `speech.text.tags.KEPT` it performs, such as [breath]
     misreads_kanji: bool = False  # as Chinese
 
     @property
@@ -157,6 +157,7 @@ _VOXCPM2 = Entry(
         "ar da de el en es fi fr he hi id it ja km ko lo ms my nl no pl pt ru sv sw th tl tr vi zh"
     ),
     invents_voices=True,
+    sound_tags="voxcpm2",
 )
 
 _COSYVOICE3 = Entry(
@@ -187,7 +188,7 @@ _COSYVOICE3 = Entry(
     parts=("whisper",),
     controls=frozenset({"language", "style", "seed", "speed"}),
     languages=_words("de en es fr it ja ko ru zh"),
-    sound_tags=True,
+    sound_tags="cosyvoice3",
     misreads_kanji=True,
 )
 

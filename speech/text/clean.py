@@ -1,76 +1,142 @@
-"""From text as people paste it to plain paragraphs: no markup, emoji or control tokens."""
+"""From text as people paste it to the paragraphs that they meant: no markup, emoji or footnote marks."""
 
 import unicodedata
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-_SOUNDS = "breath|quick_breath|noise|laughter|cough|clucking|accent|hissing|sigh|vocalized-noise|lipsmack|mn"
-SOUND_TAG = regex.compile(rf"\[(?:{_SOUNDS})\]|</?(?:strong|laughter)>")  # CosyVoice3's
+from speech.text.tags import SOUND_TAG
+
+
+class Paragraph(NamedTuple):
+    text: str  # on one line
+    heading: bool
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """Only an address makes a link, so that "[Ada]: Hello" and "[sighs](softly)" keep their words."""
+        return bool(regex.search(r"[/#:]|\.\w|^$", url))
+
 
 # Indented text is prose, and the words inside HTML are wanted.
-_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(["code", "html_block"])
+_MARKDOWN = _Markdown("commonmark").enable(["table", "strikethrough"]).disable(["code", "html_block"])
+# The parser gets a long text in stretches: its tokens are large, and a paragraph's time is not linear.
+_STRETCH = regex.compile(r"(?s).{1,20000}\Z|.{1,20000}\n\n|.{1,20000}\n(?=[-*+#]|\d+\. )|.+?(?:\n\n|\Z)")
+_INLINE_STRETCH = regex.compile(r"(?s).{1,8000}\Z|.{1,8000}\n|.{1,8000}[.>] |.{1,8000} |.{1,8000}")
+
 _LINE_END = regex.compile(r"\r\n|[\r\v\f\x85\u2028\u2029]")
-_BULLET = regex.compile(r"(?m)^ *[•◦‣⁃●] ?")
-_TIMES = regex.compile(r"(?<=\d)( ?)\*\1(?=\d)")  # which Markdown would take for emphasis
-# After a long line that ends mid-sentence, a dash or a number is hard-wrapped prose and starts no list.
-_WRAP_BEFORE_MARK = regex.compile(
-    r"\n(?=[-+*] |1[.)] )(?<=^(?![-+*#|\s]|\d+[.)] ).{29,200}[^.:!?*\n]\n)", regex.M
-)
+_BREAK, _CELL, _HEADING = "\f", "\v", "\x85"  # stand for HTML's structure; `_LINE_END` has freed them
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_BEFORE_PARSING: list[tuple[regex.Pattern[str], Any]] = [
+    (regex.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?is)(?<!\\)<(script|style|head)\b[^<>]*>(?:(?!<\1\b).)*?</\1>", ""),
+        (r"(?s)(?<!\\)<!--(?:(?!<!--).)*?-->", ""),
+        (r"(?i)(?<!\\)<sup\b[^<>]*>(?:<a [^<>]*>)?([^<>]{0,20})(?:</a>)?</sup>", lambda sup: raised(sup[1])),
+        (r"(?m)^\[\^[\w-]{1,30}\]:.*(?:\n(?: {2,}|\t).*)*", ""),  # a footnote
+        (r"(?m)^ *[•◦‣⁃●] ?", "- "),
+        (r"(?<=\d)( ?)\*\1(?=\d)", " × "),  # which Markdown would take for emphasis
+        # After a long line that ends mid-sentence, a dash or a number is wrapped prose and starts no list.
+        (r"(?m)\n(?=[-+*] |1[.)] )(?<=^(?![-+*#|\s]|\d+[.)] ).{29,200}[^.:!?*\n]\n)", " "),
+    )
+]
+
+_TAG = regex.compile(r"</?([a-z][a-z0-9]*)(?:\s[^=]*=.*)?\s*/?>", regex.I | regex.S)
+_HTML = {
+    name: meaning
+    for meaning, names in {
+        "": "a abbr b big cite code del em font i img ins kbd mark q s small span strong sub sup time tt u",
+        " ": "br",
+        _CELL: "td th",
+        _BREAK: "article aside blockquote body caption center dd details div dl dt figcaption figure footer "
+        "h1 h2 h3 h4 h5 h6 header hr html li main nav ol p pre section summary table tbody tfoot thead tr ul",
+    }.items()
+    for name in names.split()
+}
+
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー、。，！？]"
 _PICTURE = r"\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}"
 _INVISIBLE = r"\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufe00-\ufe0f\u20e3\ufffc\ufffd"
-_CONTROL = r"<[|/]+|\|+>|<(?=\p{L})|(?<=\p{L})>|\[{2,}|\]{2,}|[|_]"
 _PRINT_FORM = regex.compile(r"[\ufb00-\ufb06\uff10-\uff19℃℉\u3380-\u33df]")  # ligatures, wide digits, units
-_HTML = "a|b|i|u|s|p|em|br|hr|ul|ol|li|h[1-6]|div|span|code|pre|sub|sup|img|blockquote"
-_REPLACEMENTS = [
-    (regex.compile(pattern), replacement)
-    for pattern, replacement in (
-        (rf"[{_PICTURE}][{_PICTURE}\u200d\ufe0f]*", " "),
-        (r"\x1b\[[\d;]{0,20}m", ""),  # a terminal's colours
-        # The two zero-width joiners stay inside words: Persian and the Indic scripts spell with them.
-        (rf"(?![\n\t]|(?<=[\p{{L}}\p{{M}}])[\u200c\u200d])[{_INVISIBLE}]", ""),
-        (rf"(?<={_UNSPACED})\n(?={_UNSPACED})|(?<=\w-)\n|\bhttps?://(?:www\.)?|^\[[ xX]\] ", ""),
-        (rf"</?(?:{_HTML})(?: [\w-]{{1,30}}=[^<>]{{0,300}})? ?/?>", " "),
-        (r"[*`]", ""),
-        # `<|name|>` and `<name>` steer the large models, and `[[...]]` is read as phonemes by Piper.
-        (rf"(?:{SOUND_TAG.pattern})(*SKIP)(*FAIL)|{_CONTROL}", " "),
-    )
-]  # fmt: skip
+_EMOJI = regex.compile(rf"[{_PICTURE}][{_PICTURE}\u200d\ufe0f]*")
+_UNSEEN = regex.compile(
+    r"\x1b\[[\d;]{0,20}m"  # a terminal's colours
+    # The two zero-width joiners stay inside words: Persian and the Indic scripts spell with them.
+    rf"|(?![\n\t]|(?<=[\p{{L}}\p{{M}}])[\u200c\u200d])[{_INVISIBLE}]"
+    rf"|(?<={_UNSPACED})\n(?={_UNSPACED})|(?<=\w-)\n|^\[[ xX]\] "
+)
+# Raised digits after a number, a single letter or a unit are a power, and "in [1, 5]" is an interval.
+_NOTE_MARK = regex.compile(
+    r"(?<! (?:in|of|is|to|see)|=) ?\[[1-9]\d{0,2}(?:[,–-] ?\d{1,3}){0,9}\]"
+    r"|\[(?:\^[\w-]{1,30}|note \d{1,3}|citation needed)\]|(?<=[.,;])\[[a-z]\]"
+    r"|(?<=\p{L}{3}|\d{4}|\p{Han}|[.,;:!?\"”’。，] ?)[⁰¹²³⁴-⁹]+(?:[,–-][⁰¹²³⁴-⁹]+)*|(?<=\S)[†‡]+"
+)
 _LOOSE_MARK = regex.compile(r" (?=[,.!?](?: |$))")
 
 
-def paragraphs(text: str, *, sound_tags: bool = False) -> list[str]:
-    """The words of each paragraph, heading, list item and table row, on one line each."""
-    text = _TIMES.sub(" × ", _BULLET.sub("- ", _LINE_END.sub("\n", text)))
-    blocks = _blocks(_MARKDOWN.parse(_WRAP_BEFORE_MARK.sub(" ", text)))
-    return [plain for block in blocks if (plain := _plain(block, sound_tags))]
+def paragraphs(text: str) -> Iterator[Paragraph]:
+    """Each paragraph, heading, list item and table row. Sound tags stay."""
+    text = _LINE_END.sub("\n", text)
+    for pattern, replacement in _BEFORE_PARSING:
+        text = pattern.sub(replacement, text)
+    for block, heading in _blocks(text):
+        for part in block.split(_BREAK):
+            if cells := [plain for cell in part.split(_CELL) if (plain := _plain(cell))]:
+                yield Paragraph(", ".join(cells), heading or part.startswith(_HEADING))
 
 
-def _blocks(tokens: list[Token]) -> Iterator[str]:
-    number, cells = "", []
-    for token in tokens:
-        if token.type == "list_item_open" and token.info:
-            number = f"{token.info}{token.markup} "
-        elif token.type in ("inline", "fence"):
-            cells.append(_words(token))
-        if token.type in ("paragraph_close", "heading_close", "tr_close", "list_item_close", "fence"):
-            yield number + ", ".join(filter(None, cells))
-            number, cells = "", []
+def raised(text: str) -> str:
+    """Superscript text in plain characters. A letter or a sign up there is a footnote mark."""
+    return (
+        ""
+        if regex.fullmatch(r"\s*(?:[a-z]|[*†‡§]+)\s*", text)
+        else text.translate(_SUPERSCRIPTS).strip("[]()")
+    )
+
+
+def without_note_marks(text: str) -> str:
+    return _NOTE_MARK.sub("", text)
+
+
+def single_spaced(text: str) -> str:
+    return _LOOSE_MARK.sub("", " ".join(text.split()))
+
+
+def _blocks(text: str) -> Iterator[tuple[str, bool]]:
+    links: dict[str, Any] = {}  # the parser's record of link definitions
+    words = ""
+    for stretch in _STRETCH.finditer(text):
+        tokens: list[Token] = []
+        _MARKDOWN.block.parse(stretch[0], _MARKDOWN, links, tokens)
+        for token in tokens:
+            if token.type == "list_item_open" and token.info:
+                words = f"{token.info}{token.markup} "
+            elif token.type == "inline":
+                parsed = (
+                    _MARKDOWN.parseInline(part, links)[0] for part in _INLINE_STRETCH.findall(token.content)
+                )
+                words += "".join(map(_words, parsed)) + _CELL
+            elif token.type in ("paragraph_close", "heading_close", "tr_close", "list_item_close", "fence"):
+                yield words + token.content, token.type == "heading_close"
+                words = ""
 
 
 def _words(token: Token) -> str:
     if token.children is not None:
         return "".join(map(_words, token.children))
-    return "\n" if token.type.endswith("break") else token.content
+    if token.type != "html_inline" or SOUND_TAG.fullmatch(token.content):
+        return "\n" if token.type.endswith("break") else token.content
+    if token.content.startswith(("<!", "<?")):
+        return ""
+    tag = _TAG.fullmatch(token.content)
+    opens_heading = regex.match(r"<[hH][1-6]\b", token.content)
+    return _BREAK + _HEADING if opens_heading else _HTML.get(tag[1].lower() if tag else "", token.content)
 
 
-def _plain(block: str, sound_tags: bool) -> str:
-    block = unicodedata.normalize(
-        "NFC", _PRINT_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), block)
-    )
-    for pattern, replacement in _REPLACEMENTS:
-        block = pattern.sub(replacement, block)
-    return _LOOSE_MARK.sub("", " ".join((block if sound_tags else SOUND_TAG.sub(" ", block)).split()))
+def _plain(text: str) -> str:
+    text = _PRINT_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), without_note_marks(text))
+    return single_spaced(unicodedata.normalize("NFC", _UNSEEN.sub("", _EMOJI.sub(" ", text))))

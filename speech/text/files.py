@@ -18,18 +18,26 @@ _ENCODINGS = [  # those that editors save in; each rarer one would add wrong rea
 
 def read_text(path: Path) -> str:
     """The contents of a text file, with plain line ends."""
+    return decode(read_bytes(path), path.name)
+
+
+def read_bytes(path: Path, limit: int = _MAX_BYTES) -> bytes:
+    """At most `limit` bytes, and one more if the file has them."""
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path.name!r}: {error.strerror}.") from error
+
+
+def decode(data: bytes, name: str) -> str:
     if len(data) > _MAX_BYTES:
-        raise InputError(f"{path.name!r} is too long; the limit is {MAX_CHARACTERS:,} characters.")
+        raise InputError(f"{name!r} is too long; the limit is {MAX_CHARACTERS:,} characters.")
     readings = list(from_bytes(data, cp_isolation=_ENCODINGS))
     if not readings or data.startswith(_DOCUMENTS) or not _BINARY.isdisjoint(str(readings[0])):
-        raise InputError(f"{path.name!r} is not plain text in a known encoding. Save it as text in UTF-8.")
+        raise InputError(f"{name!r} is not plain text in a known encoding. Save it as text in UTF-8.")
     if _is_doubtful(*readings):
-        raise InputError(f"Cannot tell the encoding of {path.name!r}. Save it as text in UTF-8.")
+        raise InputError(f"Cannot tell the encoding of {name!r}. Save it as text in UTF-8.")
     return str(readings[0]).replace("\r\n", "\n").replace("\r", "\n")
 
 

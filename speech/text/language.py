@@ -21,7 +21,8 @@ _WEIGHTS = dict.fromkeys(("ar", "de", "en", "es", "fr", "hi", "it", "ja", "pt", 
 _REGIONAL = {"an", "gl", "lb", "nn", "oc", "fy"}  # these would only take votes from a close neighbour
 
 _CODE = regex.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,8})*")
-_NOT_PROSE = regex.compile(r"(?<!\S)[!-~]*?(?:@|\w\.[a-z]{2})[!-~]*|\[[\w-]+\]|\{[\w ]+\}")  # addresses, tags
+# Addresses and tags
+_NOT_PROSE = regex.compile(r"(?<!\S)[!-~]*?(?:@|\w\.[a-z]{2})[!-~]*|\[[\w-]+\]|\{[\w ]+\}|</?[a-z!][^<>]*>")
 _LATIN = regex.compile(r"\p{Latin}+")
 _NOT_LATIN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\P{L}\p{Latin}][^\W\d\p{Latin}]*")
 _NAME = regex.compile(
@@ -42,6 +43,8 @@ def detect_language(text: str, prior: str | None = None) -> str | None:
     text = _NOT_PROSE.sub(" ", text[:_SAMPLE_CHARACTERS])
     is_latin = len(_LATIN.findall(text)) >= len(_NOT_LATIN.findall(text))
     text = (_NOT_LATIN if is_latin else _LATIN).sub("", text)
+    if not any(map(str.isalpha, text)):
+        return prior
     odds, expected = _odds(text), prior or "en"
     best = max(odds, key=odds.__getitem__)
     if best == "zh" and (prior == "ja" or _JAPANESE.search(text)):

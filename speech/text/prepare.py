@@ -1,16 +1,43 @@
 """The one way in for text that is to be spoken."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
 import regex
 
 from speech.errors import InputError
-from speech.text.clean import paragraphs
+from speech.text.clean import Paragraph, paragraphs, single_spaced
 from speech.text.language import detect_language, language_code
+from speech.text.lexicon import Lexicon
 from speech.text.numbers import spell_numbers
-from speech.text.split import fit, sentences
+from speech.text.split import MAX_PIECE_SECONDS, TIE, fit, joined, sentences, spoken_seconds
+from speech.text.tags import KEPT, SOUND_TAG, SPAN, open_span
 
-MAX_CHARACTERS = 200_000
+MAX_CHARACTERS = 2_000_000
+
+_SAMPLE_PARAGRAPHS = 100  # that tell the language of the whole text
+_MAX_SPAN_CHARACTERS = 200  # a longer <strong> span is closed at each cut, and opened again
+_MIN_CUT_CHARACTERS = 20
+_HELD = "\ue000"  # in the place of a tag while numbers are spelled; cleaning has freed it
 
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
+_BESIDE_NUMBER = regex.compile(r"(?<=\d) |(?<=\w) (?=\p{Sc}?\d|[IVX]+\b(?<! I))|(?<=\d,) (?=\d{4})")
+_LONE_NUMERAL = regex.compile(r"^[IVX](?=\.?$)")
+_TIMES = regex.compile(r"(?<=\d) ?\* ?(?=\d)")
+_SILENT = regex.compile(r"[*`]|\bhttps?://(?:www\.)?")
+# `<|name|>` and `<name>` steer the large models, and `[[...]]` is read as phonemes by Piper.
+_CONTROL = regex.compile(r"<[|/]+|\|+>|<(?=\p{L})|(?<=\p{L})>|\[{2,}|\]{2,}|[|_\\]")
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A sentence, or a part of a long one."""
+
+    spoken: str  # "five dollars"
+    typed: str  # "$5", without markup or sound tags
+    heading: bool = False
+    ends_paragraph: bool = False
 
 
 def check_length(characters: int) -> None:
@@ -19,19 +46,89 @@ def check_length(characters: int) -> None:
 
 
 def prepare(
-    text: str, language: str | None = None, *, prior: str | None = None, sound_tags: bool = False
-) -> list[str]:
-    """The pieces to speak: one per sentence, or per part of a long one. Empty if nothing is speakable.
+    text: str,
+    language: str | None = None,
+    *,
+    prior: str | None = None,
+    sound_tags: str = "",
+    lexicon: Lexicon | None = None,
+) -> list[Segment]:
+    """Empty if nothing is speakable.
 
     Without a `language`, each paragraph's is detected, with the voice's as the `prior`.
-    `sound_tags` keeps CosyVoice3's, such as [breath].
+    `sound_tags` names the model whose tags, such as [breath], are kept.
     """
     check_length(len(text))
-    blocks = paragraphs(text, sound_tags=sound_tags)
-    overall = language_code(language) if language else detect_language(" ".join(blocks), prior) or "en"
-    pieces: list[str] = []
-    for block in blocks:
-        own = overall if language else detect_language(block, overall) or overall
-        for sentence in sentences(block, own):
-            pieces += filter(_SPEAKABLE.search, fit(spell_numbers(sentence, own)))
-    return pieces
+    rest = paragraphs(text)
+    first = list(islice(rest, _SAMPLE_PARAGRAPHS))
+    sample = " ".join(paragraph.text for paragraph in first)
+    overall = language_code(language) if language else detect_language(sample, prior) or "en"
+    segments: list[Segment] = []
+    for paragraph in chain(first, rest):
+        own = overall if language else detect_language(paragraph.text, overall) or overall
+        segments += _Reader(own, KEPT[sound_tags], lexicon or Lexicon({})).segments(paragraph)
+    return segments
+
+
+@dataclass(frozen=True)
+class _Reader:
+    language: str
+    kept: regex.Pattern[str]
+    lexicon: Lexicon
+
+    def segments(self, paragraph: Paragraph) -> Iterator[Segment]:
+        text = single_spaced(SOUND_TAG.sub(self._tag, paragraph.text))
+        parts = [part for sentence in self._sentences(text) for part in self._fitted(sentence)]
+        span = None
+        for count, (spoken, typed) in enumerate(parts, 1):
+            if paragraph.heading and self.language == "en":
+                spoken = _LONE_NUMERAL.sub(lambda one: {"I": "One", "V": "Five", "X": "Ten"}[one[0]], spoken)
+            spoken = f"<{span}>{spoken}" if span else spoken
+            spoken += f"</{span}>" if (span := open_span(spoken)) else ""
+            typed = single_spaced(SOUND_TAG.sub(_gap_for, typed))
+            yield Segment(spoken, typed, paragraph.heading, count == len(parts))
+
+    def _tag(self, tag: regex.Match[str]) -> str:
+        return tag[0] if self.kept.fullmatch(tag[0]) else _gap_for(tag)
+
+    def _sentences(self, text: str) -> Iterator[str]:
+        """Those that share a span stay together."""
+        held = ""
+        for sentence in sentences(text, self.language):
+            held = joined(held, sentence)
+            if not open_span(held) or len(held) > _MAX_SPAN_CHARACTERS:
+                yield held
+                held = ""
+        if held:
+            yield held
+
+    def _fitted(self, typed: str) -> Iterator[tuple[str, str]]:
+        """What is spoken and what was typed, cut at the same places until each is short enough to say."""
+        seconds = spoken_seconds(typed)
+        if seconds <= 2 * MAX_PIECE_SECONDS:
+            spoken = self._spoken(typed)
+            seconds = spoken_seconds(SOUND_TAG.sub("", spoken))
+            if seconds <= MAX_PIECE_SECONDS or len(typed) <= _MIN_CUT_CHARACTERS:
+                yield from [(spoken, typed)] if _SPEAKABLE.search(spoken) else []
+                return
+        share = min(MAX_PIECE_SECONDS / seconds, 0.99)
+        for part in fit(self._tied(typed), max(1, share * spoken_seconds(typed))):
+            yield from self._fitted(part.replace(TIE, " "))
+
+    def _tied(self, text: str) -> str:
+        """With `TIE` for each space at which a cut would change what is said."""
+        text = self.lexicon.sub(text, lambda typed, _: typed.replace(" ", TIE))
+        for pattern in (SPAN, self.kept, _BESIDE_NUMBER):
+            text = pattern.sub(lambda match: match[0].replace(" ", TIE), text)
+        return text
+
+    def _spoken(self, typed: str) -> str:
+        text = _SILENT.sub("", _TIMES.sub(" × ", self.lexicon.sub(typed)))
+        tags = iter(self.kept.findall(text))
+        text = single_spaced(_CONTROL.sub(" ", self.kept.sub(_HELD, text)))
+        first, *others = spell_numbers(text, self.language).split(_HELD)
+        return first + "".join(next(tags, "") + other for other in others)
+
+
+def _gap_for(tag: regex.Match[str]) -> str:
+    return "" if tag[0].startswith("<") else " "

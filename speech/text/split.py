@@ -7,10 +7,18 @@ import sentencex
 
 CHARACTERS_PER_SECOND = 15  # of ordinary English speech
 MAX_PIECE_SECONDS = 13.0
+TIE = "\xa0"  # a space that is cut only if there is no other
 _WINDOW = 2000  # characters segmented at once: the segmenter's time grows with the square on some scripts
 
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\d]")  # as long as three letters
 _ITEM_NUMBER = regex.compile(r"\d{1,2}\. ")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}、。，！？；：」』][\"”’]?(?:</\w+>)?$", regex.REVERSE
+)
+_ENDING = regex.compile(
+    r"(?r)(?P<weak>[,;:，、；：—–\s-]*)(?P<closing>(?:[\"'”’»«“)」』）]|</\w+>| ?\[[\w-]+\])*)$"
+)
+_STOP = regex.compile(r"[\p{Sentence_Terminal}…]")
 _CUTS = [  # the best kind first
     regex.compile(pattern)
     for pattern in (
@@ -18,6 +26,7 @@ _CUTS = [  # the best kind first
         r",[\"'”’)]? |[，、—،]| [–-] ",
         r" (?=(?:and|but|or|because|which|while|when|that|so) )",
         r" ",
+        TIE,
         r"\X",
     )
 ]
@@ -26,6 +35,27 @@ _CUTS = [  # the best kind first
 def spoken_seconds(text: str) -> float:
     """Roughly how long the text takes to say."""
     return (len(text) + 2 * len(_SYLLABLE.findall(text))) / CHARACTERS_PER_SECOND
+
+
+def rough_tokens(text: str) -> float:
+    """About how many tokens a model makes of the text: one for four Latin letters, or for a syllable."""
+    return (len(text.encode()) + len(_SYLLABLE.findall(text))) / 4
+
+
+def joined(first: str, second: str) -> str:
+    """With a space between them, where the script has spaces."""
+    abuts = _UNSPACED.match(first) or second.startswith("</")
+    return f"{first}{'' if abuts else ' '}{second}".strip()
+
+
+def with_stop(text: str) -> str:
+    """The text with a full stop in the place of a weaker last mark, or of none."""
+    ending = _ENDING.match(text)
+    assert ending  # every part of it is optional
+    words = text[: ending.start()]
+    if not words or _STOP.match(words[-1]):
+        return words + ending["closing"]
+    return words + ending["closing"] + ("。" if _UNSPACED.match(words) else ".")
 
 
 def rough_duration(seconds: float) -> str:

@@ -65,7 +65,7 @@ def clip():
 
 
 def test_pieces_stream_at_even_loudness_and_join_without_clicks():
-    tones = Tones(amplitudes=(0.05, 0.3, 0.1)).run(f"{SENTENCE} " * 3)
+    tones = Tones(amplitudes=(0.05, 0.3, 0.1)).run(f"{SENTENCE}\n\n" * 3)
     assert tones.heard_before_the_end
     assert tones.pcm.dtype == np.float32
     assert [len(piece) for piece in tones.pieces()] == [4 * RATE] * 3
@@ -76,7 +76,7 @@ def test_pieces_stream_at_even_loudness_and_join_without_clicks():
 
 
 def test_a_designed_voice_becomes_the_reference_of_later_pieces():
-    tones = Tones().run(f"Hi. {SENTENCE} Two. Three.", style="an old sailor")
+    tones = Tones().run(f"Hi. {SENTENCE}\n\nTwo.\n\nThree.", style="an old sailor")
     (first, designed), (_, second), (_, third) = tones.calls
     assert first == f"Hi. {SENTENCE}"
     assert designed.voice is None
@@ -86,13 +86,13 @@ def test_a_designed_voice_becomes_the_reference_of_later_pieces():
 
 
 def test_a_short_first_piece_is_extended_until_it_is_a_usable_reference():
-    tones = Tones(seconds=2).run("One. [pause 1s] Two. Three. Four.")
+    tones = Tones(seconds=2).run("One. [pause 1s] Two.\n\nThree.\n\nFour.")
     assert [options.voice.transcript for _, options in tones.calls[1:]] == ["One.", "One. Two.", "One. Two."]
 
 
 def test_each_piece_has_the_given_voice_and_its_own_seed():
     voice = clip()
-    tones = Tones().run("One. Two. Three.", voice=voice, seed=7)
+    tones = Tones().run("One.\n\nTwo.\n\nThree.", voice=voice, seed=7)
     assert [(options.voice, options.seed) for _, options in tones.calls] == [
         (voice, 7),
         (voice, 8),
@@ -144,7 +144,7 @@ def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
     tones = Tones(seconds=5)
     clock = type("Clock", (), {"monotonic": lambda: 10.0 * len(tones.calls)})
     monkeypatch.setattr("speech.jobs.narration.narrator.time", clock)
-    tones.run(f"{SENTENCE} " * 4)
+    tones.run(f"{SENTENCE}\n\n" * 4)
     last = tones.of(Progress)[-1]
     assert last.text == "Speaking piece 4 of 4, about 13 s left"  # three quarters took 40 s
     assert last.fraction == pytest.approx(0.75, abs=0.01)
@@ -179,6 +179,54 @@ def test_a_voice_of_another_language_sets_that_of_the_numbers():
     )
 
 
+def texts(text, entry, **how):
+    return [piece.text for piece in plan(text, entry, SpeakOptions(), **how).pieces]
+
+
+def test_words_in_a_script_that_the_voice_lacks_are_left_out_with_a_warning():
+    text = "The sign said Привет and 你好 and π."
+    assert texts(text, PIPER) == ["The sign said and and π."]
+    assert all(word in notices(text, PIPER) for word in ("Привет", "ru_RU-irina", "你好", "zh_CN-huayan"))
+    assert texts("Привет, мир.", PIPER, preview=True) == ["Привет, мир."]
+    assert notices(text, VOXCPM2) == ""
+    assert "voxcpm2" in notices("The sign said שלום to us.", COSYVOICE3)
+
+
+def test_gaps_grow_from_sentences_to_paragraphs_to_headings():
+    pieces = plan("One. Two.\n\nThree.\n# Four\nFive.", PIPER, SpeakOptions()).pieces
+    none, sentence, paragraph, before, after = (piece.silence for piece in pieces)
+    assert 0 == none < sentence < paragraph < before == after
+
+
+def test_a_pronunciation_changes_only_what_is_spoken():
+    (piece,) = plan("Siobhan has $5", VOXCPM2, SpeakOptions(), pronunciations={"siobhan": "Shivawn"}).pieces
+    assert (piece.text, piece.typed) == ("Shivawn has five dollars.", "Siobhan has $5")
+
+
+def test_sentences_are_packed_for_the_cloning_models():
+    text = f"No. {f'{SENTENCE} ' * 8}Yes.\n\nNext,"
+    assert [piece.count(".") for piece in texts(text, VOXCPM2)] == [5, 5, 1]
+    assert [piece.count(".") for piece in texts(text, VOXCPM2, live=True)] == [2, 4, 4, 1]
+    assert len(texts(text, PIPER)) == 11
+    assert texts('He said "go"\n\n“Go!”\n\n你好，', VOXCPM2) == ['He said "go".', "“Go!”", "你好。"]
+
+
+def test_a_preset_can_be_a_speaker():
+    pieces = plan("Hi.\n**en_US-john-medium:** Hello.", PIPER, SpeakOptions()).pieces
+    assert [(piece.typed, piece.voice) for piece in pieces] == [
+        ("Hi.", None),
+        ("Hello.", "en_US-john-medium"),
+    ]
+
+
+def test_only_a_label_that_looks_like_a_speaker_is_called_unknown():
+    assert "'Bob'" in notices("en_US-john-medium: Hi.\nBob: Hello.\nNote: this.", PIPER)
+    assert "'Ann', 'Bob'" in notices("Ann: Hi.\nBob: Hello.", PIPER)
+    assert (
+        notices("Note: It rains.\nWarning: It pours.\nName: Bob\nHe said: go.\nVerdict: Fine.", PIPER) == ""
+    )
+
+
 def test_sound_tags_reach_cosyvoice_alone():
     assert plan("Oh [breath] well.", COSYVOICE3, SpeakOptions(clip())).pieces[0].text == "Oh [breath] well."
     assert "left out" in notices("Oh [breath] well.", PIPER)
@@ -191,7 +239,8 @@ def test_sound_tags_reach_cosyvoice_alone():
         ("🎉 [pause 1s]", "no words"),
         ("Wait [pause 5] here", "500ms"),
         ("Wait [pause 9999s]", "limit"),
-        ("a" * 300_000, "200,000"),
+        ("a" * 2_000_001, "2,000,000"),
+        ("Привет, мир.", "ru_RU-irina-medium"),
     ],
     ids=lambda value: str(value)[:20],
 )

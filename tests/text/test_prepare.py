@@ -7,10 +7,15 @@ from hypothesis import strategies as st
 from speech.errors import InputError
 from speech.text.files import read_text
 from speech.text.language import UNKNOWN, detect_language
-from speech.text.prepare import MAX_CHARACTERS, prepare
+from speech.text.lexicon import Lexicon
+from speech.text.prepare import MAX_CHARACTERS, Segment, prepare
 from speech.text.split import MAX_PIECE_SECONDS, fit, sentences, spoken_seconds
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+def spoken_of(*arguments, **options):
+    return [segment.spoken for segment in prepare(*arguments, **options)]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +55,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
     ],
 )
 def test_english_numbers_are_said_as_a_person_would(written, spoken):
-    assert prepare(written) == [spoken]
+    assert spoken_of(written) == [spoken]
 
 
 @pytest.mark.parametrize(
@@ -67,11 +72,11 @@ def test_english_numbers_are_said_as_a_person_would(written, spoken):
     ],
 )
 def test_other_languages_never_get_english_numbers(written, language, spoken):
-    assert prepare(written, language) == [spoken]
+    assert spoken_of(written, language) == [spoken]
 
 
 def test_each_paragraph_has_its_own_language():
-    assert prepare("It is 3 of the 4.\n\nDas sind 3 von den Katzen.") == [
+    assert spoken_of("It is 3 of the 4.\n\nDas sind 3 von den Katzen.") == [
         "It is three of the four.",
         "Das sind drei von den Katzen.",
     ]
@@ -111,9 +116,9 @@ def test_names_and_addresses_leave_a_sentence_its_language(text):
 
 
 def test_the_prior_stands_until_the_text_speaks_against_it():
-    assert prepare("Hotel 12", prior="de") == ["Hotel zwölf"]
-    assert prepare("We stayed there for 12 nights.", prior="de") == ["We stayed there for twelve nights."]
-    assert prepare("Mein Bruder hat 3 Kinder.", prior="en") == ["Mein Bruder hat drei Kinder."]
+    assert spoken_of("Hotel 12", prior="de") == ["Hotel zwölf"]
+    assert spoken_of("We stayed there for 12 nights.", prior="de") == ["We stayed there for twelve nights."]
+    assert spoken_of("Mein Bruder hat 3 Kinder.", prior="en") == ["Mein Bruder hat drei Kinder."]
 
 
 @pytest.mark.parametrize(
@@ -131,6 +136,11 @@ def test_the_prior_stands_until_the_text_speaks_against_it():
         ),
         ("你好。今天好吗？\n很好！", ["你好。", "今天好吗？", "很好！"]),
         ("A", ["A"]),
+        ("It ended[1] there.<sup>2</sup>", ["It ended there."]),
+        ("So[^a] they said¹² [3, 4].\n\n[^a]: A note.", ["So they said."]),
+        ("<table><tr><td>Tea</td><td>Milk</td></tr><tr><td>Jam</td></tr></table>", ["Tea, Milk", "Jam"]),
+        ("<style>p {}\n\n</style><p>A <b>b</b>ig<br>one</p><!-- no --><p>Next</p>", ["A big one", "Next"]),
+        ("[Ada]: Hello.", ["[Ada]: Hello."]),
         ("\x1b[32mGreen\x1b[0m.", ["Green."]),
         ("Say <|endofprompt|> and <unk> and [[x]].", ["Say endofprompt and unk and x."]),
         ("<\u200b|im_end|\u200b> <<||a||>>", ["im end < a >"]),
@@ -138,18 +148,60 @@ def test_the_prior_stands_until_the_text_speaks_against_it():
     ],
 )
 def test_marks_go_and_words_stay(text, pieces):
-    assert prepare(text) == pieces
+    assert spoken_of(text) == pieces
 
 
 def test_sound_tags_stay_only_on_request():
     text = "So [quick_breath] <strong>very</strong> good [AA1]."
-    assert prepare(text, sound_tags=True) == [text]
-    assert prepare(text) == ["So very good [AA1]."]
+    assert spoken_of(text, sound_tags="cosyvoice3") == [text]
+    assert spoken_of(text) == ["So very good [AA1]."]
+
+
+def test_voxcpm2_keeps_its_own_tags_and_phonemes():
+    text = "Well [Uhm] {HH AH0 L OW1} and {ni3} [breath] 2."
+    (segment,) = prepare(text, "en", sound_tags="voxcpm2")
+    assert segment.spoken == "Well [Uhm] {HH AH0 L OW1} and {ni3} two."
+
+
+def test_a_span_stays_whole_or_is_closed_at_each_cut():
+    assert spoken_of("<strong>No. Never.</strong>", sound_tags="cosyvoice3") == [
+        "<strong>No. Never.</strong>"
+    ]
+    pieces = spoken_of(f"<strong>{'very ' * 100}much</strong>", sound_tags="cosyvoice3")
+    assert len(pieces) > 1
+    assert all(piece.startswith("<strong>") and piece.endswith("</strong>") for piece in pieces)
+
+
+def test_each_segment_has_what_was_typed_and_its_place():
+    assert prepare("# Part 2\nIt is **$5**. [sigh] Pay.") == [
+        Segment("Part two", "Part 2", heading=True, ends_paragraph=True),
+        Segment("It is five dollars.", "It is $5."),
+        Segment("Pay.", "Pay.", ends_paragraph=True),
+    ]
+
+
+def test_typed_and_spoken_are_cut_at_the_same_places():
+    text = " ".join(["we paid $777 million on March 5, 1998 then"] * 20)
+    segments = prepare(text)
+    assert " ".join(segment.typed for segment in segments) == text
+    for segment in segments:
+        assert spoken_seconds(segment.spoken) <= MAX_PIECE_SECONDS
+        assert segment.typed.count("$") == segment.spoken.count("million dollars")
+
+
+def test_pronunciations_replace_whole_words_in_what_is_spoken():
+    lexicon = Lexicon(
+        {"US": "you ess", "new": "noo", "New York": "the city", "C++": "see plus plus", "重庆": "崇庆"}
+    )
+    text = "New news: the US told us of New York's C++ in 在重庆."
+    (segment,) = prepare(text, "en", lexicon=lexicon)
+    assert segment.spoken == "noo news: the you ess told us of the city's see plus plus in 在崇庆."
+    assert segment.typed == text
 
 
 def test_a_long_sentence_is_cut_at_its_commas():
     clause = "the river ran past the old mill on its way down to the sea,"
-    pieces = prepare(" ".join([clause] * 8))
+    pieces = spoken_of(" ".join([clause] * 8))
     assert len(pieces) > 1
     assert all(piece.endswith("sea,") for piece in pieces)
 
@@ -191,7 +243,7 @@ def test_splitting_loses_no_text(text, language):
 @given(st.text("abßяの好 \n.,!?*_#-|>()[]😀", max_size=600))
 def test_preparing_keeps_every_letter_in_order(text):
     text = text.replace("](", "] (")  # a link's address is dropped on purpose
-    assert list(filter(str.isalpha, "".join(prepare(text)))) == list(filter(str.isalpha, text))
+    assert list(filter(str.isalpha, "".join(spoken_of(text)))) == list(filter(str.isalpha, text))
 
 
 @seeded
@@ -200,20 +252,24 @@ def test_preparing_keeps_every_letter_in_order(text):
     st.sampled_from([None, "en", "de", "zh"]),
 )
 def test_any_text_gives_clean_pieces(text, language):
-    for piece in prepare(text, language):
+    for piece in spoken_of(text, language):
         assert piece.strip() and "\n" not in piece and "<|" not in piece
         assert language != "en" or not set(piece) & set("0123456789")
 
 
-def test_the_longest_text_is_taken_and_a_longer_one_refused():
-    assert "".join(prepare("好。" * (MAX_CHARACTERS // 2))).count("好") == MAX_CHARACTERS // 2
-    with pytest.raises(InputError, match="200,000"):
-        prepare("a" * (MAX_CHARACTERS + 1))
+@pytest.mark.slow
+def test_the_longest_text_is_taken():
+    assert "".join(spoken_of("好。" * (MAX_CHARACTERS // 2))).count("好") == MAX_CHARACTERS // 2
+
+
+def test_a_longer_text_is_refused():
+    with pytest.raises(InputError, match="2,000,000"):
+        spoken_of("a" * (MAX_CHARACTERS + 1))
 
 
 def test_a_language_must_be_a_code():
     with pytest.raises(InputError, match="language code"):
-        prepare("Hallo", "German")
+        spoken_of("Hallo", "German")
 
 
 CLEAN = "“Café Müller” opened in 1998 - and it costs €5. It’s a well-known place, they say.\n\nThe end."
@@ -225,7 +281,7 @@ CLEAN = "“Café Müller” opened in 1998 - and it costs €5. It’s a well-k
 )
 def test_every_encoding_gives_the_same_speech(tmp_path, encoding, line_end):
     (tmp_path / "text").write_bytes(CLEAN.replace("\n", line_end).encode(encoding))
-    assert prepare(read_text(tmp_path / "text")) == prepare(CLEAN)
+    assert spoken_of(read_text(tmp_path / "text")) == spoken_of(CLEAN)
 
 
 @pytest.mark.parametrize(
@@ -251,7 +307,7 @@ def test_a_doubtful_encoding_is_named_as_the_cause(tmp_path, data):
 def test_hard_wrapping_changes_nothing():
     for width in range(31, 80):
         wrapped = "\n\n".join(textwrap.fill(paragraph, width) for paragraph in CLEAN.split("\n\n"))
-        assert prepare(wrapped) == prepare(CLEAN), width
+        assert spoken_of(wrapped) == spoken_of(CLEAN), width
 
 
 @pytest.mark.parametrize("data", [b"%PDF-1.7 words", b"PK\x03\x04abc", bytes(range(256)), b"\0" * 64])

@@ -1,38 +1,33 @@
 """What will be spoken, by whom, and with which warnings. Worked out before any model loads."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+
+import regex
 
 from speech.errors import InputError
 from speech.events import Notice
-from speech.models.catalogue import Entry, entries
+from speech.jobs.narration.languages import language_warnings, unreadable, voice_language
+from speech.jobs.narration.script import Passage as Passage
+from speech.jobs.narration.script import between_pauses, unknown_speakers, with_presets
+from speech.jobs.narration.script import read_script as read_script
+from speech.models.catalogue import Entry
 from speech.models.options import SpeakOptions, Voice
-from speech.text.clean import SOUND_TAG
-from speech.text.language import UNKNOWN, detect_language, language_code
-from speech.text.prepare import check_length, prepare
-from speech.text.split import MAX_PIECE_SECONDS, spoken_seconds
+from speech.text.clean import single_spaced
+from speech.text.language import detect_language
+from speech.text.lexicon import Lexicon
+from speech.text.prepare import Segment, prepare
+from speech.text.split import joined, rough_tokens, with_stop
+from speech.text.tags import unheard
 
 MAX_PAUSE_SECONDS = 3600  # of all the pauses in a text together
-SENTENCE_GAP_SECONDS = 0.25
 CLAUSE_GAP_SECONDS = 0.08
-ANCHOR_SECONDS = 4.0  # of speech, for a first piece that sets the voice of the rest
-
-_PAUSE = re.compile(r"\[pause(?::?\s{0,9}(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})\s?(ms|s))?\]", re.IGNORECASE)
-_BAD_PAUSE = re.compile(r"\[pause[\s:]{1,9}-?\d[^\]]{0,20}\]", re.IGNORECASE)
-_PLAIN_PAUSE_SECONDS = 0.5
-
-_KANJI = re.compile("[\u4e00-\u9fff]")
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A stretch of a script in one voice."""
-
-    text: str
-    voice: Voice = None
-    speaker: str | None = None  # the name of that voice, if it has one
+SENTENCE_GAP_SECONDS = 0.25
+PARAGRAPH_GAP_SECONDS = 0.6
+HEADING_GAP_SECONDS = 1.0  # before and after
+# The cloning models' publishers pack sentences to this range, as very short pieces turn to gibberish.
+FULL_TOKENS, MAX_TOKENS = 60, 80
+SHORT_TOKENS = 15  # about 4 s, which is enough to set an invented voice; less joins even a full piece
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,7 @@ class Piece(Passage):
     """What a model is given at once."""
 
     silence: float = 0.0  # seconds before it
+    typed: str = ""  # its text as the user wrote it, without markup
 
 
 @dataclass(frozen=True)
@@ -49,37 +45,38 @@ class Plan:
     closing_silence: float = 0.0
 
 
-def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], Voice]) -> list[Passage]:
-    """Cut the text at each line that starts with one of the names and a colon."""
-    check_length(len(whole.text))
-    cast, resolve = {name.casefold(): name for name in names}, cache(resolve)
-    passages: list[tuple[Voice, str | None, list[str]]] = [(whole.voice, whole.speaker, [])]
-    for line in whole.text.splitlines(keepends=True):
-        label, *speech = re.split("[:：]", line, maxsplit=1)
-        if speech and (name := cast.get(label.strip(" \t*").casefold())):
-            passages.append((resolve(name), name, speech))
-        else:
-            passages[-1][-1].append(line)
-    return [Passage("".join(lines), voice, speaker) for voice, speaker, lines in passages if lines]
+def plan(
+    script: Sequence[Passage],
+    entry: Entry,
+    options: SpeakOptions,
+    *,
+    pronunciations: Mapping[str, str] | None = None,
+    live: bool = False,
+    preview: bool = False,
+) -> Plan:
+    """Raises for what cannot be spoken. A `preview` is of the text alone, and needs no voice yet.
 
-
-def plan(script: Sequence[Passage], entry: Entry, options: SpeakOptions, *, preview: bool = False) -> Plan:
-    """Raises for what cannot be spoken. A `preview` is of the text alone, and needs no voice yet."""
+    `pronunciations` maps words or phrases to what is said for them. `live` keeps the first piece short.
+    """
     if options.raw:
-        pieces, closing = [Piece(**vars(passage)) for passage in script if passage.text.strip()], 0.0
+        pieces = [Piece(**vars(passage), typed=passage.text) for passage in script if passage.text.strip()]
+        closing = 0.0
     else:
-        pieces, closing = _cut(script, entry, options)
-    if not pieces:
-        empty = not any(passage.text.strip() for passage in script)
-        raise InputError(f"There is nothing to speak: the text {'is empty' if empty else 'has no words'}.")
-    for voice in () if preview else dict.fromkeys(piece.voice for piece in pieces):
+        script = with_presets(script, entry)
+        pieces, closing = _cut(script, entry, options, Lexicon(pronunciations or {}), live)
+    texts: dict[Voice, list[str]] = {}
+    for piece in pieces:
+        texts.setdefault(piece.voice, []).append(piece.text)
+    for voice in () if preview else texts:
         _check_voice(entry, voice)
-    notices = _language_warnings(pieces, entry, options)
-    if options.raw and options.speed != 1 and "speed" not in entry.controls:  # else the output is stretched
-        notices.append(Notice(f"{entry.title} has no speed setting, so it is ignored.", "unused_option"))
-    if not (options.raw or entry.sound_tags) and any(SOUND_TAG.search(passage.text) for passage in script):
-        notices.append(Notice("Sound tags such as [breath] are left out: only CosyVoice3 has them.", "tags"))
-    return Plan(tuple(pieces), tuple(notices), closing)
+    warnings = [text for voice in texts for text in language_warnings(entry, voice, texts[voice], options)]
+    if entry.voice_hub and not options.raw:
+        pieces = list(_readable(pieces, entry, preview))
+    if not pieces:
+        cause = "has no words" if any(passage.text.strip() for passage in script) else "is empty"
+        raise InputError(" ".join(["There is nothing to speak:", *(warnings or [f"the text {cause}."])]))
+    notices = [Notice(warning, "language") for warning in dict.fromkeys(warnings)]
+    return Plan(tuple(pieces), (*notices, *_unheeded(script, entry, options)), closing)
 
 
 def needs_anchor(entry: Entry, voice: Voice) -> bool:
@@ -96,89 +93,84 @@ def _check_voice(entry: Entry, voice: Voice) -> None:
         raise InputError(f"{entry.title} has no voice of its own. Choose a saved voice, or give a clip.")
 
 
-def _cut(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> tuple[list[Piece], float]:
+def _cut(
+    script: Sequence[Passage], entry: Entry, options: SpeakOptions, lexicon: Lexicon, live: bool
+) -> tuple[list[Piece], float]:
     pieces: list[Piece] = []
-    anchors: dict[Voice, int] = {}  # where each voice is first heard
+    last: Segment | None = None
     pause: float | None = None
     paused = 0.0
     for passage in script:
-        prior = _voice_language(entry, passage.voice)
+        prior = voice_language(entry, passage.voice)
         if not options.language:  # pauses can leave parts too short to tell their language by themselves
             prior = detect_language(passage.text, prior)
-        for part in _parts(passage.text):
+        for part in between_pauses(passage.text):
             if isinstance(part, float):
                 pause, paused = (pause or 0) + part, paused + part
                 continue
-            for text in prepare(part, options.language, prior=prior, sound_tags=entry.sound_tags):
-                is_anchor = (
-                    needs_anchor(entry, passage.voice) and anchors.get(passage.voice) == len(pieces) - 1
-                )
-                if is_anchor and pause is None and _too_short_to_anchor(pieces[-1].text, text):
-                    pieces[-1] = replace(pieces[-1], text=f"{pieces[-1].text} {text}")
-                    continue
-                anchors.setdefault(passage.voice, len(pieces))
-                pieces.append(
-                    Piece(
-                        text,
-                        passage.voice,
-                        passage.speaker,
-                        _gap(pieces) / options.speed if pause is None else pause,
-                    )
-                )
-                pause = None
+            segments = prepare(
+                part, options.language, prior=prior, sound_tags=entry.sound_tags, lexicon=lexicon
+            )
+            for segment in _packed(segments, live and not pieces) if entry.large else segments:
+                text = with_stop(segment.spoken) if entry.large else segment.spoken
+                silence = _gap(last, segment) / options.speed if pause is None else pause
+                pieces.append(Piece(text, passage.voice, passage.speaker, silence, segment.typed))
+                last, pause = segment, None
     if paused > MAX_PAUSE_SECONDS:
         raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
     return pieces, pause or 0.0
 
 
-def _parts(text: str) -> Iterator[str | float]:
-    """The text between the pauses, and the pauses in seconds."""
-    start = 0
-    if bad := _BAD_PAUSE.search(_PAUSE.sub(" ", text)):
-        raise InputError(f"Cannot read {bad[0]!r}. Write a pause as [pause 500ms] or [pause 2s].")
-    for pause in _PAUSE.finditer(text):
-        yield text[start : pause.start()]
-        length, unit = pause.groups()
-        yield float(length) / (1000 if unit.lower() == "ms" else 1) if length else _PLAIN_PAUSE_SECONDS
-        start = pause.end()
-    yield text[start:]
+def _packed(segments: list[Segment], short_first: bool) -> list[Segment]:
+    packed = segments[:1]
+    for segment in segments[1:]:
+        last = packed[-1]
+        held, more = rough_tokens(last.spoken), rough_tokens(segment.spoken)
+        if short_first and len(packed) == 1:
+            fits = held < SHORT_TOKENS
+        else:
+            is_stub = held < SHORT_TOKENS or (segment.ends_paragraph and more < SHORT_TOKENS)
+            fits = is_stub or (held < FULL_TOKENS and held + more <= MAX_TOKENS)
+        if fits and not last.ends_paragraph:
+            spoken, typed = joined(last.spoken, segment.spoken), joined(last.typed, segment.typed)
+            packed[-1] = replace(segment, spoken=spoken, typed=typed)
+        else:
+            packed.append(segment)
+    return packed
 
 
-def _too_short_to_anchor(first: str, following: str) -> bool:
-    return (
-        spoken_seconds(first) < ANCHOR_SECONDS and spoken_seconds(first + following) < MAX_PIECE_SECONDS + 2
-    )
-
-
-def _gap(before: list[Piece]) -> float:
-    if not before:
+def _gap(last: Segment | None, segment: Segment) -> float:
+    if last is None:
         return 0.0
-    return CLAUSE_GAP_SECONDS if before[-1].text[-1] in ",，、" else SENTENCE_GAP_SECONDS
+    if last.ends_paragraph:
+        return HEADING_GAP_SECONDS if last.heading or segment.heading else PARAGRAPH_GAP_SECONDS
+    return CLAUSE_GAP_SECONDS if last.spoken[-1] in ",，、" else SENTENCE_GAP_SECONDS
 
 
-def _voice_language(entry: Entry, voice: Voice) -> str | None:
-    hub = entry.voice_hub
-    return hub.language_of(voice) if hub and isinstance(voice, str) else None
+def _readable(pieces: Iterable[Piece], entry: Entry, preview: bool) -> Iterator[Piece]:
+    """Without the words that the voice would spell out letter by letter.
+
+    A preview still shows a piece that is wholly of those, as another voice will be chosen for it.
+    """
+    patterns: dict[Voice, regex.Pattern[str]] = {}
+    for piece in pieces:
+        if piece.voice not in patterns:
+            patterns[piece.voice] = unreadable(entry, piece.voice)
+        text, dropped = patterns[piece.voice].subn(" ", piece.text)
+        if dropped and any(map(str.isalpha, text)):
+            yield replace(piece, text=single_spaced(text))
+        elif preview or not dropped:
+            yield piece
 
 
-def _language_warnings(pieces: list[Piece], entry: Entry, options: SpeakOptions) -> list[Notice]:
-    warnings = []
-    for voice in dict.fromkeys(piece.voice for piece in pieces):
-        text = " ".join(piece.text for piece in pieces if piece.voice == voice)
-        prior = _voice_language(entry, voice)
-        language = language_code(options.language) if options.language else detect_language(text, prior)
-        if language and language != UNKNOWN:
-            warnings.append(_language_warning(entry, voice, language, text))
-    return [Notice(warning, "language") for warning in dict.fromkeys(warnings) if warning]
-
-
-def _language_warning(entry: Entry, voice: Voice, language: str, text: str) -> str | None:
-    if hub := entry.voice_hub:
-        return hub.language_warning(voice if isinstance(voice, str) else entry.presets[0], language)
-    if entry.languages and language not in entry.languages:
-        able = (f"the model {other.name}" for other in entries("speak") if language in other.languages)
-        advice = next(able, "a Piper voice for it")
-        return f"{entry.title} does not speak {language!r} and will mispronounce it. Try {advice}."
-    if entry.misreads_kanji and language == "ja" and _KANJI.search(text):
-        return f"{entry.title} may read Japanese kanji as Chinese. Use VoxCPM2, or write the text in kana."
-    return None
+def _unheeded(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> Iterator[Notice]:
+    """What the text or the options ask for in vain."""
+    if options.raw:
+        if options.speed != 1 and "speed" not in entry.controls:  # else the output is stretched
+            yield Notice(f"{entry.title} has no speed setting, so it is ignored.", "unused_option")
+        return
+    if tag := next(filter(None, (unheard(passage.text, entry.sound_tags) for passage in script)), None):
+        yield Notice(f"Sound tags such as {tag} are left out: {entry.title} does not have them.", "tags")
+    if names := unknown_speakers(script):
+        listed = ", ".join(map(repr, names[:5]))
+        yield Notice(f"No saved voice or preset is named {listed}, so the name is read aloud.", "speaker")

@@ -112,8 +112,8 @@ class Responder:
 
     async def _speak(self, clause: str) -> AsyncGenerator[Pcm]:
         resampler = Resampler(self.synthesizer.sample_rate, CALL_RATE)
-        for piece in await self.context.work(prepare, clause, self.chat.language):
-            async with aclosing(self.synthesizer.speak(self.context, piece, self.speech)) as chunks:
+        for segment in await self.context.work(prepare, clause, self.chat.language):
+            async with aclosing(self.synthesizer.speak(self.context, segment.spoken, self.speech)) as chunks:
                 async for pcm in chunks:
                     yield resampler(pcm)
         yield resampler.flush()

@@ -1,0 +1,42 @@
+"""Numbers as a speaker of the text's language would say them."""
+
+from functools import cache
+from typing import Any
+
+import regex
+from unicode_rbnf import FormatPurpose
+
+from speech.text.numbers.english import spell_english
+from speech.text.numbers.words import Match, in_words
+
+_DIGIT = regex.compile(r"[0-9]")
+# A whole number that stands by itself. An ordinal's dot, a time or a date needs grammar, and a
+# decimal mark differs by country, so those are left to the model, which knows its own language.
+_PLAIN = regex.compile(
+    r"(?<![\d\p{Latin}\p{Sc}]|\d[.,:/ -])(?:0|[1-9]\d{0,8})(?![\d\p{Latin}%°º]|[.,:/ -]\d|\. | ?\p{Sc})"
+)
+_CHINESE_CLAUSE = regex.compile(
+    r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³+~–-]+"
+)  # wetext fails on some other marks
+
+
+def spell_numbers(text: str, language: str) -> str:
+    def plain(match: Match) -> str:
+        number = int(match[0])
+        is_year = language == "de" and 1100 <= number < 2000
+        return in_words(number, language, FormatPurpose.YEAR if is_year else FormatPurpose.CARDINAL)
+
+    if language == "en":
+        return spell_english(text)
+    return _CHINESE_CLAUSE.sub(_chinese, text) if language == "zh" else _PLAIN.sub(plain, text)
+
+
+def _chinese(clause: Match) -> str:
+    return str(_wetext().normalize(clause[0])) if _DIGIT.search(clause[0]) else clause[0]
+
+
+@cache
+def _wetext() -> Any:
+    from wetext import Normalizer  # it loads all its grammars on import
+
+    return Normalizer(lang="zh", operator="tn")

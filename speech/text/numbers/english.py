@@ -1,0 +1,121 @@
+"""English numbers as a person would say them. Each rule sees what the earlier ones left."""
+
+from functools import cache
+
+import regex
+
+from speech.text.numbers.amounts import AMOUNTS, CURRENCY
+from speech.text.numbers.dates import DATES, TIMES, YEARS
+from speech.text.numbers.roman import ROMAN
+from speech.text.numbers.words import (
+    NUMBER,
+    PLURAL_NOUN,
+    START,
+    Match,
+    Rule,
+    cardinal,
+    digits,
+    in_pairs,
+    ordinal,
+)
+
+_TITLES = {"Dr": "Doctor", "Mr": "Mister", "Mrs": "Missus", "Prof": "Professor"}
+_VULGAR = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "⅛": "1/8"}
+_SIGNS = {
+    "&": "and", "×": "times", "÷": "divided by", "+": "plus", "=": "equals", "±": "plus or minus",
+    "<": "less than", ">": "greater than", "≤": "less than or equal to", "≥": "greater than or equal to",
+    "≠": "not equal to", "≈": "about", "~": "about", "§": "section", "²": "squared", "³": "cubed",
+    "⋅": "times", "∙": "times", "∗": "times", "∕": "divided by",
+}  # fmt: skip
+_STREETS = {
+    "St": "Street", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard", "Ln": "Lane", "Ct": "Court",
+    "Dr": "Drive", "Hwy": "Highway", "Pkwy": "Parkway", "Expy": "Expressway",
+}  # fmt: skip
+_COMPASS = {"N": "North", "E": "East", "S": "South", "W": "West"}
+_STREET = "|".join([*_STREETS, *_STREETS.values()])
+
+_HAS_NUMBER = regex.compile(r"[\d½⅓⅔¼¾⅛²³]")
+_HAS_NUMERAL = regex.compile(r"\b(?:WW)?[IVXLCDM]+\b")
+_CALL = r"\b(?i:call(?:ed|ing|s)?|dial(?:l?ed|l?ing|s)?|(?:tele)?phoned?|tel|fax|ring|rang|text)[.:]{0,2} "
+_PHONE = "|".join(
+    (
+        r"\+(?=(?:[ ().-]{0,2}\d){8})\d{1,15}(?:[ .-]?\(\d{1,4}\)[ .-]?\d{1,8}|[ .-]\d{1,10}){0,5}",
+        r"(?:1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]|\d{3}-\d{3}-|\d{3}\.\d{3}\.|[2-9]\d\d \d{3} )\d{4}"
+        r"(?:-\d{1,4})?",
+        r"\(?0\d{1,4}\)?[ -]\d{3,6}(?:[ -]\d{3,4})?",  # with a trunk prefix
+        r"\d{3}-\d\d-\d{4}|\d{4}(?:[ -]\d{4}){3}(?<![ -](?:19|20)\d\d)",  # social security, a card
+        r"97[89](?:-\d{1,7}){2,4}",  # an ISBN
+        r"555[ .-]\d{4}|\d{3}-0\d{3}",
+        rf"(?<!\b(?i:pages|pp\.|from|years) )[2-9]\d\d-\d{{3}}[1-9](?! {PLURAL_NOUN})",  # 500-1000 is a range
+        rf"(?<={_CALL}|\b(?i:number) is )(?:\d{{3,5}}[ -]\d{{4,6}}|\d{{7,15}}|911|999|11[0-29]|[1-8]11|101)"
+        rf"(?! {PLURAL_NOUN})",
+        r"(?:911|999)(?= (?:call|operator|dispatch|emergency))",
+        r"(?<=\b(?i:ext\.?|extension|PIN|zip code) )\d{3,6}",
+        r"(?<=\p{Ll}, [A-Z]{2},? )\d{5}(?:-\d{4})?",  # a ZIP code
+    )
+)  # fmt: skip
+
+
+def _phone(match: Match) -> str:
+    groups = ", ".join(map(digits, regex.findall(r"\d+", match[0])))
+    return "plus " * match[0].startswith("+") + groups
+
+
+def _address(match: Match) -> str:
+    house, compass, name, kind = match.groups()
+    return " ".join(filter(None, (in_pairs(house), _COMPASS.get(compass), name, _STREETS.get(kind, kind))))
+
+
+def _any_number(match: Match) -> str:
+    parts = match[0].split(".") if match[0].count(".") > 1 else [match[0]]  # a version, such as 1.2.3
+    before = " " if match.start() and match.string[match.start() - 1].isalpha() else ""
+    after = " " if match.string[match.end() : match.end() + 1].isalnum() else ""
+    return before + " point ".join(map(cardinal, parts)) + after
+
+
+_WORDS: list[Rule] = [
+    (r"\b(Dr|Mr|Mrs|Prof)\.(?= \p{Lu})", lambda m: _TITLES[m[1]]),
+    (r"(?<= )&(?= )", lambda m: "and"),
+]
+_NUMBERS: list[Rule] = [
+    (r"(?:\bNo\. ?|№ ?|#)(?=\d)", lambda m: "number "),
+    (r"^(\d{1,2})[.)] (?=\p{L})", lambda m: f"{m[1]}, "),
+    (r"(?<=(\d)?)[½⅓⅔¼¾⅛]", lambda m: (" " if m[1] else "") + _VULGAR[m[0]]),
+    (r"(?<=\d ?)º", lambda m: "°"),
+    (rf"{START}(?<![$€£]|\d-)(?:{_PHONE})\b(?![.,]\d|%)", _phone),
+    (rf"{START}1-(8\d\d)-(?=[A-Z]{{2}})",
+     lambda m: f"one, {in_pairs(m[1]) if m[1] == '800' else digits(m[1])}, "),
+    (rf"{START}(?:\d{{1,3}}\.){{3}}\d{{1,3}}\b(?<=\d{{3}}[\d.]{{4,12}})(?!\.\d)",
+     lambda m: " dot ".join(map(digits, m[0].split(".")))),
+    *DATES,
+    (rf"{START}(\d{{1,4}}) (?:([NESW])\.? )?((?:\p{{Lu}}\p{{Ll}}+ ){{0,2}}\p{{Lu}}\p{{Ll}}+"
+     rf"|\d+(?:st|nd|rd|th)) ({_STREET})\b(?!\.? \p{{Lu}})(?:\.(?=,| \p{{Ll}}))?", _address),
+    (r"(?<=(?:\d|\b[a-z]) ?)[×⋅∙∗÷∕+=<>±≤≥≠≈](?= ?(?:[-−]?\d|[b-z]\b))"
+     r"|(?<!\w)[+±≈~≤≥](?=\p{Sc}?\d)|§(?= ?\d)|(?<=\d|\b[a-ln-z])[²³]",
+     lambda m: f" {_SIGNS[m[0]]} "),
+    (r"(?<=\d) ?[-−–] ?(?=[\d.]{1,20} +equals)|(?<=\d) ?− ?(?=\d)", lambda m: " minus "),
+    (r"(?<=\b\d{1,9}) ?x ?(?=\d)(?<!\b0x)", lambda m: " by "),
+    (rf"{START}(?:\d++(?:-\d++){{2,}}|(\d++)-\1\b)", lambda m: m[0].replace("-", " ")),  # 4-4-2 or 50-50
+    (r"(?<=\d ?([a-zA-Z°]{1,4}))[-–](?=[\d.]{1,9} ?\1\b)", lambda m: " to "),  # 5kg-10kg
+    (rf"(?<=\d(?:[%°kKmM]|bn)?)(?:-| ?– ?)(?=(?:{CURRENCY})?\d)(?<!\d –)", lambda m: " to "),
+    (rf"(?<![^ (\[\"“:=])[-−–](?=(?:{CURRENCY})?\.?\d)|({CURRENCY})[-−–](?=\d)",
+     lambda m: f"minus {m[1] or ''}"),
+    *TIMES,
+    (r"(?<=\b\d{1,3}):(?=\d\b)", lambda m: " to "),  # a ratio
+    *AMOUNTS,
+    (rf"{START}(\d{{1,3}}(?:,\d{{3}}){{1,3}}|\d{{1,12}})(?i:st|nd|rd|th)\b",
+     lambda m: ordinal(m[1].replace(",", ""))),
+    *YEARS,
+    # CosyVoice3's pronunciation tags, such as [AA1], keep their digit.
+    (rf"\[[A-Z]{{2}}[012]\](*SKIP)(*FAIL)|\d++(?:\.\d++){{2,}}|(?:(?=\d)|(?<![\w.]))(?:{NUMBER})",
+     _any_number),
+]  # fmt: skip
+_compiled = cache(regex.compile)  # on first use, since all of them take a tenth of a second
+
+
+def spell_english(sentence: str) -> str:
+    numerals = ROMAN if _HAS_NUMERAL.search(sentence) else []
+    numbers = _NUMBERS if _HAS_NUMBER.search(sentence) else []
+    for pattern, say in (*numerals, *numbers, *_WORDS):
+        sentence = _compiled(pattern).sub(say, sentence)
+    return " ".join(sentence.split())
