@@ -1,0 +1,51 @@
+"""Markdown, and plain text, which is read as Markdown like the text that people paste."""
+
+from collections.abc import Iterator
+
+import regex
+import yaml
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from speech.text.books.book import Block, Book, chapters, declared_language, tidy
+from speech.text.clean import paragraphs
+from speech.text.prepare import check_length
+
+_FRONT_MATTER = regex.compile(r"(?s)---\n(?=[a-z]+:)(.{1,4000}?)\n(?:---|\.\.\.)\n")
+_MARKDOWN = MarkdownIt("commonmark").disable(["code", "html_block", "reference"])
+
+
+def read_markdown(text: str, name: str) -> Book:
+    check_length(len(text))
+    about, text = _front_matter(text)
+    blocks = list(_blocks(text))
+    top = [block for block in blocks if block.level == 1]
+    title = about.get("title") or (top[0].text if len(top) == 1 and top[0] is blocks[0] else name)
+    language = declared_language(about.get("lang") or about.get("language"))
+    return Book(title, chapters(blocks, title), about.get("author"), language)
+
+
+def _front_matter(text: str) -> tuple[dict[str, str], str]:
+    """What a YAML header says, and the text after it."""
+    try:
+        header = _FRONT_MATTER.match(text)
+        about = yaml.load(header[1], yaml.BaseLoader) if header else None  # which makes only strings
+    except yaml.YAMLError:
+        return {}, text
+    if not (header and isinstance(about, dict)):
+        return {}, text
+    return {key: tidy(value) for key, value in about.items() if isinstance(value, str)}, text[header.end() :]
+
+
+def _blocks(text: str) -> Iterator[Block]:
+    """Each with its source unchanged, so that pauses, tags and speakers keep working."""
+    tokens: list[Token] = []
+    _MARKDOWN.block.parse(text, _MARKDOWN, {}, tokens)
+    lines = text.split("\n")
+    starts = [(token.map[0], token) for token in tokens if token.level == 0 and token.map]
+    for (start, token), (end, _) in zip(starts, [*starts[1:], (len(lines), None)], strict=False):
+        source = "\n".join(lines[start:end]).strip("\n")
+        if token.type == "heading_open":
+            yield Block(" ".join(line.text for line in paragraphs(source)), int(token.tag[1]), source=source)
+        else:
+            yield Block(source, source=source)
