@@ -93,8 +93,8 @@ def test_input_past_each_limit_is_refused_under_a_cap_on_memory(tmp_path):
     refusals = [
         *(([*words, huge], "limit of 2 GiB") for words in COMMANDS),
         *(([*words, long], "limit of 12 hours") for words in COMMANDS),
-        (["speak", "--model", "piper", "--text-file", huge], "200,000"),
-        (["speak", "--dry-run", "a" * (MAX_CHARACTERS + 1)], "200,000"),
+        (["speak", "--model", "piper", "--text-file", huge], "2,000,000"),
+        (["speak", "--dry-run", "a" * (MAX_CHARACTERS + 1)], "2,000,000"),
         (["talk", "--model", "cascade", "--persona", "a" * (MAX_PERSONA_CHARACTERS + 1)], "4,000"),
         (["voices", "import", huge], "Cannot import"),
     ]

@@ -146,7 +146,7 @@ def test_a_reference_is_never_fetched_or_read_from_disk(server, say, tmp_path):
     [
         ({"input": ""}, "is empty"),
         ({"input": "🙂"}, "no words"),
-        ({"input": "a" * 200_001}, "200,000"),
+        ({"input": "a" * 2_000_001}, "2,000,000"),
         ({"input": 5}, "input: "),
         ({"speed": 9}, "between 0.25 and 4"),
         ({"response_format": "midi"}, "response_format: "),
