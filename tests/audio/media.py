@@ -36,3 +36,31 @@ def likeness(decoded, original):
     size = len(decoded) + len(original)
     products = np.fft.irfft(np.fft.rfft(decoded, size) * np.fft.rfft(original, size).conj())
     return products.max() / np.linalg.norm(decoded) / np.linalg.norm(original)
+
+
+def write_tracks(path, container, tracks, rate, codec="aac", *, picture_from=None):
+    """Each track is `(pieces, language, is_default)`, and each piece `(its timestamp in seconds, pcm)`."""
+    with av.open(str(path), "w", format=container) as file:
+        streams = [file.add_stream(codec, rate, layout="mono") for _ in tracks]
+        for stream, (_, language, is_default) in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = language
+            stream.disposition = av.stream.Disposition.default.value * is_default
+        if picture_from is not None:
+            picture = file.add_stream("mpeg4", 5, width=32, height=32)
+            for number in range(10):
+                frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+                frame.pts = round(picture_from * 5) + number
+                file.mux(picture.encode(frame))
+            file.mux(picture.encode(None))
+        for stream, (pieces, _, _) in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(
+                np.concatenate([pcm for _, pcm in pieces])[None], "flt", "mono"
+            )
+            frame.sample_rate, frame.pts = rate, 0
+            firsts = np.cumsum([0, *(len(pcm) for _, pcm in pieces[:-1])])
+            for packet in [*stream.encode(frame), *stream.encode(None)]:
+                piece = max(np.searchsorted(firsts, packet.pts * packet.time_base * rate, "right") - 1, 0)
+                shift = round((pieces[piece][0] - firsts[piece] / rate) / packet.time_base)
+                packet.pts = packet.dts = packet.pts + shift
+                file.mux(packet)
+    return path
