@@ -16,6 +16,8 @@ class Word:
     text: str  # with its leading space, if its language has one
     start: float
     end: float
+    speaker: str | None = None  # a name or a label such as "Speaker 1", if speakers were asked for
+    channel: int = 0  # 1 for the second of two people who were recorded on a channel each
 
 
 def text_of(words: Iterable[Word]) -> str:

@@ -6,12 +6,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from speech.errors import InputError
 from speech.events import Word, text_of
 
 ROW_COLUMNS = 42  # a subtitle has at most two rows; a CJK character takes two columns
 LINE_COLUMNS = 76  # less than two full rows, as a row can only end between words
+NAME_COLUMNS = 11  # that a line leaves free for its speaker, whatever their name may become
 LINE_SECONDS = 7.0
 PAUSE_SECONDS = 1.0  # a longer pause ends a line
 PARAGRAPH_SECONDS = 2.0  # and this one a paragraph
@@ -27,6 +29,12 @@ class Line:
     text: str
     start: float
     end: float
+    speaker: str | None = None
+    channel: int = 0
+
+    @classmethod
+    def of(cls, words: Sequence[Word]) -> Self:
+        return cls(_joined(words), words[0].start, words[-1].end, words[0].speaker, words[0].channel)
 
 
 class LineBuilder:
@@ -39,7 +47,7 @@ class LineBuilder:
         """Return the lines that these words complete."""
         complete = []
         for word in words:
-            if self.open and self._breaks_before(word):
+            if self.open and _breaks_before(word, self.open):
                 complete += self.finish()
             if self.open or word.text.strip():
                 self.open.append(word)
@@ -48,45 +56,80 @@ class LineBuilder:
     def finish(self) -> list[Line]:
         """Return the open line, if there is one, and start afresh."""
         words, self.open = self.open, []
-        return [Line(_joined(words), words[0].start, words[-1].end)] if words else []
+        return [Line.of(words)] if words else []
 
-    def _breaks_before(self, word: Word) -> bool:
-        if _is_closing_mark(word):
-            return False
-        text = _joined(self.open)
-        return bool(
-            word.start - self.open[-1].end > PAUSE_SECONDS
-            or word.end - self.open[0].start > LINE_SECONDS
-            or columns(text + word.text) > LINE_COLUMNS
-            or (_SENTENCE_END.search(text) and columns(text) >= ROW_COLUMNS // 3)
-            or (_CLAUSE_END.search(text) and columns(text) >= ROW_COLUMNS)
-        )
+
+def _breaks_before(word: Word, line: list[Word]) -> bool:
+    if _is_other_voice(word, line[-1]):
+        return True
+    if _is_closing_mark(word):
+        return False
+    text = _joined(line)
+    return bool(
+        word.start - line[-1].end > PAUSE_SECONDS
+        or word.end - line[0].start > LINE_SECONDS
+        or columns(text + word.text) > LINE_COLUMNS - NAME_COLUMNS * bool(word.speaker)
+        or (ends_sentence(text) and columns(text) >= ROW_COLUMNS // 3)
+        or (_CLAUSE_END.search(text) and columns(text) >= ROW_COLUMNS)
+    )
+
+
+def ends_sentence(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text))
+
+
+def words_by_line(words: Iterable[Word]) -> list[list[Word]]:
+    """Blank words between two lines belong to neither."""
+    builder = LineBuilder()
+    grouped: list[list[Word]] = []
+    for word in words:
+        builder.add([word])
+        if len(builder.open) == 1:
+            grouped.append(builder.open)  # which goes on growing
+    return grouped
 
 
 def lines(words: Iterable[Word]) -> list[Line]:
-    builder = LineBuilder()
-    return builder.add(words) + builder.finish()
+    return [Line.of(line) for line in words_by_line(words)]
 
 
 def running_text(words: Iterable[Word], after: Word | None = None) -> str:
-    """Return what the words add to a plain transcript that ends with `after`. A long pause starts a line."""
+    """Return what the words add to a plain transcript that ends with `after`.
+
+    A long pause starts a line, and so does another speaker, with their name.
+    """
     parts = []
     for word in words:
         if after is None:
-            parts.append(word.text.lstrip())
-        elif word.start - after.end > PARAGRAPH_SECONDS and not _is_closing_mark(word):
-            parts.append(f"\n{word.text.lstrip()}")
+            parts.append(_named(word.speaker, word.text.lstrip()))
+        elif _is_other_voice(word, after) or (
+            word.start - after.end > PARAGRAPH_SECONDS and not _is_closing_mark(word)
+        ):
+            parts.append(f"\n{_named(word.speaker, word.text.lstrip())}")
         else:
             parts.append(word.text)
         after = word
     return "".join(parts)
 
 
-def write_transcript(words: Sequence[Word], format: str, language: str | None = None) -> str:
-    """Return the contents of a file in one of the `FORMATS`."""
+def write_transcript(
+    words: Sequence[Word], format: str, language: str | None = None, cues: Iterable[Line] | None = None
+) -> str:
+    """Return the contents of a file in one of the `FORMATS`. `cues` are lines that were formed earlier."""
     if format not in _WRITERS:
         raise InputError(f"There is no transcript format {format!r}. Choose from: {', '.join(FORMATS)}.")
-    return _WRITERS[format](words, language)
+    cues = [line for line in (lines(words) if cues is None else cues) if line.text]
+    if any(line.channel for line in cues):  # the words keep a sentence whole while the other side speaks
+        cues.sort(key=lambda line: line.start)
+    return _WRITERS[format](words, cues, language)
+
+
+def _is_other_voice(word: Word, before: Word) -> bool:
+    return (word.speaker, word.channel) != (before.speaker, before.channel)
+
+
+def _named(speaker: str | None, text: str) -> str:
+    return f"{speaker}: {text}" if speaker else text
 
 
 def _joined(words: Iterable[Word]) -> str:
@@ -124,17 +167,17 @@ def _clock(seconds: float, decimal_mark: str) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{milliseconds:03}"
 
 
-def _cues(words: Sequence[Word], decimal_mark: str, escape: Callable[[str], str]) -> list[str]:
-    """One cue a line. A brief one stays up long enough to be read, unless the next is due."""
-    all_lines = lines(words)
-    cues = []
-    for number, line in enumerate(all_lines, 1):
+def _cues(cues: list[Line], decimal_mark: str, payload: Callable[[Line], str]) -> list[str]:
+    """A brief one stays up long enough to be read, unless the next of its channel is due."""
+    due: dict[int, float] = {}
+    written = []
+    for number, line in reversed(list(enumerate(cues, 1))):
         end = max(line.end, line.start + SHORTEST_CUE_SECONDS)
-        if number < len(all_lines):
-            end = max(min(end, all_lines[number].start), line.start + 0.001)
+        end = max(min(end, due.get(line.channel, end)), line.start + 0.001)
+        due[line.channel] = line.start
         times = f"{_clock(line.start, decimal_mark)} --> {_clock(end, decimal_mark)}"
-        cues.append(f"{number}\n{times}\n{escape(_rows(line.text))}\n")
-    return cues
+        written.append(f"{number}\n{times}\n{payload(line)}\n")
+    return written[::-1]
 
 
 def _escape_srt(text: str) -> str:
@@ -142,27 +185,37 @@ def _escape_srt(text: str) -> str:
     return re.sub(r"(<(?=\S)|\{(?=\S)|\\(?=[Nnh])|--(?=>)|&(?=#?\w+;))", "\\1\u2060", text)
 
 
-def _txt(words: Sequence[Word], language: str | None) -> str:
+def _txt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
     text = running_text(words).rstrip()
     return f"{text}\n" if text else ""
 
 
-def _srt(words: Sequence[Word], language: str | None) -> str:
-    return "".join(f"{cue}\n" for cue in _cues(words, ",", _escape_srt))
+def _srt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
+    def payload(line: Line) -> str:
+        return _escape_srt(_rows(_named(line.speaker, line.text)))
+
+    return "".join(f"{cue}\n" for cue in _cues(cues, ",", payload))
 
 
-def _vtt(words: Sequence[Word], language: str | None) -> str:
-    return "\n".join(["WEBVTT\n", *_cues(words, ".", lambda text: html.escape(text, quote=False))])
+def _vtt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
+    def payload(line: Line) -> str:
+        voice = f"<v {html.escape(line.speaker, quote=False)}>" if line.speaker else ""
+        return voice + html.escape(_rows(line.text), quote=False)
+
+    return "\n".join(["WEBVTT\n", *_cues(cues, ".", payload)])
 
 
-def _json(words: Sequence[Word], language: str | None) -> str:
-    def timed(item: Word | Line) -> dict[str, str | float]:
-        return {"text": item.text, "start": round(item.start, 3), "end": round(item.end, 3)}
+def _json(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
+    labelled = any(word.speaker for word in words)
+
+    def timed(item: Word | Line) -> dict[str, Any]:
+        speaker = {"speaker": item.speaker} if labelled else {}
+        return {"text": item.text, "start": round(item.start, 3), "end": round(item.end, 3), **speaker}
 
     transcript = {
         "text": text_of(words).strip(),
         "language": language,
-        "lines": [timed(line) for line in lines(words)],
+        "lines": [timed(line) for line in cues],
         "words": [timed(word) for word in words],
     }
     return json.dumps(transcript, ensure_ascii=False, indent=2) + "\n"

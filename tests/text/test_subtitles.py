@@ -112,3 +112,30 @@ def test_words_added_in_parts_give_the_same_text_and_lines(gaps, split):
     assert "".join(line.text for line in lines(words)).replace(" ", "") == "".join(
         running_text(words).split()
     )
+
+
+DIALOGUE = [Word(" So", 0, 1, "Ada"), Word(" yes", 1, 2, "<b>Bo"), Word(" no", 2, 3, "<b>Bo")]
+
+
+@pytest.mark.parametrize(
+    ("format", "parts"),
+    [
+        ("txt", ["Ada: So\n<b>Bo: yes no\n"]),
+        ("srt", ["01,000\nAda: So\n", "03,000\n<\u2060b>Bo: yes no\n"]),
+        ("vtt", ["01.000\n<v Ada>So\n", "03.000\n<v &lt;b&gt;Bo>yes no\n"]),
+    ],
+)
+def test_every_export_names_the_speakers_and_no_cue_mixes_two(format, parts):
+    assert all(part in write_transcript(DIALOGUE, format) for part in parts)
+
+
+def test_json_has_speakers_only_if_there_are_any():
+    exported = json.loads(write_transcript(DIALOGUE, "json"))
+    assert [item["speaker"] for item in exported["lines"] + exported["words"][:1]] == ["Ada", "<b>Bo", "Ada"]
+    assert "speaker" not in write_transcript([Word(" So", 0, 1)], "json")
+
+
+def test_cues_of_two_channels_may_overlap_and_are_in_time_order():
+    words = [Word(" One", 0, 3), Word(" two", 5, 6), Word(" Other", 1, 2, channel=1)]
+    times = [row[6:8] + row[23:25] for row in write_transcript(words, "srt").splitlines() if "-->" in row]
+    assert times == ["0003", "0102", "0506"]
