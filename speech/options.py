@@ -15,13 +15,14 @@ class Option:
     limits: tuple[float, float] | None = None  # of a number, or of a text's length
     step: float = 1  # of its slider
     per_model: bool = False  # only a model whose catalogue entry lists it in `controls` heeds it
+    counted: bool = False  # a switch that also takes a whole number, which turns it on
     # From the field that it is declared on:
     name: str = ""
     type: Any = str  # bool, int, float or str
     default: Any = None
 
     def check(self, value: Any) -> None:
-        if value is None or self.limits is None:
+        if value is None or isinstance(value, bool) or self.limits is None:
             return
         (low, high), subject = self.limits, f"The {self.label.lower()}"
         if self.type is str:
@@ -29,7 +30,7 @@ class Option:
                 raise InputError(f"{subject} has {len(value):,} characters; the limit is {high:,}.")
         elif not low <= value <= high:
             raise InputError(f"{subject} must be between {low} and {high}, not {value}.")
-        elif self.type is int and value != int(value):
+        elif self.type is not float and value != int(value):
             raise InputError(f"{subject} must be a whole number, not {value}.")
 
 

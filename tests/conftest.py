@@ -42,3 +42,12 @@ def say(engine):
         return Clip(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate)
 
     return say
+
+
+@pytest.fixture
+def speaker_model(engine, monkeypatch):
+    """Lets the shared engine label speakers."""
+    from speech.engine import ModelSettings
+    from tests.support.speaker_model import speaker_model_folder
+
+    monkeypatch.setitem(engine.settings.models, "speakers", ModelSettings(speaker_model_folder()))

@@ -13,7 +13,13 @@ from speech.models.catalogue import GB, MB
 from ui.context import App, explained
 
 POLL_SECONDS = 0.5
-_JOBS = {"talk": "Talk", "chat": "Talk", "speak": "Speak", "transcribe": "Transcribe"}
+_JOBS = {
+    "talk": "Talk",
+    "chat": "Talk",
+    "speak": "Speak",
+    "transcribe": "Transcribe",
+    "diarize": "Transcribe",
+}
 _ON_CLICK = """
 element.addEventListener("click", ({ target }) => {
     const { action, model, question } = target.closest("button")?.dataset ?? {};
@@ -72,7 +78,7 @@ def _listing(app: App, downloads: Downloads) -> str:
 
 def _card(app: App, status: Status, downloads: Downloads) -> str:
     entry = status.entry
-    chosen, why = (None, "") if entry.job == "chat" else default_model(entry.job, app.engine.settings)
+    chosen, why = (None, "") if entry.helper else default_model(entry.job, app.engine.settings)
     default = chosen == entry
     state = "loaded" if status.loaded else status.files
     memory = _size(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")

@@ -1,7 +1,7 @@
 """The flags that the subcommands share: a job's options, its voice and its model."""
 
 import os
-from argparse import SUPPRESS, ArgumentParser, Namespace, _ArgumentGroup
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +35,8 @@ def add_model_arguments(parser: ArgumentParser, window: bool = False) -> None:
 
 
 def add_placement_arguments(group: _ArgumentGroup, window: bool) -> None:
-    group.add_argument("--model-dir", type=Path, metavar="FOLDER", help="read the model from here")
+    text = "read the model from here, or with a NAME such as speakers, a model that it uses"
+    group.add_argument("--model-dir", action="append", default=[], metavar="[NAME=]FOLDER", help=text)
     for name, (value, text) in PLACEMENT_FLAGS.items():
         if name != "slots" and (window or name != "window"):
             group.add_argument(f"--{name.replace('_', '-')}", metavar=value, help=text)
@@ -66,13 +67,22 @@ def open_engine(arguments: Namespace, job: Job) -> Engine:
     """An engine for this job alone, whose default is the model that the flags describe."""
     settings = Settings(chat=chat_endpoint(arguments), common=model_settings(vars(arguments)), jobs=(job,))
     entry = catalogue.find(arguments.model, job) if arguments.model else announced_default(job, settings)
-    if arguments.model_dir and not entry.repo:
+    folders = dict(_named_folder(value, entry.name) for value in arguments.model_dir)
+    if entry.name in folders and not entry.repo:
         raise InputError(
             f"The {entry.name} has no folder of its own. Say with --model what --model-dir holds."
         )
-    models = {entry.name: replace(settings.common, folder=arguments.model_dir)}
+    models = {name: replace(settings.common, folder=folders.get(name)) for name in (entry.name, *folders)}
     approved = (entry.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
     return Engine(replace(settings, models=models, defaults={job: entry.name}, approved=approved))
+
+
+def _named_folder(value: str, default: str) -> tuple[str, Path]:
+    """An `=` belongs to the folder's own name, unless a listed model's name stands before it."""
+    name, named, folder = value.partition("=")
+    return (
+        (name, Path(folder).expanduser()) if named and name in catalogue.CATALOGUE else (default, Path(value))
+    )
 
 
 def add_options(parser: ArgumentParser, request: type[Options], but: Container[str] = ()) -> None:
@@ -81,6 +91,18 @@ def add_options(parser: ArgumentParser, request: type[Options], but: Container[s
         if name in but:
             continue
         flag, text = option.flag or f"--{name.replace('_', '-')}", option.help or f"{option.label}."
+        if option.counted:
+            text += f" Give {option.metavar} if you know it."
+            parser.add_argument(
+                flag,
+                dest=name,
+                action=_Counted,
+                nargs="?",
+                default=SUPPRESS,
+                metavar=option.metavar,
+                help=text,
+            )
+            continue
         if option.type is bool:
             action = "store_false" if option.default else "store_true"
             parser.add_argument(flag, dest=name, action=action, default=SUPPRESS, help=text)
@@ -89,6 +111,17 @@ def add_options(parser: ArgumentParser, request: type[Options], but: Container[s
             text += " From {} to {}; by default {}.".format(*option.limits, option.default)
         metavar = option.metavar or {int: "N", float: "X", str: "TEXT"}[option.type]
         parser.add_argument(flag, dest=name, type=option.type, default=SUPPRESS, metavar=metavar, help=text)
+
+
+class _Counted(Action):
+    """A switch that may take a number. Any other word after it is left in `uncounted`, as it is a file."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, word: Any, flag: str | None = None
+    ) -> None:
+        is_number = bool(word) and word.removeprefix("-").isdecimal()
+        setattr(namespace, self.dest, int(word) if is_number else True)
+        namespace.uncounted = [word] if word and not is_number else []
 
 
 def given_options(arguments: Namespace, request: type[Options]) -> dict[str, Any]:

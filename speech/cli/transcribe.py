@@ -1,4 +1,4 @@
-"""`transcribe`: a file or the microphone as text or subtitles."""
+"""`transcribe`: files or the microphone as text or subtitles."""
 
 import signal
 import sys
@@ -8,18 +8,23 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from speech.audio import devices
 from speech.audio.clip import AudioSource
 from speech.audio.decode import AudioFile
+from speech.cli import batch
 from speech.cli.arguments import add_model_arguments, add_options, given_options, open_engine
 from speech.cli.console import Running, warn
 from speech.cli.desktop import Meter, add_device_arguments
 from speech.engine import Stream
+from speech.errors import AntiphonError, InputError
 from speech.events import Event, Ready, Words
+from speech.jobs.sources import Prepared
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
+from speech.paths import atomic_path, discard_abandoned_drafts
 from speech.runtime.context import FRAME_SECONDS
 from speech.text.subtitles import FORMATS, running_text
 
@@ -28,7 +33,10 @@ HINT = "Listening. Press Ctrl-C to finish."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="by default, the microphone")
+    parser.add_argument(
+        "files", nargs="*", type=Path, metavar="FILE", help="files or folders; by default, the microphone"
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="write NAME.FORMAT for each file")
     parser.add_argument("--format", choices=FORMATS, default="txt")
     add_options(parser, TranscribeRequest)
     parser.add_argument("--live", action="store_true", help="play the file in as a microphone would")
@@ -37,15 +45,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    file = AudioFile(arguments.file) if arguments.file else None
+    paths = [*map(Path, getattr(arguments, "uncounted", ())), *arguments.files]
+    request = TranscribeRequest(**given_options(arguments, TranscribeRequest))
+    if arguments.output:
+        if arguments.live or not paths:
+            raise InputError("-o takes the transcripts of files, without --live.")
+        return _write_each(arguments, request, batch.outputs(paths, arguments.output, arguments.format))
+    if len(paths) > 1 or any(path.is_dir() for path in paths):
+        raise InputError("Several files or a folder need -o FOLDER for their transcripts.")
+    file = AudioFile(paths[0], track=request.track or 0) if paths else None
     if not file:
         devices.check("input", arguments.input_device)
     live = arguments.live or not file
-    request = TranscribeRequest(
-        source=None if live else file,
-        sample_rate=file.sample_rate if file else MICROPHONE_RATE,
-        **given_options(arguments, TranscribeRequest),
-    )
+    rate = file.sample_rate if file else MICROPHONE_RATE
+    request = replace(request, source=None if live else file, sample_rate=rate)
     meter = Meter()
     with open_engine(arguments, "transcribe") as engine:
         running = Running(transcribe, engine, request)
@@ -54,6 +67,33 @@ def run(arguments: Namespace) -> int:
             _print_as_they_come(events, meter)
         else:
             _print_at_the_end(events, running, arguments.format)
+    return 0
+
+
+def _write_each(arguments: Namespace, request: TranscribeRequest, outputs: dict[Path, Path]) -> int:
+    """Prints each file that it writes. One that fails is reported, and the rest go on."""
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for folder in {output.parent for output in outputs.values()}:
+        discard_abandoned_drafts(folder)
+    failed = 0
+    with open_engine(arguments, "transcribe") as engine:
+        for number, (path, output) in enumerate(outputs.items(), 1):
+            print(f"[{number}/{len(outputs)}] {path}", file=sys.stderr)
+            try:
+                if batch.is_done(path, output):
+                    print(f"note: Skipped, since {output} is there.", file=sys.stderr)
+                    continue
+                file = AudioFile(path, track=request.track or 0)
+                transcript = Running(transcribe, engine, replace(request, source=file)).result()
+                with atomic_path(output) as draft:
+                    draft.write_bytes(transcript.export(arguments.format).encode())
+            except (AntiphonError, OSError) as error:
+                print(f"error: {error}", file=sys.stderr)
+                failed += 1
+            else:
+                print(output, flush=True)
+    if failed:
+        raise AntiphonError(f"{failed} of {len(outputs)} files could not be transcribed.")
     return 0
 
 
@@ -89,7 +129,9 @@ def _listening(running: Running, file: AudioFile | None, device: str | None, met
                 stream = running.stream
                 listening.enter_context(_interrupt_ends(stream))
                 listening.enter_context(
-                    playing(file, stream) if file else meter.listening(stream, MICROPHONE_RATE, device, HINT)
+                    playing(Prepared(file), stream)
+                    if file
+                    else meter.listening(stream, MICROPHONE_RATE, device, HINT)
                 )
             yield event
     for warning in file.warnings if file else ():

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeAlias
 
+import numpy as np
+
 from speech.audio.clip import AudioSource
 from speech.audio.resample import Resampler
 from speech.errors import BusyError
@@ -17,70 +19,95 @@ Overhear: TypeAlias = Callable[[Pcm], None]
 MAX_BACKLOG_SECONDS = 120
 
 
+class _Channels:
+    """A feed for each channel. They are written together: `[samples]`, or `[samples, channels]`."""
+
+    def __init__(
+        self, channels: int, source_rate: int, rate: int, overhear: Overhear | None, live: bool
+    ) -> None:
+        self.feeds = [Feed(rate, live=live) for _ in range(channels)]
+        self.overhear = overhear
+        self._resampler = Resampler(source_rate, rate, channels)
+
+    def write(self, pcm: Pcm) -> None:
+        self._pass_on(self._resampler(pcm))
+
+    def end(self) -> None:
+        self._pass_on(self._resampler.flush())
+        for feed in self.feeds:
+            feed.end()
+
+    def _pass_on(self, pcm: Pcm) -> None:
+        for feed, channel in zip(self.feeds, np.atleast_2d(pcm.T), strict=True):
+            feed.write(channel)
+        if self.overhear:
+            self.overhear(pcm)
+
+
 class Microphone:
     """Live audio. What comes before the model is ready is kept for it."""
 
-    def __init__(self, sample_rate: int) -> None:
-        self._feed = Feed(sample_rate, live=True)
-        self._resampler = Resampler(sample_rate, sample_rate)
-        self._overhear: Overhear | None = None
+    def __init__(self, sample_rate: int, channels: int = 1) -> None:
+        self.channels = channels
+        self._audio = _Channels(channels, sample_rate, sample_rate, None, live=True)
+        self._ended = False
 
     def write(self, pcm: Pcm) -> None:
-        if self._feed.ended:
+        if self._ended:
             return
-        if self._feed.backlog > MAX_BACKLOG_SECONDS * self._feed.sample_rate:
+        if any(feed.backlog > MAX_BACKLOG_SECONDS * feed.sample_rate for feed in self._audio.feeds):
             raise BusyError(
                 f"Over {MAX_BACKLOG_SECONDS} s of live audio are waiting: it is sent faster than it is "
                 "worked through, or the results are not being read."
             )
-        self._pass_on(self._resampler(pcm))
+        self._audio.write(pcm)
 
     def end(self) -> None:
-        if not self._feed.ended:
-            self._pass_on(self._resampler.flush())
-            self._feed.end()
+        if not self._ended:
+            self._ended = True
+            self._audio.end()
 
     @asynccontextmanager
-    async def feed(self, context: Context, sample_rate: int, overhear: Overhear) -> AsyncIterator[Feed]:
-        early, self._feed, self._overhear = self._feed, Feed(sample_rate, live=True), overhear
-        self._resampler = Resampler(early.sample_rate, sample_rate)
-        self.write(await early.read(early.backlog))
-        if early.ended:
-            self.end()
+    async def feeds(
+        self, context: Context, sample_rate: int, overhear: Overhear
+    ) -> AsyncIterator[list[Feed]]:
+        early = [await feed.read(feed.backlog) for feed in self._audio.feeds]
+        source_rate = self._audio.feeds[0].sample_rate
+        self._audio = _Channels(self.channels, source_rate, sample_rate, overhear, live=True)
+        self._audio.write(early[0] if self.channels == 1 else np.column_stack(early))
+        if self._ended:
+            self._audio.end()
         try:
-            yield self._feed
+            yield self._audio.feeds
         finally:
-            self._overhear = None
-
-    def _pass_on(self, pcm: Pcm) -> None:
-        self._feed.write(pcm)
-        if self._overhear:
-            self._overhear(pcm)
+            self._audio.overhear = None
 
 
 class Recording:
     """A file or a clip, decoded on a worker a little ahead of the model."""
 
-    def __init__(self, source: AudioSource) -> None:
+    def __init__(self, source: AudioSource, channels: int = 1) -> None:
+        self.channels = channels
         self._source = source
 
     @asynccontextmanager
-    async def feed(self, context: Context, sample_rate: int, overhear: Overhear) -> AsyncIterator[Feed]:
-        feed = Feed(sample_rate, live=False)
+    async def feeds(
+        self, context: Context, sample_rate: int, overhear: Overhear
+    ) -> AsyncIterator[list[Feed]]:
+        audio = _Channels(self.channels, sample_rate, sample_rate, overhear, live=False)
         async with asyncio.TaskGroup() as tasks:
-            reading = tasks.create_task(self._read_into(feed, context, overhear))
-            yield feed
+            reading = tasks.create_task(self._read_into(audio, sample_rate, context))
+            yield audio.feeds
             reading.cancel()
 
-    async def _read_into(self, feed: Feed, context: Context, overhear: Overhear) -> None:
-        resampler = Resampler(self._source.sample_rate, feed.sample_rate)
+    async def _read_into(self, audio: _Channels, sample_rate: int, context: Context) -> None:
+        resampler = Resampler(self._source.sample_rate, sample_rate, self.channels)
         chunks = map(resampler, self._source)
         while (pcm := await context.work(next, chunks, None)) is not None:
-            feed.write(pcm)
-            overhear(pcm)
-            await feed.room()
+            audio.write(pcm)
+            for feed in audio.feeds:
+                await feed.room()
         for warning in self._source.warnings:
             await context.emit(Notice(warning, "audio"))
-        feed.write(rest := resampler.flush())
-        overhear(rest)
-        feed.end()
+        audio.write(resampler.flush())
+        audio.end()

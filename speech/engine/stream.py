@@ -101,11 +101,17 @@ class Stream(Generic[Out]):
         self._so_far = so_far
 
     def send(self, pcm: Pcm) -> None:
-        """More live audio. Never waits."""
+        """More live audio. Never waits. Two channels come as `[samples, 2]`, or interleaved."""
         if self._microphone is None:
             raise InputError("This stream takes no live audio.")
         samples = np.nan_to_num(np.asarray(pcm, np.float32), nan=0.0, posinf=0.0, neginf=0.0)
-        if samples.ndim != 1:
+        if (channels := self._microphone.channels) > 1:
+            if samples.shape[1:] not in ((), (channels,)) or samples.size % channels:
+                raise InputError(
+                    f"Live audio needs {channels} channels, not the shape {list(samples.shape)}."
+                )
+            samples = samples.reshape(-1, channels)
+        elif samples.ndim != 1:
             raise InputError(f"Live audio must be mono, not of shape {list(samples.shape)}.")
         self._on_engine(self._receive, self._microphone.write, samples.clip(-1, 1))
 

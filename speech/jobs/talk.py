@@ -48,7 +48,7 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
                 context.borrow(entry.name) as model,
                 recorder.recording(context, request, entry),
                 engine.calls.timed(),
-                intake.feed(context, CALL_RATE, sides.hear) as feed,
+                intake.feeds(context, CALL_RATE, sides.hear) as (feed,),
             ):
                 try:
                     await model.converse(replace(context, observe=sides.observe), feed, options)

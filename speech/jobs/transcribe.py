@@ -1,26 +1,50 @@
 """Transcribe: a recording or live audio becomes a `Transcript`."""
 
-from contextlib import aclosing
-from dataclasses import dataclass
-from functools import partial
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field
 from pathlib import PurePath
+
+import numpy as np
 
 from speech.audio.clip import AudioSource
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.engine.intake import Microphone, Recording
-from speech.events import Notice, Progress, Ready
+from speech.errors import InputError
+from speech.events import Notice, Pcm, Progress, Ready, Words
+from speech.jobs.captions import Captions, Channel
 from speech.jobs.recorder import Recorder
 from speech.jobs.request import Caller, Request
-from speech.library.documents.transcript import Transcript, words_record
-from speech.models.options import TranscribeOptions
-from speech.runtime.context import CALL_RATE
+from speech.jobs.sources import prepare
+from speech.library.documents.transcript import Transcript, speakers_record, words_record
+from speech.models.options import Reference, TranscribeOptions
+from speech.models.speakers.diarizer import Diarizer
+from speech.options import option
+from speech.runtime.context import CALL_RATE, Context
+from speech.runtime.feed import Feed
+
+MAX_SPEAKERS = 100
+MEETING_SOURCE = "Online meeting"  # in the history's settings
+MEETING_SPEAKERS = ("You", "Others")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TranscribeRequest(Request, TranscribeOptions):
+    speakers: bool | int = option(
+        False, "Speakers", "Say who spoke.", metavar="COUNT", limits=(1, MAX_SPEAKERS), counted=True
+    )
+    track: int | None = option(
+        None,
+        "Sound track",
+        "Of a file with several, from 1. By default the file's own choice.",
+        limits=(1, 999),
+    )
     source: AudioSource | None = None  # None takes live audio through `Stream.send`
     sample_rate: int = CALL_RATE  # of live audio
+    meeting: bool = False  # the audio has two channels: the user's microphone, then the far side
+    known_speakers: Mapping[str, Reference] = field(default_factory=dict)  # besides the saved voices
     file_name: str = ""  # the source's, to name the work
 
     job = "transcribe"
@@ -29,38 +53,127 @@ class TranscribeRequest(Request, TranscribeOptions):
 def transcribe(
     engine: Engine, request: TranscribeRequest, caller: Caller | None = None
 ) -> Stream[Transcript]:
-    """Emits `Ready`, then `Words`."""
+    """Emits `Ready`, then `Words`. Their speakers are a first guess, which the result may correct."""
     caller = caller or Caller()
     recorder = Recorder(Transcript, caller)
-    recorder.notes["source"] = request.file_name or "Microphone"
-    microphone = Microphone(request.sample_rate)
-    intake = Recording(request.source) if request.source else microphone
-    duration = request.source and request.source.duration
+    recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or "Microphone"
+    microphone = Microphone(request.sample_rate, 2 if request.meeting else 1)
 
     async def job(context: EngineContext) -> Transcript:
         entry = await context.work(engine.choose, request.job, request.model)
+        if request.translate and "translate" not in entry.controls:
+            raise InputError(f"{entry.title} cannot translate.")
         for notice in request.unheeded(entry):
             await context.emit(notice)
-        language = None
-        async with (
-            context.borrow(entry.name) as model,
-            recorder.recording(context, request, entry, PurePath(request.file_name).stem),
-            intake.feed(
-                context, model.sample_rate, partial(recorder.write, sample_rate=model.sample_rate)
-            ) as feed,
-            aclosing(model.transcribe(context, feed, request)) as updates,
-        ):
-            await context.emit(Ready(entry.title))
-            async for update in updates:
-                if update.final or update.language != language:
-                    recorder.append(words_record(update))
-                    language = update.language
-                await context.emit(update)
-                if duration:
-                    await context.emit(Progress("Transcribing", min(update.heard / duration, 1.0)))
+        source = None
+        if request.source:
+            source = await prepare(context, request.source, request.track, request.meeting)
+        intake = Recording(source, source.channels) if source else microphone
+        duration = source.duration if source else None
+        async with AsyncExitStack() as stack:
+            model = await stack.enter_async_context(context.borrow(entry.name))
+            channels = await _channels(context, stack, request, caller, intake.channels)
+            work = _Transcription(context, recorder, channels, model.sample_rate, duration)
+            async with (
+                recorder.recording(context, request, entry, PurePath(request.file_name).stem),
+                intake.feeds(context, model.sample_rate, work.overhear) as feeds,
+            ):
+                updates = [model.transcribe(context, feed, request) for feed in feeds]
+                await context.emit(Ready(entry.title))
+                await work.run(updates, live=not source)
         transcript = await context.work(recorder.document)
         if transcript.empty:
             await context.emit(Notice("No speech found.", "no_speech"))
         return transcript
 
     return engine.run(job, caller.consent, None if request.source else microphone, recorder.document)
+
+
+async def _channels(
+    context: Context, stack: AsyncExitStack, request: TranscribeRequest, caller: Caller, channels: int
+) -> list[Channel]:
+    """How the speakers of each channel are told. `stack` keeps the speaker model."""
+    meeting = request.meeting and channels == 2
+    if not request.speakers:
+        return [Channel(MEETING_SPEAKERS[number] if meeting else None) for number in range(channels)]
+    encoder = await stack.enter_async_context(context.borrow("speakers"))
+    saved = await context.work(
+        lambda: {voice.name: voice.reference() for voice in caller.visitor.voices.list()}
+    )
+    known = {**saved, **request.known_speakers}
+    voices = {name: await encoder.embed_voice(context, reference) for name, reference in known.items()}
+    count = None if request.speakers is True else int(request.speakers)
+    if meeting:
+        return [
+            Channel(MEETING_SPEAKERS[0]),
+            Channel(None, Diarizer(encoder, voices, count and max(count - 1, 1))),
+        ]
+    if channels == 2:  # nothing says how a larger count divides between them
+        count = 1 if count in (1, 2) else None
+    return [Channel(None, Diarizer(encoder, voices, count)) for _ in range(channels)]
+
+
+class _Transcription:
+    """Runs each channel's model and diarizer side by side, and stores and emits what they give."""
+
+    def __init__(
+        self,
+        context: Context,
+        recorder: Recorder[Transcript],
+        channels: list[Channel],
+        sample_rate: int,
+        duration: float | None,
+    ) -> None:
+        self._context, self._recorder = context, recorder
+        self._sample_rate, self._duration = sample_rate, duration
+        self._captions = Captions(channels)
+        self._diarized = {  # what each diarizer has yet to hear
+            number: Feed(sample_rate, live=False)
+            for number, channel in enumerate(channels)
+            if channel.diarizer
+        }
+        self._language: str | None = None
+        self._in_order = asyncio.Lock()
+
+    def overhear(self, pcm: Pcm) -> None:
+        self._recorder.write(pcm, self._sample_rate)
+        for number, feed in self._diarized.items():
+            feed.write(np.atleast_2d(pcm.T)[number])
+
+    async def run(self, updates: list[AsyncGenerator[Words]], live: bool) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for number, channel_updates in enumerate(updates):
+                    tasks.create_task(self._follow(number, channel_updates, tasks, live))
+        finally:  # after a cancel or a failure, the words that were waiting are kept too
+            self._store(self._captions.end(*range(len(updates))))
+        if self._diarized:
+            self._recorder.append(speakers_record(await self._context.work(self._captions.final_speakers)))
+
+    async def _follow(
+        self, number: int, updates: AsyncGenerator[Words], tasks: asyncio.TaskGroup, live: bool
+    ) -> None:
+        diarizer, audio = self._captions.channels[number].diarizer, self._diarized.get(number)
+        diarizing = diarizer and audio and tasks.create_task(diarizer.follow(self._context, audio, live))
+        async with aclosing(updates):
+            async for update in updates:
+                await self._publish(self._captions.add(number, update))
+                if audio:
+                    await audio.room()
+        if audio and diarizing:
+            audio.end()
+            await diarizing
+        if (rest := self._captions.end(number)).final:
+            await self._publish(rest)
+
+    async def _publish(self, update: Words) -> None:
+        self._store(update)
+        async with self._in_order:
+            await self._context.emit(update)
+            if self._duration:
+                await self._context.emit(Progress("Transcribing", min(update.heard / self._duration, 1.0)))
+
+    def _store(self, update: Words) -> None:
+        if update.final or update.language != self._language:
+            self._recorder.append(words_record(update))
+            self._language = update.language

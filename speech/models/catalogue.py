@@ -7,10 +7,11 @@ from typing import Literal, Protocol, TypeAlias, cast
 
 from speech.errors import InputError
 
-Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec"]
+Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize"]
 GB = 10**9
 MB = 10**6
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")  # a name on Hugging Face
+SPEAKER_MODEL_FILE = "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
 
 
 class VoiceHub(Protocol):
@@ -52,6 +53,11 @@ class Entry:
     invents_voices: bool = False  # given none, it makes one up, and another for each piece
     sound_tags: str = ""  # which of `speech.text.tags.KEPT` it performs, such as [breath]
     misreads_kanji: bool = False  # as Chinese
+
+    @property
+    def helper(self) -> bool:
+        """Only another model or a job borrows it: no request names it as its `model`."""
+        return self.job not in ("talk", "speak", "transcribe")
 
     @property
     def voice_hub(self) -> VoiceHub | None:
@@ -235,6 +241,18 @@ _VOXTRAL = Entry(
     controls=frozenset({"delay_ms"}),
 )
 
+_SPEAKERS = Entry(
+    name="speakers",
+    job="diarize",
+    title="CAM++ speaker labels",
+    loader="speech.models.speakers.network:load",
+    licence="Apache-2.0",
+    repo="csukuangfj/speaker-embedding-models",
+    files=(SPEAKER_MODEL_FILE,),
+    download_bytes=28 * MB,
+    memory_bytes=100 * MB,
+)
+
 _MIMI = Entry(
     name="mimi",
     job="codec",
@@ -262,6 +280,7 @@ CATALOGUE = {
         _whisper("whisper", "base", 293, 300),
         _whisper("whisper-tiny", "tiny", 154, 200),
         _whisper("whisper-small", "small", 970, 700),
+        _SPEAKERS,
     )
 }
 # Found by name, but not offered. No job needs Mimi by itself, as PersonaPlex brings its own copy.

@@ -129,3 +129,7 @@ class TranscribeOptions(Options):
         per_model=True,
     )
     word_times: bool = True  # False allows rough times, where exact ones cost extra
+    vocabulary: str | None = option(
+        None, "Vocabulary", "Names and terms that may come up.", limits=(0, 4096), per_model=True
+    )
+    translate: bool = False  # into English, with a model that lists it in its `controls`

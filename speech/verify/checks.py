@@ -78,10 +78,10 @@ def same_ids(name: str, found: list[int], reported: list[int]) -> Check:
     return Check(name, found == reported, detail, decisive=False)
 
 
-async def say(context: Context, text: str) -> Clip:
+async def say(context: Context, text: str, voice: str | None = None) -> Clip:
     """Known speech, from Piper."""
     async with context.borrow("piper") as piper:
-        chunks = [pcm async for pcm in piper.speak(context, text, SpeakOptions(seed=0))]
+        chunks = [pcm async for pcm in piper.speak(context, text, SpeakOptions(voice, seed=0))]
         return Clip(np.concatenate(chunks), piper.sample_rate)
 
 

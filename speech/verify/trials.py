@@ -14,9 +14,10 @@ from speech.events import Audio, Event, Ready
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
-from speech.models.catalogue import Entry
+from speech.models.catalogue import CATALOGUE, Entry
 from speech.models.chat import Message
 from speech.models.options import Reference, Sampling
+from speech.models.speakers.clustering import KNOWN_VOICE, SAME_VOICE
 from speech.runtime.context import CALL_RATE, Out
 from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
 from speech.verify.mimi import round_trip
@@ -40,6 +41,7 @@ class Trials:
             "transcribe": self._transcribe,
             "talk": self._talk,
             "chat": lambda: self.run(self._chat),
+            "diarize": lambda: self.run(self._diarize),
             "codec": lambda: self.run(self._codec),
         }
         return trials[self._entry.job]()
@@ -93,6 +95,18 @@ class Trials:
             pieces = [piece async for piece in model.chat().reply(context, [question], GREEDY)]
         speed = f"{len(pieces)} tokens in {time.perf_counter() - started:.1f} s"
         return [_answers("".join(pieces)), Check("Speed", None, speed)]
+
+    async def _diarize(self, context: EngineContext) -> list[Check]:
+        one, other = CATALOGUE["piper"].presets
+        turns = ((REFERENCE_TEXT, one), (KNOWN_TEXT, one), (KNOWN_TEXT, other))
+        clips = [await say(context, text, voice) for text, voice in turns]
+        async with context.borrow(self._entry.name) as encoder:
+            first, *rest = [
+                await encoder.embed_voice(context, Reference(c.pcm, c.sample_rate)) for c in clips
+            ]
+        same, different = (float(first @ embedding) for embedding in rest)
+        detail = f"similarity {same:.2f} for one voice, {different:.2f} for two"
+        return [Check("Tell voices apart", different < SAME_VOICE < KNOWN_VOICE < same, detail)]
 
     async def _codec(self, context: EngineContext) -> list[Check]:
         """Only the speed: the codec's own checks send speech through it."""

@@ -11,6 +11,7 @@ from speech.server.api.sockets import SocketEndpoint
 _HTTP = (
     ("POST", "/v1/audio/speech", synthesis.create_speech),
     ("POST", "/v1/audio/transcriptions", transcriptions.create_transcription),
+    ("POST", "/v1/audio/translations", transcriptions.create_translation),
     ("GET", "/v1/audio/voices", voices.list_voices),
     ("POST", "/v1/audio/voices", voices.add_voice),
     ("DELETE", "/v1/audio/voices/{name:path}", voices.remove_voice),

@@ -22,7 +22,10 @@ DEFAULT_VOICES = frozenset(
 
 def option_fields(request: type[Options]) -> Any:
     """A base for a body or a query, with a field for each option that the request declares."""
-    fields: dict[str, Any] = {name: (option.type | None, None) for name, option in request.declared().items()}
+    fields: dict[str, Any] = {
+        name: ((int | bool if option.counted else option.type) | None, None)
+        for name, option in request.declared().items()
+    }
     return create_model(f"{request.__name__}Options", **fields)
 
 

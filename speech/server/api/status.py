@@ -21,7 +21,7 @@ async def metrics(exchange: Exchange) -> Response:
 
 
 async def list_models(exchange: Exchange) -> Response:
-    models = [_described(entry) for entry in CATALOGUE.values() if entry.job != "chat"]
+    models = [_described(entry) for entry in CATALOGUE.values() if not entry.helper]
     return JSONResponse({"object": "list", "data": models})
 
 

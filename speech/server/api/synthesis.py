@@ -78,21 +78,23 @@ async def create_speech(exchange: Exchange) -> Response:
 
 async def _voice(exchange: Exchange, asked: SpeechBody) -> dict[str, Any]:
     if asked.ref_audio:
-        return {"clip": await exchange.audio(await in_thread(_data_of, asked.ref_audio), "ref_audio")}
+        return {
+            "clip": await exchange.audio(await in_thread(data_of, asked.ref_audio, "ref_audio"), "ref_audio")
+        }
     return {"voice": await in_thread(voice_for, exchange.voices, asked.voice)}
 
 
-def _data_of(uri: str) -> io.BytesIO:
+def data_of(uri: str, field: str) -> io.BytesIO:
     header, _, data = uri.partition(",")
     if not (header.lower().startswith("data:") and header.lower().endswith(";base64")):
         raise RequestError(
-            "ref_audio must be a URI like data:audio/wav;base64,... The server opens no URL or path.",
-            param="ref_audio",
+            f"{field} must be a URI like data:audio/wav;base64,... The server opens no URL or path.",
+            param=field,
         )
     try:
         return io.BytesIO(base64.b64decode(data))
     except ValueError as error:
-        raise RequestError("The data in ref_audio is not base64.", param="ref_audio") from error
+        raise RequestError(f"The data in {field} is not base64.", param=field) from error
 
 
 async def _first(audio: AsyncIterator[Audio]) -> Audio:

@@ -1,13 +1,19 @@
+import base64
 import json
 import tempfile
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import openai
 import pytest
 
 from speech.audio.clip import Clip
+from speech.models.catalogue import CATALOGUE
+from tests.server.api import stand_ins
 from tests.server.api.conftest import SENTENCE, says, wav
 from tests.support.browser import wait_until
+from tests.support.dialogue import dialogue
 
 STEPS = wav(Clip(np.repeat([0.1, 0.01], 8000), 16_000))  # -20 and -40 dBFS
 
@@ -72,7 +78,10 @@ def test_silence_and_a_cut_file_are_warned_of(server, transcribe):
     [
         ({"file": b""}, "is empty"),
         ({"file": ("notes.wav", b"a document")}, "notes.wav.* is not an audio"),
-        ({"response_format": "diarized_json"}, "response_format: "),
+        ({"response_format": "docx"}, "response_format: "),
+        ({"known_speaker_names": ["Ada"]}, "needs one of known_speaker_references"),
+        ({"known_speaker_names": ["Ada"], "known_speaker_references": ["ada.wav"]}, "opens no URL or path"),
+        ({"extra_body": {"track": 2}}, "no sound track 2"),
         ({"model": "whisper-1", "language": "tlh", "stream": True}, "no language"),
     ],
 )
@@ -89,3 +98,65 @@ def test_bad_input_is_refused_and_leaves_no_file(transcribe, monkeypatch, tmp_pa
 def test_a_body_that_is_no_form_is_refused(server, kind):
     reply = server.http.post("/v1/audio/transcriptions", content=b"{}", headers={"content-type": kind})
     assert (reply.status_code, reply.json()["error"]["type"]) == (400, "invalid_request_error")
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_diarized_json_labels_segments_and_names_known_speakers(transcribe, say):
+    first, second = dialogue(say)
+    file = wav(Clip(np.concatenate([first, second, first]), 16_000))
+    heard = transcribe(file, response_format="diarized_json")
+    openai.types.audio.TranscriptionDiarized.model_validate(heard.to_dict())
+    assert "".join(segment.text for segment in heard.segments).strip() == heard.text
+    assert [speaker for speaker, _ in groupby(segment.speaker for segment in heard.segments)] == [
+        "A",
+        "B",
+        "A",
+    ]
+
+    reference = f"data:audio/wav;base64,{base64.b64encode(wav(Clip(second, 16_000))).decode()}"
+    known = {"known_speaker_names": ["John"], "known_speaker_references": [reference]}
+    *events, done = transcribe(file, response_format="diarized_json", stream=True, **known)
+    segments = [event for event in events if event.type == "transcript.text.segment"]
+    assert [speaker for speaker, _ in groupby(segment.speaker for segment in segments)] == ["A", "John", "A"]
+    assert done.text == heard.text
+
+    one = transcribe(file, response_format="verbose_json", extra_body={"speakers": 1})
+    assert {segment.speaker for segment in one.segments} == {"Speaker 1"}
+
+
+@pytest.fixture
+def told(monkeypatch):
+    """The options that reach a model which heeds them all."""
+    options, transcribe = [], stand_ins.Meter.transcribe
+    controls = frozenset({"language", "vocabulary", "translate"})
+    monkeypatch.setitem(CATALOGUE, "meter", replace(CATALOGUE["meter"], controls=controls))
+    monkeypatch.setattr(
+        stand_ins.Meter, "transcribe", lambda *given: options.append(given[-1]) or transcribe(*given)
+    )
+    return options
+
+
+@pytest.mark.parametrize(
+    ("fields", "language", "vocabulary"),
+    [
+        ({"language": "auto"}, None, None),
+        ({"languages": ["de"]}, "de", None),
+        ({"languages": ["de", "en"]}, None, None),
+        ({"prompt": "A talk.", "keywords": ["Ada", "CAM++"]}, None, "A talk. Ada, CAM++"),
+    ],
+)
+def test_hints_reach_the_model(transcribe, told, fields, language, vocabulary):
+    transcribe(**fields)
+    assert (told[0].language, told[0].vocabulary, told[0].translate) == (language, vocabulary, False)
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_translation_is_asked_of_the_model(server, told):
+    heard = server.openai.audio.translations.create(model="meter", file=STEPS, response_format="verbose_json")
+    assert (told[0].translate, heard.text, heard.language) == (True, "-20 -40", "en")
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_model_that_cannot_translate_says_so(server):
+    with pytest.raises(openai.BadRequestError, match="Meter cannot translate"):
+        server.openai.audio.translations.create(model="meter", file=STEPS)

@@ -1,0 +1,1 @@
+"""Who spoke when: CAM++ embeddings of short windows, clustered by voice."""

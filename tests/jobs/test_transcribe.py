@@ -1,0 +1,153 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+import soundfile
+
+from speech.audio.clip import Clip
+from speech.audio.decode import AudioFile
+from speech.errors import InputError
+from speech.events import Notice, Stored, Words, text_of
+from speech.jobs.correct import correct, redo_request
+from speech.jobs.request import Caller
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.documents.transcript import Transcript
+from speech.library.visitors import owner
+from speech.models.catalogue import CATALOGUE
+from tests.server.api import stand_ins
+from tests.support import jobs
+from tests.support.dialogue import RATE, TURNS, dialogue
+from tests.support.needs import SPEECH_CLIPS
+
+
+@pytest.fixture(autouse=True)
+def _meter(monkeypatch):
+    """A model that writes a word every half second, for the tests to which words do not matter."""
+    monkeypatch.setitem(CATALOGUE, "meter", stand_ins.ENTRIES["meter"])
+
+
+def turns_of(words):
+    return [(who, text_of(turn).lower()) for who, turn in groupby(words, lambda word: word.speaker)]
+
+
+def speakers_at(words, channel, *seconds):
+    return [word.speaker for word in words if word.channel == channel and word.start in seconds]
+
+
+def stored(engine, request, live=None):
+    stream = transcribe(engine, request, Caller(keeps=True))
+    if live is not None:
+        for chunk in np.array_split(live, 20):
+            stream.send(chunk)
+        stream.end()
+    events = list(stream)
+    entry = next(event.entry for event in events if isinstance(event, Stored))
+    return entry, [word for event in events if isinstance(event, Words) for word in event.final]
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_two_people_at_once_on_two_channels_are_both_transcribed_and_labelled(engine, say, tmp_path):
+    first, second = dialogue(say)
+    soundfile.write(tmp_path / "a.wav", np.column_stack([first, np.roll(second, RATE // 2)]), RATE)
+    transcript = jobs.transcribe(engine, source=AudioFile(tmp_path / "a.wav"), speakers=True).result()
+    (one, said), (other, answered) = turns_of(transcript.words)
+    assert (one, other) == ("Speaker 1", "Speaker 2")
+    assert "walk to the market" in said and "on a small farm" in answered
+
+
+def test_near_silence_gives_no_words_while_quiet_speech_does(engine, say):
+    pcm = dialogue(say)[0]
+    faint, quiet = (Clip(pcm * (10 ** (db / 20) / np.abs(pcm).max()), RATE) for db in (-85, -45))
+    assert Notice("No speech found.", "no_speech") in list(jobs.transcribe(engine, source=faint))
+    assert "walk to the market" in jobs.transcribe(engine, source=quiet).result().text
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_live_captions_name_a_saved_voice_and_number_the_others(engine, say):
+    first, second = dialogue(say)
+    owner().voices.add("John", say("This is how I sound when I read a sentence aloud.", TURNS[1][1]))
+    request = TranscribeRequest(model="meter", sample_rate=RATE, speakers=True)
+    entry, running = stored(engine, request, np.concatenate([first, second, first]))
+    for words in (running, owner().history.get(entry).document(Transcript).words):
+        assert speakers_at(words, 0, 2, 8, 14) == ["Speaker 1", "John", "Speaker 1"]
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_a_meeting_has_two_sides_in_one_recording_and_can_be_redone_with_speakers(engine, say):
+    first, second = dialogue(say)
+    sides = np.column_stack([np.concatenate([first, 0 * first]), np.concatenate([second, first])])
+    request = TranscribeRequest(model="meter", sample_rate=RATE, meeting=True)
+    entry, words = stored(engine, request, sides.reshape(-1))
+    assert {(word.channel, word.speaker) for word in words} == {(0, "You"), (1, "Others")}
+    assert [word.text for word in words if word.start == 8 and word.speaker == "You"] == [" -120"]
+    history = owner().history
+    np.testing.assert_allclose(soundfile.read(history.get(entry).audio)[0], sides.clip(-1, 1), atol=1e-4)
+
+    again, _ = stored(engine, redo_request(history, entry, "meter", speakers=True))
+    redone = history.get(again).document(Transcript).words
+    assert speakers_at(redone, 0, 2) + speakers_at(redone, 1, 2, 8) == ["You", "Speaker 1", "Speaker 2"]
+    assert history.get(entry).document(Transcript).words == tuple(words)
+
+
+def test_a_meeting_refuses_audio_that_is_not_in_pairs(engine):
+    with (
+        jobs.transcribe(engine, model="meter", meeting=True) as stream,
+        pytest.raises(InputError, match="2 channels"),
+    ):
+        stream.send(np.zeros(3, np.float32))
+
+
+def test_a_correction_is_saved_and_the_exports_follow(engine):
+    entry, _ = stored(
+        engine, TranscribeRequest(model="meter", source=Clip(np.full(RATE, 0.1, np.float32), RATE))
+    )
+    history = owner().history
+    correct(history, entry, {"type": "speaker", "line": 0, "speaker": "Ada"})
+    lines = correct(history, entry, {"type": "text", "line": 0, "text": "Hello there"}).lines
+    assert [(line.speaker, line.text, line.end) for line in lines] == [("Ada", "Hello there", 1)]
+    assert (history.get(entry).text, history.get(entry).export("txt")) == (
+        "Hello there",
+        "Ada: Hello there\n",
+    )
+    for bad, cause in (
+        ({"type": "undo"}, "no correction"),
+        ({"type": "text", "line": 0, "text": 5}, "text: "),
+    ):
+        with pytest.raises(InputError, match=cause):
+            correct(history, entry, bad)
+
+
+def case(name):
+    path = SPEECH_CLIPS.parent / "cases" / name
+    return AudioFile(path) if path.exists() else pytest.skip("needs the folder of cases")
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [("joined.mp3", 9.9), ("preskip.opus", 11.4), ("gap-of-10s.mkv", 19.9), ("audio-starts-at-5s.mp4", 10.4)],
+)
+def test_odd_files_have_their_length_and_no_warning(name, seconds):
+    file = case(name)
+    assert (sum(map(len, file)) / file.sample_rate, file.warnings) == (pytest.approx(seconds, abs=0.1), [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "track", "phrases", "notices"),
+    [
+        ("german-then-default-english.mkv", None, ["For a full hour"], ["tracks"]),
+        ("speech-on-track-2.mkv", None, [], ["tracks", "no_speech"]),
+        ("speech-on-track-2.mkv", 2, ["For a full hour"], []),
+        (
+            "two-speakers-at-once.wav",
+            None,
+            ["confused complaint against the wizard", "horizon seems extremely distant"],
+            [],
+        ),
+        ("near-silence.mp3", None, [], ["no_speech"]),
+    ],
+)
+def test_media_as_people_bring_it(engine, name, track, phrases, notices):
+    stream = jobs.transcribe(engine, source=case(name), track=track)
+    assert [event.code for event in stream if isinstance(event, Notice)] == notices
+    assert all(phrase in stream.result().text for phrase in phrases)
