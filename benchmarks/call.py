@@ -1,0 +1,69 @@
+"""A PersonaPlex call in Chromium that outlasts three windows, with human speech into the microphone.
+
+It counts the frames that were late. By default it runs the seeded `tiny` checkpoint; with `--published` it
+runs the downloaded weights on the best device.
+"""
+
+import itertools
+import tempfile
+from argparse import ArgumentParser
+
+import httpx
+from playwright.sync_api import expect
+from prometheus_client.parser import text_string_to_metric_families
+
+from speech.audio.decode import read_audio
+from speech.runtime.context import FRAME_SECONDS
+from tests.support import browser
+from tests.support.cases import case
+from tests.support.needs import human_clips
+
+WINDOWS = 3
+PERSONA = "Be kind."  # short enough to be pinned in the `tiny` checkpoint's window
+
+
+def counters(url: str) -> dict[str, float]:
+    families = text_string_to_metric_families(httpx.get(f"{url}/metrics", trust_env=False).text)
+    return {sample.name: sample.value for family in families for sample in family.samples}
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--published", action="store_true")
+    parser.add_argument("--window", type=int, help="in frames (default: 96, or 500 with --published)")
+    arguments = parser.parse_args()
+    window = arguments.window or (500 if arguments.published else 96)
+    flags = ["--model", "personaplex", "--window", window]
+    if not arguments.published:
+        flags += ["--model-dir", f"personaplex={case('personaplex', 'tiny').folder}"]
+    clips = [read_audio(row["path"]) for row in human_clips() if row["language"] == "en"]
+
+    with (
+        tempfile.TemporaryDirectory() as home,
+        browser.running_app(home, *flags) as app,
+        browser.chromium() as chromium,
+        browser.open_page(chromium, app.url) as page,
+    ):
+        page.get_by_label("Instructions").fill(PERSONA)
+        browser.start_call(page)
+        seconds = 0.0
+        for clip in itertools.cycle(clips):
+            browser.say(page, clip)
+            page.wait_for_timeout(1000 * clip.duration)
+            if (seconds := seconds + clip.duration) > WINDOWS * window * FRAME_SECONDS:
+                break
+        warnings = page.locator(".live-talk .message").all_inner_texts()
+        delay, counted = page.locator("[data-part=delay]").inner_text(), counters(app.url)
+        page.get_by_role("button", name="Stop").click()
+        expect(page.get_by_role("link", name="Recording")).to_be_visible()
+        lines = app.history.list()[0].text.splitlines()
+
+    frames, late = counted["antiphon_frames_total"], counted["antiphon_late_frames_total"]
+    print(f"{seconds:.0f} s, or {seconds / FRAME_SECONDS / window:.1f} windows of {window} frames")
+    print(f"Late frames: {late:.0f} of {frames:.0f} (target: 0). Audio delay: {delay}")
+    print(f"Turns: {sum(line.startswith('user') for line in lines)} of {len(lines)} are the user's")
+    print(f"Warnings in the page: {warnings or 'none'}")
+
+
+if __name__ == "__main__":
+    main()
