@@ -54,7 +54,8 @@ class EngineContext:
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         from speech.hub import downloads
 
-        if folder := await self.work(downloads.cached, repo, files):
+        revision = catalogue.revision_of(repo)
+        if folder := await self.work(downloads.cached, repo, files, revision):
             return folder
         name = name or repo
         size = size or await self.work(downloads.download_size, repo, files)
@@ -74,6 +75,6 @@ class EngineContext:
 
         report(0)
         try:
-            return await self.work(downloads.download, repo, files, report)
+            return await self.work(downloads.download, repo, files, report, revision)
         finally:
             stopped.set()

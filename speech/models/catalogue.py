@@ -35,6 +35,7 @@ class Entry:
     loader: str  # "module:function", a `contracts.Loader`
     licence: str
     repo: str = ""
+    revision: str = ""  # the commit to download; by default the newest
     files: tuple[str, ...] = ()  # all that loading needs, and all that is downloaded
     download_bytes: int = 0
     memory_bytes: int = 0  # loaded with one stream; a large model's in 16 bits
@@ -97,6 +98,7 @@ _PERSONAPLEX = Entry(
     loader="speech.models.personaplex.conversation:load",
     licence="NVIDIA Open Model License",
     repo="nvidia/personaplex-7b-v1",
+    revision="fdaf4090a61cb315c138a1faee287ffd6c716309",
     files=(
         "config.json",
         "tokenizer_spm_32k_3.model",
@@ -151,6 +153,7 @@ _VOXCPM2 = Entry(
     loader="speech.models.voxcpm2.synthesizer:load",
     licence="Apache-2.0",
     repo="openbmb/VoxCPM2",
+    revision="32279effe8c19989596f05d353d1447f51d9e915",
     files=("config.json", "tokenizer.json", "audiovae.pth", "model.safetensors"),
     download_bytes=4_961 * MB,
     memory_bytes=6 * GB,
@@ -173,6 +176,7 @@ _COSYVOICE3 = Entry(
     loader="speech.models.cosyvoice3.synthesizer:load",
     licence="Apache-2.0",
     repo="FunAudioLLM/Fun-CosyVoice3-0.5B-2512",
+    revision="29e01c4e8d000f4bcd70751be16fa94bf3d85a18",
     files=(
         "cosyvoice3.yaml",
         "CosyVoice-BlankEN/config.json",
@@ -232,6 +236,7 @@ _VOXTRAL = Entry(
     loader="speech.models.voxtral.transcriber:load",
     licence="Apache-2.0",
     repo="mistralai/Voxtral-Mini-4B-Realtime-2602",
+    revision="2769294da9567371363522aac9bbcfdd19447add",
     files=("config.json", "tekken.json", "model.safetensors"),
     download_bytes=8_875 * MB,
     memory_bytes=11 * GB,
@@ -294,6 +299,10 @@ _UNLISTED = {
 
 def entries(job: Job) -> list[Entry]:
     return [entry for entry in CATALOGUE.values() if entry.job == job]
+
+
+def revision_of(repo: str) -> str:
+    return next((entry.revision for entry in CATALOGUE.values() if entry.repo == repo), "")
 
 
 def find(name: str, job: Job | None = None) -> Entry:

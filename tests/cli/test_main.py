@@ -58,7 +58,7 @@ def test_a_large_download_is_asked_about(capsys, tmp_path, monkeypatch, typed, f
     terminal = io.StringIO(typed)
     terminal.isatty = lambda: typed is not None
     monkeypatch.setattr("sys.stdin", terminal)
-    monkeypatch.setattr(downloads, "cached", lambda repo, files: None)
+    monkeypatch.setattr(downloads, "cached", lambda *_: None)
     monkeypatch.setattr(downloads, "download", download)
     outcome = run_cli(capsys, "speak", "Hi", "--model", "voxcpm2", "-o", tmp_path / "a.wav", *flags)
     assert last_words in outcome.err.splitlines()[-1]

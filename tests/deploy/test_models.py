@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from speech.engine import Engine, ModelSettings, Settings, hardware, inventory
 from speech.errors import BusyError, InputError
 from speech.events import Ready
-from speech.hub import conversion, downloads
+from speech.hub import conversion, downloads, transfer
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE, GB
 from tests.hub.test_downloads import Hub, stand_in  # noqa: F401
@@ -43,9 +43,11 @@ def released(monkeypatch):
     released, answer = threading.Event(), Hub.answer
 
     def stall(handler, status, body=b"", headers=None):
-        if handler.command == "GET" and handler.path.endswith("b.bin"):
-            released.wait()
-        answer(handler, status, body, headers)
+        if handler.command != "GET" or not handler.path.endswith("b.bin"):
+            return answer(handler, status, body, headers)
+        answer(handler, status, body[:100], headers | {"Content-Length": len(body)})
+        released.wait()
+        return handler.wfile.write(body[100:])
 
     monkeypatch.setattr(Hub, "answer", stall)
     yield released
@@ -146,11 +148,12 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
 
         press("Download", "Partly downloaded")
         expect(card.get_by_role("progressbar")).to_be_visible()
+        wait_until(lambda: downloads.present(ECHO.repo) and downloads.partial_files(ECHO.repo))
         card.get_by_role("button", name="Cancel").click()
         expect(card.get_by_role("button", name="Continue")).to_be_visible()
         released.set()
-        wait_until(lambda: not downloads.partial_files(ECHO.repo))
-        assert not downloads.cached(ECHO.repo, ECHO.files)
+        with transfer.blob_lock(ECHO.repo, downloads.partial_files(ECHO.repo)[0].stem):  # once it has stopped
+            assert not downloads.cached(ECHO.repo, ECHO.files)
         press("Continue", "Downloaded")
 
         gated = page.get_by_role("region", name="PersonaPlex")

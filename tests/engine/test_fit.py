@@ -139,7 +139,7 @@ def loaders(monkeypatch, tmp_path):
     monkeypatch.setattr(f"{__name__}.machine", seen)
     monkeypatch.setattr(torch.cuda, "device", current)
     monkeypatch.setattr(torch.cuda, "synchronize", seen.synchronised.add)
-    monkeypatch.setattr(downloads, "cached", lambda repo, files: tmp_path)
+    monkeypatch.setattr(downloads, "cached", lambda *_: tmp_path)
     for name in LARGE:
         monkeypatch.setitem(CATALOGUE, name, replace(CATALOGUE[name], loader=f"{__name__}:load_{name}"))
     return on

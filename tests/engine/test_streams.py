@@ -102,8 +102,8 @@ def test_live_audio_is_checked_and_a_flood_is_refused():
 
 def test_a_large_download_needs_consent(monkeypatch, tmp_path):
     fetched = []
-    monkeypatch.setattr(downloads, "cached", lambda repo, files: None)
-    monkeypatch.setattr(downloads, "download", lambda repo, files, report: fetched.append(repo) or tmp_path)
+    monkeypatch.setattr(downloads, "cached", lambda *_: None)
+    monkeypatch.setattr(downloads, "download", lambda repo, *_: fetched.append(repo) or tmp_path)
     monkeypatch.setenv("ANTIPHON_MODELS", "voxcpm2, whisper")
     with Engine() as engine:
         with pytest.raises(ConsentError, match=r"8\.9 GB.*`models download voxtral`"):
