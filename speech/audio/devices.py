@@ -31,10 +31,19 @@ def portaudio() -> ModuleType:
     return sounddevice
 
 
+def listed(kind: Kind) -> list[dict[str, Any]]:
+    """PortAudio's records, with a `label` that names the host API if there are several."""
+    audio = portaudio()
+    found = [device for device in audio.query_devices() if device[f"max_{kind}_channels"]]
+    several = len({device["hostapi"] for device in found}) > 1
+    apis = [f", {api['name']}" if several else "" for api in audio.query_hostapis()]
+    return [{**device, "label": device["name"] + apis[device["hostapi"]]} for device in found]
+
+
 def check(kind: Kind, device: str | None) -> None:
     """Fail now, rather than after a model has loaded."""
     with _explained(kind):
-        portaudio().query_devices(_identifier(device), kind)
+        portaudio().query_devices(_identifier(kind, device), kind)
 
 
 @contextmanager
@@ -48,12 +57,12 @@ def microphone(
     def hear(block: np.ndarray, *_: object) -> None:
         send(resampler(block[:, 0].copy()))
 
-    with _started("input", **settings, callback=hear, finished_callback=end):
+    with _started("input", **settings, latency="low", callback=hear, finished_callback=end):
         yield
 
 
 def play(chunks: Iterable[Pcm], sample_rate: int, device: str | None) -> None:
-    """Play all of it, and return when it has been heard."""
+    """Play all of it, and return when it has been heard. Nothing is live, so the buffer stays large."""
     settings = _settings("output", device, sample_rate)
     resampler = Resampler(sample_rate, settings["samplerate"])
 
@@ -90,17 +99,24 @@ def speaker(sample_rate: int, device: str | None) -> Iterator[Callable[[Pcm], No
         if len(queue) < 2 or level_db(pcm) > SILENCE_DB:
             queue.append(resampler(pcm))
 
-    with _started("output", **settings, callback=fill):
+    with _started("output", **settings, latency="low", callback=fill):
         yield enqueue
 
 
-def _identifier(device: str | None) -> int | str | None:
-    return int(device) if device and device.isdecimal() else device or None
+def _identifier(kind: Kind, device: str | None) -> int | str | None:
+    """Windows lists a device under each of its host APIs: a name means the first API that has it."""
+    if not device or device.isdecimal():
+        return int(device) if device else None
+    wanted = device.casefold()
+    found = [each for each in listed(kind) if all(w in each["label"].casefold() for w in wanted.split())]
+    found = [each for each in found if each["name"].casefold() == wanted] or found
+    indices = [each["index"] for each in found if each["hostapi"] == found[0]["hostapi"]]
+    return indices[0] if len(indices) == 1 else device  # then sounddevice says what is wrong with it
 
 
 def _settings(kind: Kind, device: str | None, sample_rate: int) -> dict[str, Any]:
     """A mono stream at our rate if the device takes it, and else at its own."""
-    audio, identifier = portaudio(), _identifier(device)
+    audio, identifier = portaudio(), _identifier(kind, device)
     with _explained(kind):
         try:
             getattr(audio, f"check_{kind}_settings")(identifier, channels=1, samplerate=sample_rate)

@@ -6,16 +6,16 @@ import shutil
 import subprocess
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speech.audio.devices import portaudio
+from speech.audio import devices
 from speech.cli.arguments import add_placement_arguments, model_settings, open_engine
 from speech.cli.console import download, shown
 from speech.cli.models import print_models, print_table
-from speech.engine import Engine, Settings, hardware
+from speech.engine import Engine, Settings, hardware, inventory
 from speech.engine.fit import default_model
-from speech.errors import AntiphonError
+from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
 from speech.models.catalogue import GB, Entry
 from speech.paths import home
@@ -34,7 +34,12 @@ class Finding:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--verify", dest="model", metavar="MODEL", help="load a model and send speech through it"
+        "--verify",
+        dest="model",
+        nargs="?",
+        const="",
+        metavar="MODEL",
+        help="send speech through a model (default: each downloaded one), and print a report for a bug",
     )
     add_placement_arguments(parser.add_argument_group("model"), window=True)
 
@@ -44,7 +49,13 @@ def run(arguments: Namespace) -> int:
         entry = catalogue.find(arguments.model)
         with open_engine(arguments, entry.job) as engine:
             return 0 if verify(engine, entry) else 1
-    with Engine(Settings(common=model_settings(vars(arguments)))) as engine:
+    settings = Settings(common=model_settings(vars(arguments)))
+    if arguments.model is not None:
+        if arguments.model_dir:
+            raise InputError("Say with --verify MODEL what --model-dir holds.")
+        with Engine(replace(settings, jobs=())) as engine:  # one at a time, so each has all the memory
+            return 0 if verify(engine, *_downloaded(engine)) else 1
+    with Engine(settings) as engine:
         rows = []
         for finding in (*_software(), *_device(), *_memory(), *_audio(), *_storage(), *_defaults(engine)):
             rows += [(finding.topic, finding.state), *[("", f"-> {finding.advice}")] * bool(finding.advice)]
@@ -54,18 +65,22 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def verify(engine: Engine, entry: Entry) -> bool:
-    """Print each check and the verdict. A model that cannot be downloaded has none: that raises."""
-    from speech.verify import report
+def verify(engine: Engine, *entries: Entry) -> bool:
+    """Print the report. A model that cannot be downloaded has none: that raises."""
+    from speech.verify.report import Report, models_needed
 
-    for name in report.models_needed(entry):
+    for name in models_needed(entries):
         download(engine, name, consent=False)
-    passed = True
-    for check in report.checks(engine, entry, shown):
-        print(check, flush=True)
-        passed &= check.acceptable
-    print(f"{'PASS' if passed else 'FAIL'}: {entry.title}")
-    return passed
+    report = Report(engine, entries, shown)
+    for line in report:
+        print(line, flush=True)
+    return not report.failed
+
+
+def _downloaded(engine: Engine) -> list[Entry]:
+    if entries := [status.entry for status in inventory.survey(engine) if not status.missing]:
+        return entries
+    raise InputError("No model is downloaded yet. Name one, as in `doctor --verify cascade`.")
 
 
 def _software() -> Iterator[Finding]:
@@ -125,12 +140,12 @@ def _memory() -> Iterator[Finding]:
 
 def _audio() -> Iterator[Finding]:
     try:
-        found = portaudio().query_devices()
+        found = {"Microphone": devices.listed("input"), "Speakers": devices.listed("output")}
     except AntiphonError as error:
         yield Finding("Audio", "no PortAudio; the page and files work without it", str(error))
         return
-    for topic, kind in (("Microphone", "input"), ("Speakers", "output")):
-        names = [f"{device['index']}: {device['name']}" for device in found if device[f"max_{kind}_channels"]]
+    for topic, listed in found.items():
+        names = [f"{device['index']}: {device['label']}" for device in listed]
         advice = "" if names else "Connect one, or use the page, which has the browser's."
         yield Finding(topic, "; ".join(names) or "none", advice)
 

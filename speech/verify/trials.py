@@ -18,7 +18,7 @@ from speech.models.catalogue import CATALOGUE, Entry
 from speech.models.chat import Message
 from speech.models.options import Reference, Sampling
 from speech.models.speakers.clustering import KNOWN_VOICE, SAME_VOICE
-from speech.runtime.context import CALL_RATE, Out
+from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Out
 from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
 from speech.verify.mimi import round_trip
 
@@ -118,8 +118,13 @@ class Trials:
 
 
 def _speed(clip: Clip, seconds: float) -> Check:
-    factor = f", real-time factor {seconds / clip.duration:.2f}" if clip.duration else ""
-    return Check("Speed", None, f"{clip.duration:.1f} s of audio in {seconds:.1f} s{factor}")
+    detail = f"{clip.duration:.1f} s of audio in {seconds:.1f} s"
+    if clip.duration:
+        factor, frame_ms = seconds / clip.duration, FRAME_SECONDS * 1000
+        detail += (
+            f", real-time factor {factor:.2f}, mean frame time {factor * frame_ms:.1f} of {frame_ms:g} ms"
+        )
+    return Check("Speed", None, detail)
 
 
 def _answers(reply: str) -> Check:

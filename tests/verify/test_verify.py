@@ -10,6 +10,7 @@ from hypothesis import given, settings, strategies
 
 from speech.cli.doctor import verify
 from speech.engine import Engine, ModelSettings, Settings
+from speech.hub import downloads
 from speech.models import catalogue
 from speech.verify import mimi as mimi_checks
 from speech.verify import voxcpm2 as voxcpm2_checks
@@ -50,7 +51,36 @@ def test_light_models_pass(engine, name, capsys):
     report = capsys.readouterr().out
     assert report.splitlines()[-1].startswith("PASS")
     assert {"Load", "Speed", "Memory"} < marks(report).keys()
-    assert "WER" in report or name == "smollm2"
+    assert {"Versions", "System", "Card", "Model", "Runs on"} < marks(report).keys()
+    assert ("WER" in report and "frame time" in report) or name == "smollm2"
+
+
+@pytest.mark.parametrize(
+    ("broken", "last"), [("", "PASS: 2 models"), ("piper", "FAIL: 1 of 2 models (piper)")]
+)
+def test_without_a_name_each_downloaded_model_is_checked(capsys, monkeypatch, tmp_path, broken, last):
+    def checks(engine, entry, follow):
+        return [Check("Load", entry.name != broken, "")]
+
+    there = {catalogue.find(name).repo for name in ("piper", "whisper")}
+    monkeypatch.setattr(downloads, "cached", lambda repo, *_: tmp_path if repo in there else None)
+    monkeypatch.setattr("speech.verify.report._checks", checks)
+    outcome = run_cli(capsys, "doctor", "--verify")
+    verdicts = [line for line in outcome.out.splitlines() if line[:5] in ("PASS:", "FAIL:")]
+    assert verdicts == [f"{last[:4]}: Piper (light)", "PASS: Whisper base", last]
+    assert outcome.code == bool(broken) and outcome.out.count("Versions") == 1
+    there.clear()
+    assert "No model is downloaded" in run_cli(capsys, "doctor", "--verify").err
+
+
+def test_the_report_names_no_home_user_or_token(capsys, monkeypatch, tmp_path):
+    for name, value in {"HOME": tmp_path, "LOGNAME": "adalove", "HF_TOKEN": "s3cr3t-token"}.items():
+        monkeypatch.setenv(name, str(value))
+    folder = tmp_path / "of-adalove" / "s3cr3t-token" / f"hf_{'x' * 34}"
+    folder.mkdir(parents=True)
+    outcome = run_cli(capsys, "doctor", "--verify", "whisper", "--model-dir", folder)
+    assert outcome.code == 1 and "~/of-USER/TOKEN/TOKEN" in outcome.out
+    assert not [secret for secret in (str(tmp_path), "adalove", "s3cr3t") if secret in outcome.out]
 
 
 @pytest.mark.parametrize(
