@@ -253,6 +253,7 @@ _SPEAKERS = Entry(
     loader="speech.models.speakers.network:load",
     licence="Apache-2.0",
     repo="csukuangfj/speaker-embedding-models",
+    revision="0743f301363dec56491a490f6d6cbc9d67f9a3bf",
     files=(SPEAKER_MODEL_FILE,),
     download_bytes=28 * MB,
     memory_bytes=100 * MB,
