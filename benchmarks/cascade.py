@@ -5,6 +5,7 @@ Both ends are recorded on one clock inside the page, so the times include the so
 """
 
 import tempfile
+from argparse import ArgumentParser
 
 import numpy as np
 import psutil
@@ -15,6 +16,7 @@ from speech.events import Audio
 from speech.models.options import SpeakOptions
 from tests.support import browser as drive
 from tests.support import jobs
+from tests.support.turn_model import turn_model_folder
 
 QUESTIONS = (
     "Can you explain why the sky is blue?",
@@ -52,10 +54,13 @@ def stretches(pcm: np.ndarray, sample_rate: int) -> np.ndarray:
 
 
 def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--model-dir", metavar="FOLDER", help="Smart Turn's; by default the tests' copy")
+    turn_model = parser.parse_args().model_dir or turn_model_folder()
     clips = spoken()
     with (
         tempfile.TemporaryDirectory() as home,
-        drive.running_app(home) as app,
+        drive.running_app(home, "--model-dir", f"turns={turn_model}") as app,
         drive.chromium() as browser,
         drive.open_page(browser, app.url) as page,
     ):
@@ -73,7 +78,7 @@ def main() -> None:
     waits = [min(start for start, _ in answered if start > end) - end for _, end in asked]
     stops = [end - cut for cut, _ in asked for start, end in answered if start < cut < end]
     print(f"First audio after the end of speech, {len(waits)} turns: median {np.median(waits):.2f} s", end="")
-    print(f", longest {max(waits):.2f} s (target: a median of 1.2 s)")
+    print(f", longest {max(waits):.2f} s (target: a median of 0.8 s)")
     print(f"Silence after an interruption, {len(stops)} of them: median {np.median(stops):.2f} s", end="")
     print(f", longest {max(stops):.2f} s (target: 0.5 s)")
     print(f"The app's memory, at most: {max(memory) / 1e9:.2f} GB (target: under 2.5 GB)")

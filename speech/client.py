@@ -22,6 +22,7 @@ from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library import chat_server
 from speech.library.documents.transcript import Transcript
 from speech.models import catalogue
 from speech.runtime.context import CALL_RATE, Out
@@ -80,14 +81,21 @@ class Antiphon:
         *,
         model: str | None = None,
         voice: str | Path | None = None,
+        chat_url: str | None = None,
+        chat_model: str | None = None,
+        chat_options: Mapping[str, Any] | str | None = None,
         **options: Any,
     ) -> Iterator[Audio | Said]:
-        """The agent's frames and both sides' words. `user` is a recording, or live audio as for `caption`."""
+        """The agent's frames and both sides' words. `user` is a recording, or live audio as for `caption`.
+
+        The `chat_` arguments name a chat server for the cascade, as the flags of those names do.
+        """
         source, microphone = (
             (_source(user), None) if isinstance(user, str | os.PathLike | Audio) else (None, user)
         )
-        request = TalkRequest(model=model, source=source, **_voice(voice), **options)
-        events = _follow(talk(self._engine, request, self._caller()), microphone)
+        caller, chat = self._caller(), chat_server.named(chat_url, chat_model, chat_options)
+        given = {"model": model, "source": source, "chat": chat, **_voice(voice), **options}
+        events = _follow(talk(self._engine, TalkRequest.of(caller.visitor, **given), caller), microphone)
         yield from (event for event in events if isinstance(event, Audio | Said))
 
     def enrol(self, name: str, recording: File | Audio, **options: Any) -> None:

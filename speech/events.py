@@ -7,8 +7,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from speech.commands import Command
+
 Pcm: TypeAlias = NDArray[np.float32]  # mono, nominally within -1..1
 Speaker: TypeAlias = Literal["user", "agent"]
+ResponseStatus: TypeAlias = Literal["completed", "cancelled", "failed"]
 
 
 @dataclass(frozen=True)
@@ -94,4 +97,79 @@ class Stored:
     entry: str
 
 
-Event: TypeAlias = Ready | Progress | Notice | Audio | Words | Said | Spoken | Stored
+@dataclass(frozen=True)
+class SpeechStarted:
+    item: str  # the id that the user's turn will have
+    start: float
+
+
+@dataclass(frozen=True)
+class SpeechStopped:
+    """The user's turn is over. It is committed next, unless it was a passing remark or has been cleared."""
+
+    item: str
+    end: float
+
+
+@dataclass(frozen=True)
+class TurnCommitted:
+    item: str
+    text: str  # empty if no words were heard, and then it is not answered
+
+
+@dataclass(frozen=True)
+class ResponseBegan:
+    """All audio of the agent lies between this and its `ResponseEnded`."""
+
+    response: str
+
+
+@dataclass(frozen=True)
+class ResponseText:
+    """In an unclocked call, the words of the `Audio` that comes next. A clocked one has `Said`."""
+
+    response: str
+    text: str  # with its leading space
+
+
+@dataclass(frozen=True)
+class FunctionCall:
+    """The chat model asks for a `FunctionResult`. It comes after the words of its response."""
+
+    call: str
+    name: str
+    arguments: str  # JSON, as the chat model wrote it
+
+
+@dataclass(frozen=True)
+class ResponseEnded:
+    response: str
+    status: ResponseStatus
+    text: str  # as much as went out
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Truncated:
+    response: str
+    text: str  # what is left of it
+
+
+@dataclass(frozen=True)
+class Obeyed:
+    command: Command
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The command changed nothing, and the call goes on."""
+
+    command: Command
+    text: str
+    code: str
+
+
+TurnEvent: TypeAlias = SpeechStarted | SpeechStopped | TurnCommitted
+ResponseEvent: TypeAlias = ResponseBegan | ResponseText | FunctionCall | ResponseEnded | Truncated
+CallEvent: TypeAlias = TurnEvent | ResponseEvent | Obeyed | Refused
+Event: TypeAlias = CallEvent | Ready | Progress | Notice | Audio | Words | Said | Spoken | Stored

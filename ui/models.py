@@ -16,6 +16,7 @@ POLL_SECONDS = 0.5
 _JOBS = {
     "talk": "Talk",
     "chat": "Talk",
+    "endpoint": "Talk",
     "speak": "Speak",
     "transcribe": "Transcribe",
     "diarize": "Transcribe",

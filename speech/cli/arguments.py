@@ -11,6 +11,7 @@ from speech.audio.decode import AudioFile
 from speech.engine import Engine, ModelSettings, Settings
 from speech.engine.fit import announced_default
 from speech.errors import InputError
+from speech.library import chat_server
 from speech.library.visitors import owner
 from speech.models import catalogue
 from speech.models.catalogue import Job
@@ -47,13 +48,13 @@ def add_chat_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the cascade's chat model (a key is read from ANTIPHON_CHAT_KEY)")
     group.add_argument("--chat-url", metavar="URL", help="such as http://localhost:11434/v1 for Ollama")
     group.add_argument("--chat-model", metavar="NAME", help="the model to ask for at that address")
+    group.add_argument("--chat-options", metavar="JSON", help='further fields, such as {"max_tokens": 200}')
 
 
 def chat_endpoint(arguments: Namespace) -> ChatEndpoint | None:
-    url, model = getattr(arguments, "chat_url", None), getattr(arguments, "chat_model", None)
-    if bool(url) != bool(model):
-        raise InputError("--chat-url and --chat-model go together.")
-    return ChatEndpoint(url, model, os.environ.get("ANTIPHON_CHAT_KEY")) if url and model else None
+    return chat_server.named(
+        *(getattr(arguments, f"chat_{name}", None) for name in ("url", "model", "options"))
+    )
 
 
 def model_settings(words: Mapping[str, Any], folder: Path | None = None) -> ModelSettings:

@@ -17,6 +17,7 @@ COMMANDS = {
     "speak": "turn text into speech",
     "transcribe": "turn speech into text",
     "voices": "manage saved voices",
+    "personas": "manage saved personas",
     "models": "list, download and remove models",
     "doctor": "check this machine, or one model",
 }

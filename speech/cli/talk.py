@@ -24,6 +24,7 @@ from speech.cli.desktop import Meter, add_device_arguments
 from speech.engine import Engine
 from speech.events import Audio, Event, Ready, Said
 from speech.jobs.talk import TalkRequest, talk
+from speech.library.visitors import owner
 from speech.paths import atomic_path
 from speech.runtime.context import CALL_RATE
 from speech.text.turns import Turn, Turns
@@ -46,7 +47,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     source = AudioFile(arguments.input) if arguments.input else None
-    request = TalkRequest(source=source, **given_voice(arguments), **given_options(arguments, TalkRequest))
+    given = given_voice(arguments) | given_options(arguments, TalkRequest)
+    request = TalkRequest.of(owner(), source=source, model=arguments.model, **given)
+    arguments.model = request.model  # a persona may name one
     if not source:
         devices.check("input", arguments.input_device)
         devices.check("output", arguments.output_device)

@@ -11,6 +11,7 @@ from speech.audio.clip import AudioSource
 from speech.audio.resample import Resampler
 from speech.errors import BusyError
 from speech.events import Notice, Pcm
+from speech.runtime.commands import CommandQueue
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 
@@ -46,6 +47,8 @@ class _Channels:
 
 class Microphone:
     """Live audio. What comes before the model is ready is kept for it."""
+
+    commands: CommandQueue | None = None  # of a call
 
     def __init__(self, sample_rate: int, channels: int = 1) -> None:
         self.channels = channels

@@ -11,6 +11,7 @@ from typing import Any, Generic, Self
 
 import numpy as np
 
+from speech.commands import Command
 from speech.engine.intake import Microphone
 from speech.errors import AntiphonError, InputError, ModelError
 from speech.events import Event, Pcm
@@ -99,6 +100,7 @@ class Stream(Generic[Out]):
         self._error: AntiphonError | None = None
         self._result: Any = None
         self._so_far = so_far
+        self._sent = 0  # samples
 
     def send(self, pcm: Pcm) -> None:
         """More live audio. Never waits. Two channels come as `[samples, 2]`, or interleaved."""
@@ -114,6 +116,13 @@ class Stream(Generic[Out]):
         elif samples.ndim != 1:
             raise InputError(f"Live audio must be mono, not of shape {list(samples.shape)}.")
         self._on_engine(self._receive, self._microphone.write, samples.clip(-1, 1))
+        self._sent += len(samples)
+
+    def command(self, command: Command) -> None:
+        """Tell a live call something, after the audio that has been sent. Never waits."""
+        if self._microphone is None or self._microphone.commands is None:
+            raise InputError("Only a live call takes commands.")
+        self._on_engine(self._receive, self._microphone.commands.put, command, self._sent)
 
     def end(self) -> None:
         """No more live audio will come: finish with what there is."""
@@ -172,7 +181,7 @@ class Stream(Generic[Out]):
         self._task = None  # a cancelled task keeps its traceback, and so all the stream's state
         self.events.close()
 
-    def _receive(self, call: Callable[..., None], *args: Pcm) -> None:
+    def _receive(self, call: Callable[..., None], *args: object) -> None:
         if self._task is None:
             return
         try:

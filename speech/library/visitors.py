@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speech.library.history import History
+from speech.library.personas import PersonaLibrary
 from speech.library.voices import VoiceLibrary
 from speech.paths import home
 
@@ -25,6 +26,10 @@ class Visitor:
     @property
     def voices(self) -> VoiceLibrary:
         return VoiceLibrary(self.folder / "voices")
+
+    @property
+    def personas(self) -> PersonaLibrary:
+        return PersonaLibrary(self.folder / "personas")
 
     @property
     def history(self) -> History:

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeAlias, cast
 
 from speech.errors import InputError
 
-Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize"]
+Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize", "endpoint"]
 GB = 10**9
 MB = 10**6
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")  # a name on Hugging Face
@@ -131,7 +131,22 @@ _CASCADE = Entry(
     loader="speech.models.cascade.conversation:load",
     licence="That of its parts",
     parts=("whisper", "smollm2", "piper"),
-    controls=_words("text_temperature text_top_k transcriber synthesizer interruptible"),
+    controls=_words(
+        "text_temperature text_top_k transcriber synthesizer interruptible language greeting patience "
+        "clocked chat earlier commands"
+    ),
+)
+
+_TURNS = Entry(  # not among the cascade's parts, since a call does without it
+    name="turns",
+    job="endpoint",
+    title="Smart Turn v3.2",
+    loader="speech.models.smart_turn.network:load",
+    licence="BSD-2-Clause",
+    repo="pipecat-ai/smart-turn-v3",
+    files=("smart-turn-v3.2-cpu.onnx",),
+    download_bytes=9 * MB,
+    memory_bytes=60 * MB,
 )
 
 _SMOLLM2 = Entry(
@@ -278,6 +293,7 @@ CATALOGUE = {
         _PERSONAPLEX,
         _CASCADE,
         _SMOLLM2,
+        _TURNS,
         _VOXCPM2,
         _COSYVOICE3,
         _COSYVOICE3_RL,

@@ -1,6 +1,8 @@
 """What a model may be told for one stream. The requests in `speech.jobs` extend these."""
 
 import hashlib
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +10,20 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from speech.commands import Role
+from speech.errors import InputError
 from speech.events import Pcm
 from speech.options import Options, option
+from speech.runtime.commands import CommandQueue
 
 MAX_PERSONA_CHARACTERS = 4000
 MAX_TOP_K = 512
 MAX_SEED = 2**53
 DEFAULT_PERSONA = "You are a friendly assistant. You answer questions clearly and briefly."
+# What that default means for PersonaPlex: the one assistant prompt that NVIDIA trained it on.
+PERSONAPLEX_PERSONA = (
+    "You are a wise and friendly teacher. Answer questions or provide advice in a clear and engaging way."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +60,18 @@ class ChatEndpoint:
     url: str  # the part before /chat/completions
     model: str
     key: str | None = field(default=None, repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict)  # further fields of a request. None omits one
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"https?://[^\s/]\S*", self.url, re.IGNORECASE):
+            raise InputError("A chat server's address (--chat-url) looks like http://localhost:11434/v1.")
+        if self.key and not re.fullmatch(r"[!-~]+", self.key):
+            raise InputError("The chat server's key holds a space or a character that no key has.")
+        if own := {"messages", "stream"} & self.options.keys():
+            raise InputError(f"The chat options cannot set {min(own)!r}, which the call sets itself.")
+
+    def same_address(self, other: "ChatEndpoint") -> bool:
+        return self.url.rstrip("/") == other.url.rstrip("/")
 
 
 _TEMPERATURE: dict[str, Any] = {"limits": (0, 2), "step": 0.05, "per_model": True}
@@ -60,8 +81,28 @@ _SEED: dict[str, Any] = {"help": "Makes the result repeatable.", "limits": (0, M
 
 @dataclass(frozen=True)
 class TalkOptions(Options):
-    persona: str = option(DEFAULT_PERSONA, "Persona", "Who the agent is.", limits=(0, MAX_PERSONA_CHARACTERS))
+    persona: str = option(
+        DEFAULT_PERSONA,
+        "Persona",
+        "Who the agent is: a description, or a saved persona's name.",
+        limits=(0, MAX_PERSONA_CHARACTERS),
+    )
     voice: Voice = None
+    language: str | None = option(
+        None, "Language", "A code such as en or de, for both sides.", metavar="CODE", per_model=True
+    )
+    greeting: str | None = option(
+        None, "Greeting", "The agent speaks first, with these words.", limits=(0, 1000), per_model=True
+    )
+    patience: float = option(
+        0.5,
+        "Patience",
+        "The least pause, in seconds, that ends your turn.",
+        metavar="SECONDS",
+        limits=(0, 10),
+        step=0.1,
+        per_model=True,
+    )
     synthesizer: str = option("piper", "Speaks with", "The speech model.", metavar="NAME", per_model=True)
     transcriber: str | None = option(
         "whisper", "Writes your words with", "A transcription model, or none.", metavar="NAME", per_model=True
@@ -79,7 +120,13 @@ class TalkOptions(Options):
         per_model=True,
     )
     interruptible: bool = option(True, "Stop speaking when I speak", per_model=True)
-    chat: ChatEndpoint | None = None  # from the engine's settings
+    clocked: bool = True  # False: answers go out as fast as they are made, with no silence between them
+    chat: ChatEndpoint | None = None  # by default that of the engine's settings, or else the stored one
+    # The job sets the rest.
+    earlier: tuple[tuple[Role, str], ...] = ()  # the turns of the call that this one continues
+    smart_turn: bool = False  # its file is at hand
+    commands: CommandQueue = field(default_factory=CommandQueue, compare=False)
+    find_voice: Callable[[str | None], Voice] = field(default=lambda name: name, compare=False)  # blocks
     raw_voice: bool = False  # all of a clip goes into the prompt, however long it is
 
     @property

@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from speech.audio.clip import Clip
+from speech.audio.resample import resample
+from speech.audio.vad import SAMPLE_RATE
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.events import Audio, Event, Ready
@@ -26,6 +28,7 @@ Follow: TypeAlias = Callable[[Stream], Iterator[Event]]
 
 REFERENCE_TEXT = "This is a short recording of my voice, made on a quiet afternoon at home."
 QUESTION, ANSWER = "What is the capital of France?", "Paris"
+FINISHED, UNFINISHED = "Tell me a story.", "My question is, um,"
 GREETING_SECONDS = 4  # of silence before the question, since an agent may speak first
 MAX_REPLY_ERRORS = 0.5  # a free reply has names and numbers, which Whisper may spell otherwise
 GREEDY = Sampling(temperature=0, top_k=1)
@@ -42,6 +45,7 @@ class Trials:
             "talk": self._talk,
             "chat": lambda: self.run(self._chat),
             "diarize": lambda: self.run(self._diarize),
+            "endpoint": lambda: self.run(self._endpoint),
             "codec": lambda: self.run(self._codec),
         }
         return trials[self._entry.job]()
@@ -107,6 +111,14 @@ class Trials:
         same, different = (float(first @ embedding) for embedding in rest)
         detail = f"similarity {same:.2f} for one voice, {different:.2f} for two"
         return [Check("Tell voices apart", different < SAME_VOICE < KNOWN_VOICE < same, detail)]
+
+    async def _endpoint(self, context: EngineContext) -> list[Check]:
+        clips = [await say(context, text, CATALOGUE["piper"].presets[1]) for text in (FINISHED, UNFINISHED)]
+        async with context.borrow(self._entry.name) as model:
+            turns = (resample(clip.pcm, clip.sample_rate, SAMPLE_RATE) for clip in clips)
+            over, not_over = [await context.work(model.probability, pcm) for pcm in turns]
+        detail = f"{over:.2f} for a sentence, {not_over:.2f} for a hesitation"
+        return [Check("Tell the end of a turn", over > 0.5 > not_over, detail)]
 
     async def _codec(self, context: EngineContext) -> list[Check]:
         """Only the speed: the codec's own checks send speech through it."""

@@ -1,12 +1,13 @@
-"""A reply's audio on its way out, frame by frame, and which of its words have been heard."""
+"""A response's audio on its way out, and which of its words have been heard."""
 
 import re
-from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 import numpy as np
 
-from speech.events import Pcm
+from speech.events import Pcm, Word
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 SAMPLES_PER_CHARACTER = CALL_RATE / 14  # ordinary speech, for a clause whose length is not known yet
@@ -15,55 +16,64 @@ FADE_OUT = np.linspace(1, 0, CALL_FRAME, dtype=np.float32) ** 4
 
 @dataclass
 class _Clause:
-    characters: int
-    unheard: deque[tuple[float, str]]  # each word's middle, in characters, and the word
+    text: str
     start: int  # samples
     end: int | None = None
+
+    def words(self) -> Iterator[Word]:
+        """Their times are in proportion to their places in the text."""
+        samples = SAMPLES_PER_CHARACTER if self.end is None else (self.end - self.start) / len(self.text)
+        for word in re.finditer(r"\S+", self.text):
+            start, end = ((self.start + place * samples) / CALL_RATE for place in word.span())
+            yield Word(f" {word[0]}", start, end)
+
+
+def middle(word: Word) -> float:
+    return (word.start + word.end) / 2
 
 
 class Playback:
     def __init__(self) -> None:
-        self.heard: list[str] = []
-        self._waiting: Pcm = np.zeros(0, np.float32)
+        self.heard: list[Word] = []  # those whose middle has been passed
+        self._pcm: Pcm = np.zeros(0, np.float32)
         self._played = 0
-        self._clauses: deque[_Clause] = deque()
+        self._clauses: list[_Clause] = []
 
     @property
     def empty(self) -> bool:
-        return not len(self._waiting)
+        return self._played == len(self._pcm)
+
+    @property
+    def all_heard(self) -> bool:
+        return next(self._unheard(), None) is None
+
+    def words(self) -> Iterator[Word]:
+        return (word for clause in self._clauses for word in clause.words())
 
     def begin_clause(self, text: str) -> None:
-        words = deque((sum(word.span()) / 2, word[0]) for word in re.finditer(r"\S+", text))
-        self._clauses.append(_Clause(len(text), words, self._played + len(self._waiting)))
+        self._clauses.append(_Clause(text, len(self._pcm)))
 
     def add(self, pcm: Pcm) -> None:
-        self._waiting = np.concatenate([self._waiting, pcm])
+        self._pcm = np.concatenate([self._pcm, pcm])
 
     def end_clause(self) -> None:
-        self._clauses[-1].end = self._played + len(self._waiting)
+        self._clauses[-1].end = len(self._pcm)
 
-    def next_frame(self) -> tuple[Pcm, list[str]]:
-        """A frame, filled up with silence, and the words whose middle it passes."""
-        frame, self._waiting = np.split(self._waiting, [CALL_FRAME])
-        self._played += len(frame)
-        words = self._newly_heard()
+    def take(self, samples: int | None = None) -> tuple[Pcm, list[Word]]:
+        """So much of the waiting audio, or all of it, and the words that are now heard for the first time."""
+        pcm = self._pcm[self._played :][:samples]
+        self._played += len(pcm)
+        words = list(takewhile(lambda word: middle(word) <= self._played / CALL_RATE, self._unheard()))
         self.heard += words
-        return np.pad(frame, (0, CALL_FRAME - len(frame))), words
+        return pcm, words
 
-    def last_frame(self) -> Pcm:
-        """Stops without a click."""
-        frame = self._waiting[:CALL_FRAME]
+    def pause(self) -> Pcm:
+        """Gives a last frame that ends without a click, and goes back to the start of the clause."""
+        frame = self._pcm[self._played :][:CALL_FRAME]
+        if word := next(self._unheard(), None):
+            starts = (clause.start for clause in self._clauses if clause.start / CALL_RATE <= word.start)
+            self._played = min(max(starts), self._played)
         return np.pad(frame, (0, CALL_FRAME - len(frame))) * FADE_OUT
 
-    def _newly_heard(self) -> list[str]:
-        heard = []
-        while self._clauses:
-            clause, characters = self._clauses[0], self._clauses[0].characters
-            samples = characters * SAMPLES_PER_CHARACTER if clause.end is None else clause.end - clause.start
-            reached = characters * (self._played - clause.start) / samples if samples else characters
-            while clause.unheard and clause.unheard[0][0] <= reached:
-                heard.append(clause.unheard.popleft()[1])
-            if clause.end is None or self._played < clause.end:
-                break
-            self._clauses.popleft()
-        return heard
+    def _unheard(self) -> Iterator[Word]:
+        return islice(self.words(), len(self.heard), None)

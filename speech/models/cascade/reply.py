@@ -1,78 +1,61 @@
-"""From an utterance to the audio of its answer: transcribe it, ask the chat model, and speak by clauses."""
+"""The cascade's three models at work: the words in an utterance, and a response from chat model to audio."""
 
-import re
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+import math
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
 from speech.audio.clip import Clip
 from speech.audio.resample import Resampler
-from speech.events import Pcm
-from speech.models.cascade.playback import Playback
-from speech.models.chat import Chat, Message
+from speech.audio.vad import SAMPLE_RATE
+from speech.commands import Tool, ToolChoice
+from speech.errors import AntiphonError, InputError, ModelError
+from speech.events import FunctionCall, Notice, Pcm
+from speech.models.cascade.clauses import ENOUGH_WORDS, clauses
+from speech.models.cascade.history import ChatHistory, Item
+from speech.models.cascade.playback import Playback, middle
+from speech.models.catalogue import Entry
+from speech.models.chat import Chat, ChatServerError, Message, Tools
 from speech.models.contracts import Synthesizer, Transcriber
-from speech.models.options import Reference, Sampling, SpeakOptions
+from speech.models.options import Reference, Sampling, SpeakOptions, Voice
 from speech.models.references import words_in
 from speech.runtime.context import CALL_RATE, Context
+from speech.text.language import CODES, language_code
 from speech.text.prepare import prepare
 
 SOUND_CHECK = "Hello, it is good to talk with you today. What is on your mind?"
 SPOKEN_STYLE = "This is a spoken conversation. Answer in one to three short sentences, without lists."
-KEPT_CHARACTERS = 2400  # about 600 tokens: the oldest turns go, so that replies never slow down
-KEPT_AFTER_CUT = 1600  # several turns go at once, since the chat model then has to read the rest again
-ENOUGH_WORDS = 70  # a spoken answer ends with the sentence that passes this
-# The first clause is short, since the user is waiting. Each later one is made while the one before plays.
-CLAUSE_WORDS = ((2, 4), (4, 8), (6, 14))  # from which to cut at a comma, and before a joining word
-MAX_CLAUSE_WORDS = 30
-
-_SENTENCE_END = re.compile(r"""[.!?…]["')*]*(?=\s)|[。！？]|(?<=\S)(?=[ ]*\n)""")
-_NO_END = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|vs|[A-Za-z])|^\s*\d+)\.$")
-_COMMA = re.compile(r"[,;:](?=\s)|[，；]")
-_JOINING_WORD = re.compile(
-    r" (?:and|but|or|so|because|that|which|who|when|where|while|if|with|for|from|to|in|on|at|by|as) "
-)
+LANGUAGE_NAMES = {code: name for name, code in CODES.items()}
 
 
 @dataclass(frozen=True)
-class ChatHistory:
-    """What the chat model is told of the call so far."""
+class Brief:
+    """How to respond. Its fields have the names of those in `Respond`."""
 
-    persona: str
-    recent: tuple[Message, ...] = ()  # the messages after the system's
-
-    @property
-    def messages(self) -> list[Message]:
-        return [{"role": "system", "content": f"{self.persona.strip()} {SPOKEN_STYLE}".strip()}, *self.recent]
-
-    def plus(self, role: Literal["user", "assistant"], text: str) -> "ChatHistory":
-        """If the user speaks again before hearing a word of the answer, that is still one turn."""
-        if not text:
-            return self
-        messages = list(self.recent)
-        if messages and messages[-1]["role"] == role:
-            text = f"{messages.pop()['content']} {text}"
-        messages.append({"role": role, "content": text[-KEPT_CHARACTERS:]})
-        # Only after an answer, so that a question never changes the chat model's prefilled cache.
-        if role == "assistant" and _length(messages) > KEPT_CHARACTERS:
-            while len(messages) > 2 and _length(messages) > KEPT_AFTER_CUT:
-                del messages[:2]
-        return replace(self, recent=tuple(messages))
-
-
-def _length(messages: list[Message]) -> int:
-    return sum(len(message["content"]) for message in messages)
+    instructions: str
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice = "auto"
+    speaks: bool = True
 
 
 @dataclass
-class Reply:
+class Response:
     """Filled in as it is made."""
 
-    question: str | None = None
+    id: str = field(default_factory=lambda: f"resp_{secrets.token_hex(8)}")
     playback: Playback = field(default_factory=Playback)
+    calls: list[FunctionCall] = field(default_factory=list)
     complete: bool = False
+    error: AntiphonError | None = None  # what cut it short
+
+    def item(self, *, whole: bool) -> Item:
+        """For the history: all of it, or the words that were heard."""
+        words = list(self.playback.words())[: None if whole else len(self.playback.heard)]
+        text = "".join(word.text for word in words).strip()
+        return Item("assistant", text, self.id, tuple(map(middle, words)), tuple(self.calls) if whole else ())
 
 
 @dataclass
@@ -81,69 +64,118 @@ class Responder:
     transcriber: Transcriber
     chat: Chat
     synthesizer: Synthesizer
+    speaker: Entry  # the synthesizer's
     sampling: Sampling
-    speech: SpeakOptions
+    voice: Voice = None  # as it was asked for
+    language: str | None = None
+    _speech: SpeakOptions = field(default_factory=SpeakOptions)
 
-    async def check_voice(self, *, keep_it: bool) -> None:
-        """Speak unheard, so that a bad voice fails now and a good one is ready for the first answer.
+    async def choose(self, voice: Voice, language: str | None) -> None:
+        """Try both unheard, so that a bad choice fails now and changes nothing, and a good one is ready."""
+        language = language_code(language) if language else None
+        if language:
+            await words_in(
+                self.context, self.transcriber, Clip(np.zeros(1, np.float32), SAMPLE_RATE), language
+            )
+        if language and self.chat.language not in (None, language):
+            text = "The built-in chat model speaks only English. Choose a chat server for other languages."
+            await self.context.emit(Notice(text, "language"))
+        native = self._native_voice(language) if voice is None else None
+        try:
+            self._speech = await self._checked(SpeakOptions(voice or native, language))
+        except ModelError as error:
+            if not native:
+                raise
+            await self.context.emit(Notice(f"The voice {native} cannot be used. {error}", "language"))
+            self._speech = await self._checked(SpeakOptions(None, language))
+        self.voice, self.language = voice, language
 
-        `keep_it` is for a model that would invent another voice for every clause.
-        """
-        pcm = np.concatenate([pcm async for pcm in self._speak(SOUND_CHECK if keep_it else "Hello.")])
+    async def transcribe(self, pcm: Pcm) -> str:
+        language = self.language or self.chat.language
+        return await words_in(self.context, self.transcriber, Clip(pcm, SAMPLE_RATE), language)
+
+    async def prefill(self, history: ChatHistory, brief: Brief) -> None:
+        with suppress(InputError):  # too long a prompt is reported with the response that needs it
+            await self.chat.prefill(self.context, self.messages(history, brief))
+
+    def messages(self, history: ChatHistory, brief: Brief) -> list[Message]:
+        parts = [brief.instructions.strip(), SPOKEN_STYLE if brief.speaks else ""]
+        if self.language and not self.chat.language:
+            name = LANGUAGE_NAMES.get(self.language, f"the language with the code {self.language}")
+            parts.append(f"Answer in {name}.")
+        return history.messages(" ".join(filter(None, parts)))
+
+    async def make(
+        self,
+        response: Response,
+        history: ChatHistory,
+        brief: Brief,
+        grown: Callable[[], None],
+        text: str = "",
+    ) -> None:
+        """Fill in the response with the chat model's answer, or with `text`. `grown` is told of each step."""
+        tools = Tools(brief.tools, brief.tool_choice)
+
+        async def deltas() -> AsyncGenerator[str]:
+            if text:
+                yield text
+                return
+            asked = self.chat.reply(self.context, self.messages(history, brief), self.sampling, tools)
+            async with aclosing(asked) as parts:
+                async for part in parts:
+                    if isinstance(part, str):
+                        yield part
+                    else:
+                        response.calls.append(part)
+
+        # Function calls come last, so an answer that may have some is read to its end.
+        enough_words = math.inf if text or brief.tools or not brief.speaks else ENOUGH_WORDS
+        try:
+            async with aclosing(deltas()) as answer:
+                await self._play(response.playback, clauses(answer, enough_words), brief.speaks, grown)
+        except (ChatServerError, InputError) as error:
+            response.error = error
+        response.complete = True
+        grown()
+        await self.prefill(history.plus(response.item(whole=True)), brief)
+
+    async def _play(
+        self, playback: Playback, answer: AsyncIterator[str], speaks: bool, grown: Callable[[], None]
+    ) -> None:
+        speech = self._speech
+        async for clause in answer:
+            playback.begin_clause(clause)
+            try:
+                if speaks:
+                    async for pcm in self._speak(clause, speech, self.language or self.chat.language):
+                        playback.add(pcm)
+                        grown()
+            finally:
+                playback.end_clause()
+            grown()
+
+    def _native_voice(self, language: str | None) -> str | None:
+        hub = self.speaker.voice_hub
+        return (
+            next((name for name in hub.SUGGESTIONS if hub.language_of(name) == language), None)
+            if hub
+            else None
+        )
+
+    async def _checked(self, speech: SpeakOptions) -> SpeakOptions:
+        keep_it = speech.voice is None and not self.speaker.presets  # or each clause would get another voice
+        chunks = [pcm async for pcm in self._speak(SOUND_CHECK if keep_it else "Hello.", speech, "en")]
         if keep_it:
-            self.speech = replace(self.speech, voice=Reference(pcm, CALL_RATE, SOUND_CHECK))
+            return replace(speech, voice=Reference(np.concatenate(chunks), CALL_RATE, SOUND_CHECK))
+        # A voice of one language has just warned if it is the wrong one, and would do so for each clause.
+        return replace(speech, language=None) if self.speaker.voice_hub else speech
 
-    async def answer(self, reply: Reply, utterance: Clip, history: ChatHistory) -> None:
-        reply.question = await words_in(self.context, self.transcriber, utterance, self.chat.language)
-        if not reply.question:
-            reply.complete = True
-            return
-        history = history.plus("user", reply.question)
-        said = []
-        async with aclosing(self.chat.reply(self.context, history.messages, self.sampling)) as deltas:
-            async for clause in clauses(deltas):
-                said += clause.split()
-                reply.playback.begin_clause(clause)
-                async for pcm in self._speak(clause):
-                    reply.playback.add(pcm)
-                reply.playback.end_clause()
-        reply.complete = True
-        await self.chat.prefill(self.context, history.plus("assistant", " ".join(said)).messages)
-
-    async def _speak(self, clause: str) -> AsyncGenerator[Pcm]:
+    async def _speak(self, clause: str, speech: SpeakOptions, language: str | None) -> AsyncGenerator[Pcm]:
+        hub = self.speaker.voice_hub
+        prior = hub.language_of(speech.voice) if hub and isinstance(speech.voice, str) else None
         resampler = Resampler(self.synthesizer.sample_rate, CALL_RATE)
-        for segment in await self.context.work(prepare, clause, self.chat.language):
-            async with aclosing(self.synthesizer.speak(self.context, segment.spoken, self.speech)) as chunks:
+        for segment in await self.context.work(prepare, clause, language, prior=prior):
+            async with aclosing(self.synthesizer.speak(self.context, segment.spoken, speech)) as chunks:
                 async for pcm in chunks:
                     yield resampler(pcm)
         yield resampler.flush()
-
-
-def first_cut(text: str, limits: tuple[int, int]) -> int | None:
-    """Where the first clause of `text` ends, if that is known yet."""
-
-    def words(end: int) -> int:
-        return len(text[:end].split())
-
-    cuts = [match.end() for match in _SENTENCE_END.finditer(text) if not _NO_END.search(text[: match.end()])]
-    cuts += [match.end() for match in _COMMA.finditer(text) if words(match.end()) >= limits[0]]
-    cuts += [match.start() for match in _JOINING_WORD.finditer(text) if words(match.start()) >= limits[1]]
-    if not cuts and words(len(text)) > MAX_CLAUSE_WORDS:
-        return len(text.rsplit(maxsplit=1)[0])
-    return min(cuts, default=None)
-
-
-async def clauses(deltas: AsyncIterator[str]) -> AsyncGenerator[str]:
-    """Cut a reply as it arrives, so that speech starts early."""
-    text, words, number = "", 0, 0
-    async for delta in deltas:
-        text += delta
-        while cut := first_cut(text, CLAUSE_WORDS[number]):
-            clause, text = text[:cut].strip(), text[cut:]
-            yield clause
-            words += len(clause.split())
-            number = min(number + 1, len(CLAUSE_WORDS) - 1)
-            if words >= ENOUGH_WORDS and clause.endswith((".", "!", "?")):
-                return
-    if text.strip():
-        yield text.strip()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from speech.errors import NonFiniteError
 from speech.layers.placement import Placement
 from speech.layers.sampling import sample_top_k
-from speech.models.chat import Message
+from speech.models.chat import NO_TOOLS, Message, Tools
 from speech.models.chat.network import Network, PrefixCache
 from speech.models.chat.tokenizer import ChatTokenizer
 from speech.models.options import Sampling
@@ -40,6 +40,8 @@ class LocalChat:
     """For one call."""
 
     language: str | None = "en"
+    calls_functions = False
+    kept_characters = 2400  # about 600 tokens
 
     def __init__(self, tokenizer: ChatTokenizer, cache: PrefixCache) -> None:
         self._tokenizer, self._cache = tokenizer, cache
@@ -49,7 +51,7 @@ class LocalChat:
         await self._logits(context, self._tokenizer.prompt(messages, "user"))
 
     async def reply(
-        self, context: Context, messages: Sequence[Message], sampling: Sampling
+        self, context: Context, messages: Sequence[Message], sampling: Sampling, tools: Tools = NO_TOOLS
     ) -> AsyncGenerator[str]:
         """A token is computed only when it is asked for, so that speech synthesis gets the cores between."""
         prompt = self._tokenizer.prompt(messages, "assistant")

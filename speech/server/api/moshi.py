@@ -1,6 +1,7 @@
 """`/api/chat`: the conversation socket of Moshi and PersonaPlex. A frame's first byte says what it is."""
 
 import logging
+from functools import partial
 
 import numpy as np
 
@@ -36,15 +37,17 @@ class CallQuery(option_fields(TalkRequest)):  # type: ignore[misc]
 
 async def serve(client: Client) -> None:
     asked = checked(CallQuery, dict(client.query))
-    entry = await model_for(client.engine, "talk", asked.model)
     options = given_options(asked, TalkRequest)
     if asked.seed == -1:  # for a random one
         del options["seed"]
     options |= await listed_parts(client.engine, options)
+    # A value out of range is refused here, even for a model that would not heed it.
+    given = await in_thread(partial(TalkRequest.of, client.caller.visitor, **options))
+    entry = await model_for(client.engine, "talk", asked.model or given.model)
+    options = given.values()
     if entry.name == "personaplex":  # the protocol has no place for the user's words
         options["transcriber"] = None
-    TalkRequest(**options)  # a value out of range is refused even by a model that would not heed it
-    voice = _voice(entry, asked.voice_prompt.removesuffix(".pt"))
+    voice = _voice(entry, asked.voice_prompt.removesuffix(".pt")) or given.voice
     request = TalkRequest(model=entry.name, voice=voice, **TalkRequest.heeded(entry, options))
     with talk(client.engine, request, client.caller) as stream:
         await _Relay(client, stream).run()

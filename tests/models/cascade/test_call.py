@@ -16,6 +16,7 @@ from speech.models.chat.tokenizer import ChatTokenizer
 from speech.models.options import ChatEndpoint, TalkOptions
 from tests.support import jobs
 from tests.support.cli import run_cli
+from tests.support.needs import SPEECH_CLIPS
 from tests.support.servers import chat_server
 
 STORY = "Once upon a time a fox lived in a green forest. Every morning he walked down to the river to drink."
@@ -131,6 +132,15 @@ def test_speaking_over_it_stops_it_and_the_history_keeps_what_was_heard(engine, 
     assert (requests[1]["model"], requests[1]["authorization"]) == ("llama", "Bearer secret")
 
 
+def test_a_recorded_uh_huh_does_not_end_the_answer(engine):
+    if not (file := SPEECH_CLIPS.parent / "cases" / "uh-huh.flac").exists():
+        pytest.skip("needs the recorded cases")
+    with chat_server(STORY) as (url, requests):
+        user, agent, _ = call(engine, read_audio(file), chat=ChatEndpoint(url, "any"))
+    assert len(user) == len(requests) == 1
+    assert "".join(said.text for said in agent).strip() == STORY
+
+
 def test_without_headphones_it_ignores_the_microphone_while_it_speaks(engine, script):
     clip, _ = script("Tell me a story.", 2, "Once upon a time.")
     with chat_server(STORY) as (url, _):
@@ -153,5 +163,5 @@ def test_a_failing_chat_server_and_a_wrong_voice_name_their_cause(engine, script
         call(engine, clip, chat=ChatEndpoint(f"{url}/wrong", "any"))
     with pytest.raises(ModelError, match="cannot be reached"):
         call(engine, clip, chat=ChatEndpoint(url, "any"))
-    with pytest.raises(InputError, match="nobody"):
+    with chat_server(STORY) as (url, _), pytest.raises(InputError, match="nobody"):
         call(engine, clip, chat=ChatEndpoint(url, "any"), voice="nobody")

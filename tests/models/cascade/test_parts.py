@@ -3,9 +3,11 @@ import asyncio
 import numpy as np
 import pytest
 
-from speech.models.cascade.conversation import end_of_turn_pause
+from speech.events import text_of
+from speech.models.cascade.clauses import clauses
+from speech.models.cascade.history import ChatHistory, Item
 from speech.models.cascade.playback import Playback
-from speech.models.cascade.reply import KEPT_CHARACTERS, ChatHistory, clauses
+from speech.models.cascade.policy import end_of_turn_pause, is_remark
 
 
 def cut(text, size):
@@ -54,19 +56,48 @@ def test_an_unfinished_sentence_is_noticed(text, unfinished):
     assert end_of_turn_pause(text) == (1.6 if unfinished else 0.88)
 
 
+@pytest.mark.parametrize(
+    ("text", "over", "pause"),
+    [("Why?", 0.95, 0.5), ("Why?", 0.5, 0.88), ("Why?", 0.05, 1.6), ("Tell me about the", 0.99, 1.6)],
+)
+def test_smart_turn_shortens_or_lengthens_the_wait(text, over, pause):
+    assert end_of_turn_pause(text, over) == pause
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds", "remark"),
+    [
+        ("Uh-huh.", 0.4, True),
+        ("Mm-hmm, okay, yeah.", 1.3, True),
+        ("", 1.0, True),
+        ("Thank you.", 0.3, True),  # Whisper's words for a cough
+        ("Stop.", 0.3, False),
+        ("Okay, wait.", 0.6, False),
+        ("Why?", 0.3, False),
+        ("Is it?", 0.4, False),
+        ("Nein!", 0.3, False),
+        ("Tell me a joke.", 0.9, False),
+        ("ah " * 200 + "x", 1.0, False),
+    ],
+)
+def test_a_remark_is_told_from_an_interruption(text, seconds, remark):
+    assert is_remark(text, seconds) == remark
+
+
 def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
-    history = ChatHistory("You are Mira.")
+    history = ChatHistory(2400)
     for turn in range(100):
-        history = history.plus("user", f"question {turn} " * 9).plus("assistant", f"answer {turn} " * 9)
-    system, first, *_, last = history.messages
+        history = history.plus(Item("user", f"question {turn} " * 9))
+        history = history.plus(Item("assistant", f"answer {turn} " * 9))
+    system, *recent = history.messages("You are Mira.")
     assert system["content"].startswith("You are Mira.")
-    assert first["role"] == "user" and "answer 99" in last["content"]
-    assert sum(len(turn["content"]) for turn in history.recent) <= KEPT_CHARACTERS
+    assert recent[0]["role"] == "user" and "answer 99" in recent[-1]["content"]
+    assert sum(len(turn["content"]) for turn in recent) <= 2400
 
 
 def test_an_unheard_answer_leaves_one_question():
-    history = ChatHistory("").plus("user", "One.").plus("assistant", "").plus("user", "Two.")
-    assert history.recent == ({"role": "user", "content": "One. Two."},)
+    history = ChatHistory(2400, (Item("user", "One."), Item("assistant", ""), Item("user", "Two.")))
+    assert history.messages("")[1:] == [{"role": "user", "content": "One. Two."}]
 
 
 def test_words_count_as_heard_when_their_middle_has_played():
@@ -76,4 +107,4 @@ def test_words_count_as_heard_when_their_middle_has_played():
     playback.end_clause()
     playback.begin_clause("🙂")
     playback.end_clause()
-    assert [playback.next_frame()[1] for _ in range(4)] == [["aaaa"], ["bbbb"], ["cccc", "🙂"], []]
+    assert [text_of(playback.take(1920)[1]) for _ in range(4)] == [" aaaa", " bbbb", " cccc 🙂", ""]

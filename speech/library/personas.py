@@ -1,0 +1,107 @@
+"""Saved personas: one file each, under a digest of its name, so that a name is only ever a label."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from assets import ASSETS
+from speech.errors import InputError
+from speech.library.voices_format import one_line
+from speech.models.options import DEFAULT_PERSONA, TalkOptions
+from speech.paths import atomic_path
+
+FORMAT = 1
+MAX_NAME_CHARACTERS = 100
+
+
+@dataclass(frozen=True)
+class Persona:
+    name: str
+    instructions: str
+    settings: Mapping[str, Any] = field(default_factory=dict)  # `model`, `voice`, and a call's options
+    built_in: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.name) <= MAX_NAME_CHARACTERS:
+            raise InputError(f"A persona needs a name of 1 to {MAX_NAME_CHARACTERS} characters.")
+        declared = TalkOptions.declared()
+        TalkOptions(**{name: value for name, value in self.fields.items() if name in declared})
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """For a `TalkRequest`."""
+        return {**self.settings, "persona": self.instructions}
+
+
+@cache
+def built_in() -> tuple[Persona, ...]:
+    texts = {"Assistant": DEFAULT_PERSONA, **tomllib.loads((ASSETS / "personas.toml").read_text("utf-8"))}
+    return tuple(Persona(name, text, built_in=True) for name, text in texts.items())
+
+
+class PersonaLibrary:
+    """A saved persona hides a built-in one of its name. Threads and processes may share the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def list(self) -> Sequence[Persona]:
+        """The built-in ones, then the saved ones by name."""
+        found = (persona for persona in self._saved() if isinstance(persona, Persona))
+        saved = sorted(found, key=lambda persona: persona.name.casefold())
+        return [*{persona.name: persona for persona in (*built_in(), *saved)}.values()]
+
+    def damaged(self) -> Sequence[str]:
+        """A sentence on each file that cannot be used."""
+        return [str(error) for error in self._saved() if isinstance(error, InputError)]
+
+    def find(self, name: str) -> Persona | None:
+        """The one of exactly this name."""
+        if (file := self._file(name)).exists():
+            return _read(file)
+        return next((persona for persona in built_in() if persona.name == name), None)
+
+    def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
+        """It replaces one of the same name. Settings that are None, or that no persona has, are left out."""
+        known = {"model", "voice", *TalkOptions.declared()} - {"persona"}
+        kept = {key: value for key, value in (settings or {}).items() if key in known and value is not None}
+        persona = Persona(one_line(name), instructions, kept)
+        stored = {"format": FORMAT, "name": persona.name, "instructions": instructions, "settings": kept}
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with atomic_path(self._file(persona.name)) as draft:
+            draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
+        return persona
+
+    def remove(self, name: str) -> None:
+        if not self._file(name).exists():
+            cause = "is built in" if self.find(name) else "does not exist"
+            raise InputError(f"The persona {name!r} {cause}, so it cannot be removed.")
+        self._file(name).unlink(missing_ok=True)
+
+    def _file(self, name: str) -> Path:
+        return self.folder / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:32]}.json"
+
+    def _saved(self) -> Sequence[Persona | InputError]:
+        found: list[Persona | InputError] = []
+        for file in self.folder.glob("[0-9a-f]*.json"):
+            try:
+                found.append(_read(file))
+            except InputError as error:
+                found.append(error)
+        return found
+
+
+def _read(file: Path) -> Persona:
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] == FORMAT:
+            return Persona(str(stored["name"]), str(stored["instructions"]), dict(stored["settings"]))
+        cause = "was saved by a newer version of Antiphon"
+    except (OSError, ValueError, LookupError, TypeError):
+        cause = "is damaged"
+    raise InputError(f"The persona in personas/{file.name} {cause}.")

@@ -1,0 +1,46 @@
+"""Cuts an answer into the clauses that are spoken one by one."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator
+
+ENOUGH_WORDS = 70  # a spoken answer ends with the sentence that passes this
+# The first clause is short, since the user is waiting. Each later one is made while the one before plays.
+CLAUSE_WORDS = ((2, 4), (4, 8), (6, 14))  # from which to cut at a comma, and before a joining word
+MAX_CLAUSE_WORDS = 30
+
+_SENTENCE_END = re.compile(r"""[.!?…]["')*]*(?=\s)|[。！？]|(?<=\S)(?=[ ]*\n)""")
+_NO_END = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|vs|[A-Za-z])|^\s*\d+)\.$")
+_COMMA = re.compile(r"[,;:](?=\s)|[，；]")
+_JOINING_WORD = re.compile(
+    r" (?:and|but|or|so|because|that|which|who|when|where|while|if|with|for|from|to|in|on|at|by|as) "
+)
+
+
+def first_cut(text: str, limits: tuple[int, int]) -> int | None:
+    """Where the first clause of `text` ends, if that is known yet."""
+
+    def words(end: int) -> int:
+        return len(text[:end].split())
+
+    cuts = [match.end() for match in _SENTENCE_END.finditer(text) if not _NO_END.search(text[: match.end()])]
+    cuts += [match.end() for match in _COMMA.finditer(text) if words(match.end()) >= limits[0]]
+    cuts += [match.start() for match in _JOINING_WORD.finditer(text) if words(match.start()) >= limits[1]]
+    if not cuts and words(len(text)) > MAX_CLAUSE_WORDS:
+        return len(text.rsplit(maxsplit=1)[0])
+    return min(cuts, default=None)
+
+
+async def clauses(deltas: AsyncIterator[str], enough_words: float = ENOUGH_WORDS) -> AsyncGenerator[str]:
+    """Cut a reply as it arrives, so that speech starts early."""
+    text, words, number = "", 0, 0
+    async for delta in deltas:
+        text += delta
+        while cut := first_cut(text, CLAUSE_WORDS[number]):
+            clause, text = text[:cut].strip(), text[cut:]
+            yield clause
+            words += len(clause.split())
+            number = min(number + 1, len(CLAUSE_WORDS) - 1)
+            if words >= enough_words and clause.endswith((".", "!", "?")):
+                return
+    if text.strip():
+        yield text.strip()

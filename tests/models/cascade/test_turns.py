@@ -1,0 +1,107 @@
+"""Turn-taking on the microphone's clock, with scripted parts."""
+
+import numpy as np
+import pytest
+
+from speech.audio.clip import Clip
+from speech.engine import ModelSettings
+from speech.errors import ModelError
+from speech.events import Audio, Notice, ResponseEnded, Said
+from speech.jobs.talk import TalkRequest, _has_smart_turn, talk
+from speech.models.options import ChatEndpoint
+from tests.support import scripted
+from tests.support.scripted import silence, speech
+from tests.support.servers import chat_server, events
+
+STORY = "A fox lived here. Every morning he walked down. He drank a lot."
+
+
+@pytest.fixture
+def call(engine, monkeypatch):
+    """Gives the events, the agent's audio, the stored turns and the chat server's requests."""
+    scripted.install(monkeypatch)
+
+    def call(*parts, answer=STORY, **options):
+        with chat_server(answer) as (url, requests):
+            source, chat = Clip(np.concatenate(parts), 24000), ChatEndpoint(url, "any")
+            stream = talk(engine, TalkRequest(source=source, chat=chat, **scripted.PARTS, **options))
+            found = list(stream)
+        pcm = np.concatenate([event.pcm for event in found if isinstance(event, Audio)])
+        return found, pcm, [str(turn) for turn in stream.result().turns], requests
+
+    return call
+
+
+def said(found, speaker):
+    return "".join(e.text for e in found if isinstance(e, Said) and e.speaker == speaker).strip()
+
+
+@pytest.mark.parametrize(
+    ("over", "patience", "wait"), [(None, 0.5, 0.88), (0.99, 0, 0.5), (0.01, 0.5, 1.6), (0.99, 2.5, 2.5)]
+)
+def test_the_answer_begins_after_the_wait(call, monkeypatch, over, patience, wait):
+    asked = []
+
+    async def smart_turn(context, parts):
+        return lambda pcm: asked.append(len(pcm) / 16000) or over
+
+    monkeypatch.setattr("speech.jobs.talk._has_smart_turn", lambda engine: over is not None)
+    monkeypatch.setattr("speech.models.cascade.conversation._smart_turn", smart_turn)
+    _, pcm, _, _ = call(speech("Why?"), answer="So.", patience=patience)
+    assert np.flatnonzero(pcm)[0] / 24000 - 1 == pytest.approx(wait, abs=0.1)
+    assert asked == ([] if over is None else [pytest.approx(1.2, abs=0.04)])
+
+
+def test_a_broken_smart_turn_is_named_and_the_call_goes_on(call, engine, monkeypatch, tmp_path):
+    monkeypatch.setattr("speech.jobs.talk._has_smart_turn", _has_smart_turn)
+    monkeypatch.setitem(engine.settings.models, "turns", ModelSettings(tmp_path))
+    engine.unload("turns")
+    found, _, turns, _ = call(speech("Why?"), answer="So.")
+    assert ["smart-turn-v3.2-cpu.onnx" in e.text for e in found if isinstance(e, Notice)] == [True]
+    assert turns == ["user: Why?", "agent: So."]
+
+
+def test_a_missing_smart_turn_is_fetched_once_and_not_waited_for(monkeypatch):
+    class Engine:
+        settings = type("Settings", (), {"of": lambda self, name: ModelSettings()})()
+        download = (downloads := []).append
+
+    monkeypatch.setattr("speech.hub.downloads.cached", lambda repo, files: None)
+    engine = Engine()
+    assert [_has_smart_turn(engine), _has_smart_turn(engine), engine.downloads] == [False, False, ["turns"]]
+
+
+@pytest.mark.parametrize(("sound", "seconds"), [("Okay.", 0.4), ("", 0.3), ("Uh-huh, yeah.", 1.1)])
+def test_a_remark_pauses_the_answer_which_takes_up_its_clause_again(call, sound, seconds):
+    found, pcm, _, requests = call(speech("Tell a story."), silence(3), speech(sound, seconds))
+    assert not pcm[round(4.4 * 24000) : round((4.4 + seconds) * 24000)].any()
+    assert said(found, "agent") == STORY
+    assert said(found, "user") == "Tell a story." and len(requests) == 1
+    assert np.count_nonzero(pcm[round(4.4 * 24000) :]) == round(9 * scripted.WORD_SECONDS * 24000)
+
+
+@pytest.mark.parametrize(("words", "seconds"), [("Stop.", 0.3), ("Was it a red one?", 2)])
+def test_an_objection_ends_the_answer_and_only_what_was_heard_is_kept(call, words, seconds):
+    found, _, turns, requests = call(speech("Tell a story."), silence(3), speech(words, seconds))
+    heard = "A fox lived here. Every morning he"
+    assert [message["content"] for message in requests[1]["messages"][2:]] == [heard, words]
+    assert turns[1:3] == [f"agent: {heard}", f"user: {words}"]
+    assert [e.status for e in found if isinstance(e, ResponseEnded)] == ["cancelled", "completed"]
+
+
+def test_the_agent_speaks_first_with_its_greeting(call):
+    _, pcm, turns, (request,) = call(silence(2), speech("Fine."), answer="Good.", greeting="How are you?")
+    assert pcm[:1920].all() and turns == ["agent: How are you?", "user: Fine.", "agent: Good."]
+    assert request["messages"][1] == {"role": "assistant", "content": "How are you?"}
+
+
+def test_the_language_reaches_the_transcriber_the_chat_model_and_the_voice(call):
+    _, _, _, (request,) = call(speech("Wie viele?"), answer="Ich habe 3 Katzen.", language="de-AT")
+    text, options = scripted.spoken[-1]
+    assert set(scripted.heard_in) == {"de"} and "German" in request["messages"][0]["content"]
+    assert (text, options.voice) == ("Ich habe drei Katzen.", "de_DE-thorsten-medium")
+
+
+def test_a_recording_fails_with_a_chat_server_that_fails_in_mid_answer(call):
+    with pytest.raises(ModelError, match="failed: out of tokens"):
+        call(speech("Why?"), answer=events("Well. It", {"error": {"message": "out of tokens"}}))
