@@ -3,7 +3,7 @@
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from speech.engine import Engine
-from speech.server.api import moshi, realtime, status, synthesis, transcriptions, voices
+from speech.server.api import moshi, open_webui, realtime, status, synthesis, transcriptions, voices
 from speech.server.api.gate import Gate
 from speech.server.api.http import HttpEndpoint
 from speech.server.api.sockets import SocketEndpoint
@@ -15,6 +15,7 @@ _HTTP = (
     ("GET", "/v1/audio/voices", voices.list_voices),
     ("POST", "/v1/audio/voices", voices.add_voice),
     ("DELETE", "/v1/audio/voices/{name:path}", voices.remove_voice),
+    *open_webui.ROUTES,
     ("GET", "/v1/models", status.list_models),
     ("GET", "/v1/models/{name:path}", status.describe_model),
     ("GET", "/metrics", status.metrics),

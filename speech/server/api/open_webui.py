@@ -1,0 +1,42 @@
+"""Open WebUI's lists of models and voices. Under `/v1` the voices are strings, which it cannot read."""
+
+from starlette.responses import JSONResponse, Response
+
+from speech.models import catalogue
+from speech.models.catalogue import Entry
+from speech.server.api import status, synthesis, transcriptions
+from speech.server.api.http import Exchange
+from speech.server.api.names import model_for
+from speech.server.api.tasks import in_thread
+
+PREFIX = "/open-webui/v1"
+
+
+async def list_models(exchange: Exchange) -> Response:
+    models = [{"id": entry.name, "name": entry.title} for entry in await _speakers(exchange)]
+    return JSONResponse({"models": models})
+
+
+async def list_voices(exchange: Exchange) -> Response:
+    """It asks once for all models, so a preset's name says whose it is."""
+    saved = await in_thread(exchange.voices.list)
+    names = {"default": "The model's own voice"}
+    for entry in await _speakers(exchange):
+        names |= {preset: f"{preset} ({entry.name})" for preset in entry.presets}
+    names |= {voice.name: voice.name for voice in saved}
+    return JSONResponse({"voices": [{"id": voice, "name": name} for voice, name in names.items()]})
+
+
+async def _speakers(exchange: Exchange) -> list[Entry]:
+    """The default first."""
+    default = await model_for(exchange.engine, "speak", None)
+    return sorted(catalogue.entries("speak"), key=lambda entry: entry != default)
+
+
+ROUTES = (
+    ("GET", f"{PREFIX}/audio/models", list_models),
+    ("GET", f"{PREFIX}/audio/voices", list_voices),
+    ("GET", f"{PREFIX}/models", status.list_models),
+    ("POST", f"{PREFIX}/audio/speech", synthesis.create_speech),
+    ("POST", f"{PREFIX}/audio/transcriptions", transcriptions.create_transcription),
+)
