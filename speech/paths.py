@@ -48,11 +48,11 @@ def remove_folder(folder: Path) -> None:
     discard_abandoned_drafts(folder.parent)
 
 
-def discard_abandoned_drafts(folder: Path) -> None:
+def discard_abandoned_drafts(folder: Path, seconds: float = ABANDONED_SECONDS) -> None:
     """Those that a killed process left. A recent one may be another process's work."""
     for draft in folder.glob(f"{_DRAFT}*"):
         with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+            if time.time() - draft.stat().st_mtime > seconds:
                 _discard(draft)
 
 

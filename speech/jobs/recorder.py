@@ -3,24 +3,40 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any, Generic
 
+import numpy as np
+
+from speech.errors import InputError
 from speech.events import Pcm, Stored
 from speech.jobs.request import Caller, Request
 from speech.library.documents import Record
-from speech.library.entry import Doc, State
-from speech.library.history import EntryWriter
+from speech.library.entry import Doc, State, provisional_record
+from speech.library.writer import EntryWriter
 from speech.models.catalogue import Entry
 from speech.runtime.context import Context
 
 
+@dataclass(frozen=True)
+class Resume:
+    """Where a job takes up a closed entry of the history."""
+
+    entry: str
+    start: float  # of the job's audio, in seconds of the entry's. What is stored already is not doubled
+
+
 class Recorder(Generic[Doc]):
-    def __init__(self, kind: type[Doc], caller: Caller) -> None:
+    def __init__(self, kind: type[Doc], caller: Caller, resume: Resume | None = None) -> None:
         self.notes: dict[str, Any] = {}  # shown in the history after the request's settings
+        self.final_state: State = "complete"  # of the entry, if the job reaches its end
         self._kind = kind
         self._caller = caller
+        self._resume = resume
         self._journal: list[Record] = []
         self._writer: EntryWriter | None = None
+        self._rate: int | None = None  # of a resumed entry's audio
+        self._overlap = 0  # samples to come that it has already. Negative for a gap, which gets silence
 
     def document(self) -> Doc:
         """As far as it has come. Safe to ask from any thread."""
@@ -31,7 +47,17 @@ class Recorder(Generic[Doc]):
         if self._writer:
             self._writer.append(record)
 
+    def append_provisional(self, record: Record) -> None:
+        """The stored document has it only if the work ends before any other record."""
+        if self._writer:
+            self._writer.append(provisional_record(record))
+
     def write(self, pcm: Pcm, sample_rate: int) -> None:
+        if self._rate not in (None, sample_rate):
+            raise InputError("This work was begun by a model with another sample rate.")
+        if self._overlap < 0:
+            pcm = np.concatenate([np.zeros((-self._overlap, *pcm.shape[1:]), np.float32), pcm])
+        pcm, self._overlap = pcm[max(self._overlap, 0) :], max(self._overlap - len(pcm), 0)
         if self._writer and len(pcm):
             self._writer.write(pcm, sample_rate)
 
@@ -43,16 +69,32 @@ class Recorder(Generic[Doc]):
         if not self._caller.keeps:
             yield
             return
-        voice = getattr(request, "voice", None)
-        values = {"model": entry.name, "voice": voice if isinstance(voice, str) else None, **request.values()}
-        values = {name: value for name, value in request.heeded(entry, values).items() if value is not None}
-        settings = {**values, "model": entry.title, **self.notes}
-        writer = self._writer = self._caller.visitor.history.begin(self._kind.kind, settings, values, title)
+        history = self._caller.visitor.history
+        if self._resume:
+            await context.work(self._take_up, self._resume)
+            writer = history.reopen(self._resume.entry)
+        else:
+            voice = getattr(request, "voice", None)
+            values = {"model": entry.name, "voice": voice if isinstance(voice, str) else None}
+            heeded = request.heeded(entry, values | request.values())
+            values = {name: value for name, value in heeded.items() if value is not None}
+            writer = history.begin(
+                self._kind.kind, {**values, "model": entry.title, **self.notes}, values, title
+            )
+        self._writer = writer
         state: State = "ended early"
         try:
             await context.emit(Stored(writer.entry.id))
             yield
-            state = "complete"
+            state = self.final_state
         finally:
             self._writer = None
             await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes)))
+
+    def _take_up(self, resume: Resume) -> None:
+        kept = self._caller.visitor.history.get_closed(resume.entry)
+        kept.document(self._kind)  # for its errors
+        self._journal = list(kept.journal(provisional=False))
+        if kept.seconds:
+            self._rate = kept.sample_rate
+            self._overlap = round((kept.seconds - resume.start) * self._rate)

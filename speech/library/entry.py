@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +18,7 @@ from speech.library.documents import Document, Kind, Record
 from speech.library.documents.call import Call
 from speech.library.documents.speech import Speech
 from speech.library.documents.transcript import Transcript
-from speech.paths import atomic_path
+from speech.paths import atomic_path, discard_abandoned_drafts
 
 FORMAT = 2
 MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
@@ -71,9 +71,23 @@ class HistoryEntry:
     @property
     def formats(self) -> tuple[str, ...]:
         """Those of its document, then those of its audio."""
-        return (*DOCUMENTS[self.kind].formats, *(FORMATS if self.audio.is_file() else ()))
+        return (*DOCUMENTS[self.kind].formats, *(FORMATS if self.seconds else ()))
 
-    def journal(self) -> Iterator[Record]:
+    def journal(self, provisional: bool = True) -> Iterator[Record]:
+        """Its document's records. A provisional one counts only if it is the last."""
+        record = None
+        for record in self.records():
+            if record["type"] != "provisional":
+                yield record
+        if provisional and record and record["type"] == "provisional":
+            yield record["record"]
+
+    def save_journal(self, records: Iterable[Record]) -> None:
+        with atomic_path(self.folder / JOURNAL) as draft:
+            draft.write_bytes(b"".join(map(journal_line, records)))
+
+    def records(self) -> Iterator[Record]:
+        """Every whole line of the journal."""
         if not (self.folder / JOURNAL).exists():
             return DOCUMENTS[self.kind].journal_of_format_1(self.folder)
         *whole, _cut_off = (self.folder / JOURNAL).read_bytes().split(b"\n")
@@ -94,6 +108,7 @@ class HistoryEntry:
         if format not in FORMATS:
             return self.document(DOCUMENTS[self.kind]).export(format)
         if not (target := self.audio.with_suffix(f".{format}")).exists():
+            discard_abandoned_drafts(self.folder)
             with (
                 soundfile.SoundFile(self.audio) as wav,
                 atomic_path(target) as draft,
@@ -113,6 +128,14 @@ class HistoryEntry:
     def sample_rate(self) -> int:
         return soundfile.info(self.audio).samplerate
 
+    @property
+    def seconds(self) -> float:
+        """Of its audio. 0 if there is none, or if a kill left less than a header."""
+        try:
+            return soundfile.info(self.audio).duration
+        except soundfile.LibsndfileError:
+            return 0.0
+
     def samples(self, start: float = 0, end: float | None = None) -> Iterator[Pcm]:
         """Its audio between two times, a second at a time."""
         with soundfile.SoundFile(self.audio) as wav:
@@ -123,6 +146,10 @@ class HistoryEntry:
 
 def journal_line(record: Record) -> bytes:
     return json.dumps(record).encode() + b"\n"
+
+
+def provisional_record(record: Record) -> Record:
+    return {"type": "provisional", "record": record}
 
 
 def _missing_in_format_1(folder: Path, stored: dict[str, Any]) -> dict[str, Any]:

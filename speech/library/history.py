@@ -1,27 +1,23 @@
 """What was spoken, transcribed and said in calls. Each entry is written as it grows."""
 
-import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from speech.audio.encode import GrowingWav
-from speech.errors import InputError, StorageError
-from speech.events import Pcm
+from speech.errors import InputError
 from speech.library.documents import Kind, Record
-from speech.library.entry import DOCUMENTS, JOURNAL, MALFORMED, HistoryEntry, State, journal_line
-from speech.paths import atomic_path, discard_abandoned_drafts, remove_folder
+from speech.library.entry import DOCUMENTS, MALFORMED, HistoryEntry
+from speech.library.writer import EntryWriter, locked
+from speech.paths import discard_abandoned_drafts, remove_folder
 
-SYNC_SECONDS = 2.0  # between waits for the disk. Only a power cut loses what was written since
 CLOSING_SECONDS = 10.0  # that a reader waits for an entry whose job has just been cancelled
 
 _ID = re.compile(r"\d{8}-\d{12}-[0-9a-f]{8}")  # sorts by time
@@ -43,11 +39,15 @@ class History:
 
     def begin(
         self, kind: Kind, settings: dict[str, Any], request: dict[str, Any], title: str = ""
-    ) -> "EntryWriter":
+    ) -> EntryWriter:
         """`settings` and `request` hold JSON values. Never blocks."""
         created = datetime.now(UTC)
         folder = self.folder / f"{created:%Y%m%d-%H%M%S%f}-{secrets.token_hex(4)}"
         return EntryWriter(HistoryEntry(folder, kind, created, settings, request, title=title))
+
+    def reopen(self, entry_id: str) -> EntryWriter:
+        """Go on writing an entry, after its last record and its last sample."""
+        return EntryWriter(self.get_closed(entry_id))
 
     def get(self, entry_id: str) -> HistoryEntry:
         """Also one that is still open."""
@@ -66,27 +66,57 @@ class History:
 
     def amend(self, entry_id: str, records: Sequence[Record] = (), **changes: Any) -> HistoryEntry:
         """Add records to a closed entry's journal, and change fields such as its `title`."""
-        with _lock(self.get_closed(entry_id).folder):
+        with locked(self.get_closed(entry_id).folder):
             entry = replace(self.get(entry_id), **changes)
             if records:
                 journal = [*entry.journal(), *records]
                 entry = replace(entry, text=DOCUMENTS[entry.kind].replay(journal).text)
-                with atomic_path(entry.folder / JOURNAL) as draft:
-                    draft.write_bytes(b"".join(map(journal_line, journal)))
+                entry.save_journal(journal)
             entry.save()
         return entry
 
     def remove(self, entry_id: str) -> None:
-        _remove(self._path(entry_id))
+        folder = self._path(entry_id)
+        try:
+            with locked(folder, CLOSING_SECONDS):
+                remove_folder(folder)
+        except Timeout as error:
+            raise InputError("This entry is still being recorded.") from error
 
     def __contains__(self, entry_id: str) -> bool:
         return bool(_ID.fullmatch(entry_id)) and (self.folder / entry_id).is_dir()
 
+    def find(self, kind: Kind | None = None, words: str = "") -> Iterator[HistoryEntry | Damaged]:
+        """The closed entries with all these words in their title, text or settings, the newest first.
+
+        Each is read only when it is asked for.
+        """
+        wanted = words.casefold().split()
+        for name in sorted((path.name for path in self.folder.glob("*")), reverse=True):
+            if name not in self:
+                continue
+            entry = _read(self.folder / name)
+            if isinstance(entry, Damaged):
+                if not (kind or wanted) and name in self:  # not one that was deleted meanwhile
+                    yield entry
+            elif entry.state != "open" and kind in (None, entry.kind) and _mentions(entry, wanted):
+                yield entry
+
+    @property
+    def version(self) -> int:
+        """Changes with every change to an entry, since each makes and removes a lock file in the folder."""
+        return self.folder.stat().st_mtime_ns if self.folder.exists() else 0
+
+    def recover(self) -> None:
+        """Close the entries that a killed process left open, and delete its drafts and locks."""
+        for lock in self.folder.glob(".*.lock"):
+            with suppress(Timeout, OSError), locked(folder := self.folder / lock.stem[1:], timeout=0):
+                discard_abandoned_drafts(folder, seconds=0)
+            _read(folder)
+        discard_abandoned_drafts(self.folder)
+
     def list(self) -> list[HistoryEntry | Damaged]:
-        """The closed entries, the newest first."""
-        folders = sorted(self.folder.glob("*"), reverse=True)
-        entries = (_read(folder) for folder in folders if folder.name in self)
-        return [entry for entry in entries if isinstance(entry, Damaged) or entry.state != "open"]
+        return [*self.find()]
 
     def _path(self, entry_id: str) -> Path:
         if entry_id not in self:
@@ -94,114 +124,11 @@ class History:
         return self.folder / entry_id
 
 
-class EntryWriter:
-    """Writes an entry on a thread of its own, so that a slow disk never holds up a live frame.
-
-    It holds the entry's lock, which the system gives up if the process dies. After a write has failed,
-    the next call raises `StorageError`, and what was written until then stays.
-    """
-
-    def __init__(self, entry: HistoryEntry) -> None:
-        self.entry = entry
-        self._thread = ThreadPoolExecutor(1, "antiphon-history")
-        self._open = ExitStack()
-        self._journal: BinaryIO | None = None
-        self._audio: GrowingWav | None = None
-        self._failure: Exception | None = None
-        self._synced = time.monotonic()
-        self._submit(self._create)
-
-    def append(self, record: Record) -> None:
-        self._submit(self._append, record)
-
-    def write(self, pcm: Pcm, sample_rate: int) -> None:
-        """More audio: `[samples]`, or `[samples, channels]`."""
-        self._submit(self._write, pcm, sample_rate)
-
-    def close(self, state: State, notes: dict[str, Any] | None = None) -> Future[None]:
-        """`notes` join the settings. An entry with an empty document is removed."""
-        closed = self._thread.submit(self._close, state, notes or {})
-        self._thread.shutdown(wait=False)
-        return closed
-
-    def _submit(self, call: Callable[..., None], *args: Any) -> None:
-        self._check()
-        self._thread.submit(self._attempt, call, *args)
-
-    def _check(self) -> None:
-        if self._failure:
-            cause = getattr(self._failure, "strerror", None) or self._failure
-            raise StorageError(f"The work cannot be saved: {cause}. History has what came before.")
-
-    # The rest runs on the writer's thread.
-
-    def _attempt(self, call: Callable[..., None], *args: Any) -> None:
-        if self._failure:
-            return
-        try:
-            call(*args)
-            if time.monotonic() - self._synced > SYNC_SECONDS:
-                self._sync()
-        except Exception as error:
-            self._failure = error
-
-    def _create(self) -> None:
-        folder = self.entry.folder
-        discard_abandoned_drafts(folder.parent)
-        self._open.enter_context(_lock(folder))
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            (draft / JOURNAL).touch()
-            replace(self.entry, folder=draft).save()
-        self._journal = self._open.enter_context((folder / JOURNAL).open("ab"))
-
-    def _append(self, record: Record) -> None:
-        assert self._journal
-        self._journal.write(journal_line(record))
-        self._journal.flush()
-
-    def _write(self, pcm: Pcm, sample_rate: int) -> None:
-        if self._audio is None:
-            channels = pcm.shape[1] if pcm.ndim > 1 else 1
-            self._audio = GrowingWav(self.entry.audio, sample_rate, channels, self.entry.kind == "speech")
-            self._open.enter_context(self._audio.file)
-        self._audio.write(pcm)
-
-    def _sync(self) -> None:
-        if self._audio:
-            os.fsync(self._audio.file.fileno())
-        if self._journal:
-            os.fsync(self._journal.fileno())
-        self._synced = time.monotonic()
-
-    def _close(self, state: State, notes: dict[str, Any]) -> None:
-        self._attempt(self._sync)
-        entry = replace(self.entry, settings=self.entry.settings | notes)
-        document = None
-        try:
-            with self._open:
-                if self._journal:
-                    document = entry.document(DOCUMENTS[entry.kind])
-                    replace(entry, text=document.text, state="ended early" if self._failure else state).save()
-        except OSError as error:  # left open without its lock, the entry counts as ended early
-            self._failure = self._failure or error
-        if document and document.empty:
-            _remove(entry.folder)
-        _lock_path(entry.folder).unlink(missing_ok=True)
-        self._check()
-
-
-def _lock_path(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}.lock")
-
-
-def _lock(folder: Path, timeout: float = -1) -> FileLock:
-    return FileLock(_lock_path(folder), timeout)
-
-
-def _remove(folder: Path) -> None:
-    remove_folder(folder)
-    _lock_path(folder).unlink(missing_ok=True)
+def _mentions(entry: HistoryEntry, words: list[str]) -> bool:
+    if not words:
+        return True
+    content = " ".join([entry.title, entry.text, *map(str, entry.settings.values())]).casefold()
+    return all(word in content for word in words)
 
 
 def _read(folder: Path) -> HistoryEntry | Damaged:
@@ -216,14 +143,11 @@ def _read(folder: Path) -> HistoryEntry | Damaged:
 
 def _recovered(entry: HistoryEntry) -> HistoryEntry:
     """An open entry that nobody holds has lost its writer, and is closed as ended early."""
-    try:
-        with _lock(entry.folder, timeout=0):
-            entry = HistoryEntry.read(entry.folder)  # its writer may have closed it just now
-            if entry.state == "open":
-                entry = replace(entry, text=entry.document(DOCUMENTS[entry.kind]).text, state="ended early")
-                with suppress(OSError):  # the disk may still be full
-                    entry.save()
-    except Timeout:
-        return entry
-    _lock_path(entry.folder).unlink(missing_ok=True)
+    with suppress(Timeout), locked(entry.folder, timeout=0):
+        entry = HistoryEntry.read(entry.folder)  # its writer may have closed it just now
+        if entry.state == "open":
+            entry = replace(entry, text=entry.document(DOCUMENTS[entry.kind]).text, state="ended early")
+            with suppress(OSError):  # the disk may still be full
+                discard_abandoned_drafts(entry.folder, seconds=0)
+                entry.save()
     return entry

@@ -100,3 +100,16 @@ def test_an_id_is_never_a_path(tmp_path):
     with pytest.raises(InputError):
         history.remove("../voices")
     assert (tmp_path / "voices").exists()
+
+
+def test_recovery_clears_what_a_kill_left_but_not_a_running_writers_lock(tmp_path):
+    history = History(tmp_path)
+    writer, kept = history.begin("call", {}, {}), add_call(history)
+    wait_until(lambda: writer.entry.id in history)
+    left = [tmp_path / f".{ID}.lock", tmp_path / f".{kept.id}.lock", kept.folder / ".antiphon-draft-1.json"]
+    for path in left:
+        path.touch()
+    history.recover()
+    assert not any(path.exists() for path in left)
+    assert history.get(writer.entry.id).state == "open"
+    writer.close("complete").result()

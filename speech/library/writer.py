@@ -1,0 +1,159 @@
+"""Writing a history entry as it grows, under a lock that tells others that its writer is alive."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import soundfile
+from filelock import FileLock
+
+from speech.audio.encode import FORMATS, GrowingWav
+from speech.errors import StorageError
+from speech.events import Pcm
+from speech.library.documents import Record
+from speech.library.entry import DOCUMENTS, JOURNAL, HistoryEntry, State, journal_line
+from speech.paths import atomic_path, discard_abandoned_drafts, remove_folder
+
+SYNC_SECONDS = 2.0  # between waits for the disk. Only a power cut loses what was written since
+KEPT_SECONDS = 5.0  # of audio, from which work that ended early is kept even without a word
+
+
+@contextmanager
+def locked(folder: Path, timeout: float = -1) -> Iterator[None]:
+    """An entry's lock, which the system gives up if the process dies. Raises `filelock.Timeout`."""
+    path = folder.with_name(f".{folder.name}.lock")
+    with FileLock(path, timeout):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it on release
+                path.unlink()
+
+
+class EntryWriter:
+    """Begins an entry, or goes on with a closed one. A thread of its own writes, so a slow disk holds up
+    no live frame.
+
+    After a write has failed, the next call raises `StorageError`, and what was written until then stays.
+    """
+
+    def __init__(self, entry: HistoryEntry) -> None:
+        self.entry = replace(entry, state="open")
+        self._thread = ThreadPoolExecutor(1, "antiphon-history")
+        self._lock, self._files = ExitStack(), ExitStack()
+        self._journal: BinaryIO | None = None
+        self._audio: GrowingWav | None = None
+        self._failure: Exception | None = None
+        self._synced = time.monotonic()
+        self._submit(self._open, self._create if entry.state == "open" else self._reopen)
+
+    def append(self, record: Record) -> None:
+        self._submit(self._append, record)
+
+    def write(self, pcm: Pcm, sample_rate: int) -> None:
+        """More audio: `[samples]`, or `[samples, channels]`."""
+        self._submit(self._write, pcm, sample_rate)
+
+    def close(self, state: State, notes: dict[str, Any] | None = None) -> Future[None]:
+        """`notes` join the settings. An entry with nothing worth keeping is removed."""
+        closed = self._thread.submit(self._close, state, notes or {})
+        self._thread.shutdown(wait=False)
+        return closed
+
+    def _submit(self, call: Callable[..., None], *args: Any) -> None:
+        self._check()
+        self._thread.submit(self._attempt, call, *args)
+
+    def _check(self) -> None:
+        if self._failure:
+            cause = getattr(self._failure, "strerror", None) or self._failure
+            raise StorageError(f"The work cannot be saved: {cause}. History has what came before.")
+
+    # The rest runs on the writer's thread.
+
+    def _attempt(self, call: Callable[..., None], *args: Any) -> None:
+        if self._failure:
+            return
+        try:
+            call(*args)
+            if time.monotonic() - self._synced > SYNC_SECONDS:
+                self._sync()
+        except Exception as error:
+            self._failure = error
+
+    def _open(self, prepare: Callable[[], None]) -> None:
+        with ExitStack() as lock:
+            lock.enter_context(locked(self.entry.folder))
+            prepare()
+            self._journal = self._files.enter_context((self.entry.folder / JOURNAL).open("ab"))
+            self._lock = lock.pop_all()
+
+    def _create(self) -> None:
+        discard_abandoned_drafts(self.entry.folder.parent)
+        with atomic_path(self.entry.folder) as draft:
+            draft.mkdir()
+            (draft / JOURNAL).touch()
+            replace(self.entry, folder=draft).save()
+
+    def _reopen(self) -> None:
+        entry = self.entry
+        entry.save_journal(entry.records())  # without a line that a kill cut off
+        entry.save()
+        for export in {entry.audio.with_suffix(f".{format}") for format in FORMATS} - {entry.audio}:
+            export.unlink(missing_ok=True)
+        if entry.seconds:
+            self._audio = _ReopenedWav(entry.audio)
+            self._files.enter_context(self._audio.file)
+
+    def _append(self, record: Record) -> None:
+        assert self._journal
+        self._journal.write(journal_line(record))
+        self._journal.flush()
+
+    def _write(self, pcm: Pcm, sample_rate: int) -> None:
+        if self._audio is None:
+            channels = pcm.shape[1] if pcm.ndim > 1 else 1
+            self._audio = GrowingWav(self.entry.audio, sample_rate, channels, self.entry.kind == "speech")
+            self._files.enter_context(self._audio.file)
+        self._audio.write(pcm)
+
+    def _sync(self) -> None:
+        if self._audio:
+            os.fsync(self._audio.file.fileno())
+        if self._journal:
+            os.fsync(self._journal.fileno())
+        self._synced = time.monotonic()
+
+    def _close(self, state: State, notes: dict[str, Any]) -> None:
+        self._attempt(self._sync)
+        try:
+            with self._lock:
+                self._files.close()
+                if self._journal:
+                    self._finish("ended early" if self._failure else state, notes)
+        except OSError as error:  # left open without its lock, the entry counts as ended early
+            self._failure = self._failure or error
+        self._check()
+
+    def _finish(self, state: State, notes: dict[str, Any]) -> None:
+        entry = self.entry
+        document = entry.document(DOCUMENTS[entry.kind])
+        if document.empty and (state == "complete" or entry.seconds < KEPT_SECONDS):
+            remove_folder(entry.folder)
+        else:
+            replace(entry, settings=entry.settings | notes, text=document.text, state=state).save()
+
+
+class _ReopenedWav(GrowingWav):
+    """Goes on after the last sample that the header counts."""
+
+    def __init__(self, path: Path) -> None:
+        info = soundfile.info(path)
+        self.file = path.open("rb+")
+        self._header_bytes = self.file.read(4096).index(b"data") + 8
+        self.file.truncate(self._header_bytes + 2 * info.channels * info.frames)
