@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -13,9 +13,9 @@ from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.engine.intake import Microphone, Recording
 from speech.errors import InputError
-from speech.events import Notice, Pcm, Progress, Ready, Words
+from speech.events import Notice, Pcm, Progress, Ready, Word, Words
 from speech.jobs.captions import Captions, Channel
-from speech.jobs.recorder import Recorder
+from speech.jobs.recorder import Recorder, Resume
 from speech.jobs.request import Caller, Request
 from speech.jobs.sources import prepare
 from speech.library.documents.transcript import Transcript, speakers_record, words_record
@@ -46,6 +46,7 @@ class TranscribeRequest(Request, TranscribeOptions):
     meeting: bool = False  # the audio has two channels: the user's microphone, then the far side
     known_speakers: Mapping[str, Reference] = field(default_factory=dict)  # besides the saved voices
     file_name: str = ""  # the source's, to name the work
+    resume: Resume | None = None  # a stored transcript that this goes on with
 
     job = "transcribe"
 
@@ -55,7 +56,7 @@ def transcribe(
 ) -> Stream[Transcript]:
     """Emits `Ready`, then `Words`. Their speakers are a first guess, which the result may correct."""
     caller = caller or Caller()
-    recorder = Recorder(Transcript, caller)
+    recorder = Recorder(Transcript, caller, request.resume)
     recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or "Microphone"
     microphone = Microphone(request.sample_rate, 2 if request.meeting else 1)
 
@@ -73,7 +74,8 @@ def transcribe(
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(entry.name))
             channels = await _channels(context, stack, request, caller, intake.channels)
-            work = _Transcription(context, recorder, channels, model.sample_rate, duration)
+            start = request.resume.start if request.resume else 0.0
+            work = _Transcription(context, recorder, channels, model.sample_rate, duration, start)
             async with (
                 recorder.recording(context, request, entry, PurePath(request.file_name).stem),
                 intake.feeds(context, model.sample_rate, work.overhear) as feeds,
@@ -123,9 +125,10 @@ class _Transcription:
         channels: list[Channel],
         sample_rate: int,
         duration: float | None,
+        start: float,  # of its audio, in seconds of the transcript
     ) -> None:
         self._context, self._recorder = context, recorder
-        self._sample_rate, self._duration = sample_rate, duration
+        self._sample_rate, self._duration, self._start = sample_rate, duration, start
         self._captions = Captions(channels)
         self._diarized = {  # what each diarizer has yet to hear
             number: Feed(sample_rate, live=False)
@@ -133,6 +136,7 @@ class _Transcription:
             if channel.diarizer
         }
         self._language: str | None = None
+        self._tentative: tuple[Word, ...] = ()  # as stored
         self._in_order = asyncio.Lock()
 
     def overhear(self, pcm: Pcm) -> None:
@@ -146,7 +150,8 @@ class _Transcription:
                 for number, channel_updates in enumerate(updates):
                     tasks.create_task(self._follow(number, channel_updates, tasks, live))
         finally:  # after a cancel or a failure, the words that were waiting are kept too
-            self._store(self._captions.end(*range(len(updates))))
+            rest = _later(self._captions.end(*range(len(updates))), self._start)
+            self._store(replace(rest, tentative=self._tentative))
         if self._diarized:
             self._recorder.append(speakers_record(await self._context.work(self._captions.final_speakers)))
 
@@ -163,11 +168,11 @@ class _Transcription:
         if audio and diarizing:
             audio.end()
             await diarizing
-        if (rest := self._captions.end(number)).final:
+        if (rest := self._captions.end(number)).final or self._tentative:
             await self._publish(rest)
 
     async def _publish(self, update: Words) -> None:
-        self._store(update)
+        self._store(update := _later(update, self._start))
         async with self._in_order:
             await self._context.emit(update)
             if self._duration:
@@ -176,4 +181,15 @@ class _Transcription:
     def _store(self, update: Words) -> None:
         if update.final or update.language != self._language:
             self._recorder.append(words_record(update))
-            self._language = update.language
+            self._language, self._tentative = update.language, ()
+        if update.tentative != self._tentative:
+            self._recorder.append_provisional(words_record(replace(update, final=update.tentative)))
+            self._tentative = update.tentative
+
+
+def _later(update: Words, seconds: float) -> Words:
+    def moved(words: tuple[Word, ...]) -> tuple[Word, ...]:
+        return tuple(replace(word, start=word.start + seconds, end=word.end + seconds) for word in words)
+
+    heard = update.heard + seconds
+    return replace(update, final=moved(update.final), tentative=moved(update.tentative), heard=heard)
