@@ -17,6 +17,7 @@ from speech.jobs.request import Caller, find_voice
 from speech.jobs.speak import SpeakRequest, with_fresh_seed
 from speech.library.documents.speech import Speech, piece_record, text_record
 from speech.library.entry import HistoryEntry
+from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
 from speech.models.options import Reference
 
@@ -36,8 +37,10 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
 
     async def job(context: EngineContext) -> Speech:
         kept = await context.work(caller.visitor.history.get, request.entry)
-        speech = await context.work(kept.document, Speech)
-        asked, old = SpeakRequest(text=speech.text, **kept.request), speech.pieces[request.index]
+        asked, speech = await context.work(_with_present_names, kept, caller.visitor.voices)
+        if not 0 <= request.index < len(speech.pieces):
+            raise InputError(f"This speech has no sentence {request.index + 1}.")
+        old = speech.pieces[request.index]
         entry = catalogue.find(kept.request["model"], "speak")
         voice = await find_voice(context, caller, old.voice, None)
         if old in invented_pieces(kept):
@@ -65,7 +68,8 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
             *(_moved(piece, shift) for piece in speech.pieces[request.index + 1 :]),
         ]
         seed = "" if options.seed is None else f" (seed {options.seed})"
-        recorder.notes = {**kept.settings, "timing": None}
+        recorder.notes = {**kept.settings, "voice": asked.voice, "timing": None}
+        recorder.final_state = kept.state
         recorder.notes[f"sentence {request.index + 1} remade"] = " ".join(piece.text for piece in made) + seed
         async with recorder.recording(context, asked, entry, kept.title):
             audio, rate = chain(kept.samples(0, old.start), chunks, kept.samples(old.end)), kept.sample_rate
@@ -76,6 +80,16 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
         return recorder.document()
 
     return engine.run(job, caller.consent)
+
+
+def _with_present_names(kept: HistoryEntry, voices: VoiceLibrary) -> tuple[SpeakRequest, Speech]:
+    """The request and the document of kept speech, whose voices may have been renamed since."""
+    speech, voice = kept.document(Speech), kept.request.get("voice")
+    former = {voice, *(piece.voice for piece in speech.pieces)}
+    names = {name: name and voices.present_name(name, kept.created) for name in former}
+    pieces = tuple(replace(piece, voice=names[piece.voice]) for piece in speech.pieces)
+    asked = SpeakRequest(text=speech.text, **kept.request | {"voice": names[voice]})
+    return asked, replace(speech, pieces=pieces)
 
 
 def invented_pieces(kept: HistoryEntry) -> list[Spoken]:

@@ -17,7 +17,18 @@ from speech.audio.encode import AudioWriter
 from speech.audio.truncation import ends_early
 from speech.errors import BusyError, InputError
 from speech.library.reference import MAX_SECONDS, prepare_reference
-from speech.library.voices_format import CACHE, CLIP, MANIFEST, Manifest, one_line, pack, unpack
+from speech.library.voices_format import (
+    CACHE,
+    CLIP,
+    MANIFEST,
+    RENAMES,
+    Manifest,
+    one_line,
+    pack,
+    read_renames,
+    unpack,
+    write_renames,
+)
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, Voice
 from speech.paths import atomic_path, discard_abandoned_drafts, remove_folder
@@ -77,6 +88,18 @@ class VoiceLibrary:
             return self.get(name).reference()
         return name or None
 
+    def present_name(self, name: str, when: datetime | None = None) -> str:
+        """Of the voice that had this name at that time, by default the last that had it."""
+        if when is None and name in self:
+            return name
+        renamed = sorted(
+            (until, folder)
+            for folder in self._folders()
+            for former, until in read_renames(folder)
+            if _key(former) == _key(name) and (when is None or until > when)
+        )
+        return _name_in(renamed[0 if when else -1][1]) if renamed else name
+
     def check_name(self, name: str) -> None:
         """Raise if a new voice cannot have this name."""
         if self._taken(name):
@@ -111,6 +134,8 @@ class VoiceLibrary:
             if new_name is not None:
                 if _key(new_name) != _key(name):
                     self.check_name(new_name)
+                    with atomic_path(folder / RENAMES) as draft:
+                        write_renames(draft, [*read_renames(folder), (manifest.name, datetime.now(UTC))])
                 manifest = replace(manifest, name=one_line(new_name))
             if transcript is not None:
                 manifest = replace(manifest, transcript=one_line(transcript))

@@ -6,6 +6,7 @@ import unicodedata
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass, fields
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ FORMAT = 1
 MANIFEST = "voice.json"
 CLIP = "reference.wav"
 CACHE = "cache"
+RENAMES = "renames.json"  # former names, each with the time until which it held. It is not exported
 MAX_TEXT_CHARACTERS = 4000  # of a name or a transcript
 MAX_BYTES = {MANIFEST: 2**18, CLIP: 2**23}
 MAX_ARCHIVE_BYTES = 2**24
@@ -58,6 +60,18 @@ class Manifest:
     def write(self, path: Path) -> None:
         stored = {"format": FORMAT, **asdict(self)}
         path.write_text(json.dumps(stored, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+
+
+def read_renames(folder: Path) -> list[tuple[str, datetime]]:
+    try:
+        stored = json.loads((folder / RENAMES).read_bytes())
+        return [(str(name), datetime.fromisoformat(until)) for name, until in stored]
+    except (OSError, ValueError, TypeError):
+        return []
+
+
+def write_renames(path: Path, renames: list[tuple[str, datetime]]) -> None:
+    path.write_text(json.dumps([(name, until.isoformat()) for name, until in renames]), encoding="utf-8")
 
 
 def pack(folder: Path, archive: Path) -> None:

@@ -54,3 +54,12 @@ def test_a_sentence_of_stored_speech_can_be_remade(engine, visitor):
         ("two boats.", NAME),
     ]
     assert read_audio(visitor.history.list()[0].audio).duration == pytest.approx(speech.pieces[-1].end)
+
+
+def test_a_remake_follows_a_renamed_voice_and_not_its_old_name(engine, visitor):
+    old = visitor.history.list()[-1]
+    old = visitor.history.amend(old.id, created=old.created.replace(year=2020))  # whatever today's date is
+    visitor.voices.edit(NAME, new_name="Grace")
+    visitor.voices.import_(RELEASED / "exported.voice.zip")  # another voice takes the name
+    speech = remake(engine, RemakeRequest(old.id, 1, "Three boats."), Caller(visitor, keeps=True)).result()
+    assert speech.pieces[1].voice == "Grace"
