@@ -2,62 +2,69 @@
 
 import functools
 import html
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import gradio as gr
 from gradio.components import Component
 
 from speech.engine import Engine
 from speech.errors import AntiphonError
+from speech.library.documents import Kind
+from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
-from speech.models import catalogue
-from speech.models.catalogue import Entry, Job
 from speech.runtime.context import Out, P
 from speech.server.guard import visitor_of
 from speech.server.page.tickets import Sessions
+from ui.memory import Memory
+from ui.widget import Widget
+
+Values: TypeAlias = Mapping[Component, Any]  # as Gradio hands them to a handler whose inputs are a set
+Updates: TypeAlias = dict[Any, Any]  # by component
 
 
 class App:
-    def __init__(self, engine: Engine, blocks: gr.Blocks, *, public: bool) -> None:
+    """Make it inside the page's `gr.Blocks`."""
+
+    def __init__(self, engine: Engine, *, public: bool) -> None:
         self.engine = engine
         self.public = public
         self.sessions = Sessions(may_consent=not public)
+        self.memory = Memory()
+        self.history = Widget("history", render=False)  # the History tab. Its Open button fires `select`
+        self.tabs: gr.Tabs
         self.tab: gr.Tab  # the one that is being built
-        self._blocks = blocks
 
     def visitor(self, request: gr.Request) -> Visitor:
         assert request.request is not None
         return visitor_of(request.request)
 
     def on_show(
-        self,
-        handler: Callable[..., Any],
-        inputs: Component | Sequence[Component] | None = None,
-        outputs: Component | Sequence[Component] | None = None,
+        self, handler: Callable[..., Any], inputs: Any, outputs: Any, *triggers: Callable[..., Any]
     ) -> None:
-        """Run a handler when the page loads, and whenever the tab that is being built is selected."""
-        gr.on([self._blocks.load, self.tab.select], handler, inputs, outputs, show_progress="hidden")
+        """Run a handler once the page has its remembered values, and when this tab is selected."""
+        events = [self.memory.filled.change, self.tab.select, *triggers]
+        gr.on(events, handler, inputs, outputs, show_progress="hidden", trigger_mode="always_last")
 
-    def model_picker(self, job: Job) -> gr.Dropdown:
-        """The default follows the hardware, so it is filled in after the page is up."""
-        choices = [(entry.title, entry.name) for entry in catalogue.entries(job)]
-        picker = gr.Dropdown(choices, value=None, label="Model", filterable=False, interactive=True)
+    def on_open(
+        self, kind: Kind, show: Callable[[Visitor, HistoryEntry], Updates], outputs: set[Any]
+    ) -> None:
+        """Open in History selects this tab for entries of this kind, and updates `outputs` with `show`."""
+        tab = self.tab
 
-        def choose_default(chosen: str | None) -> gr.Dropdown:
-            entry = self.engine.choose(job, chosen)
-            own = [] if entry.name in catalogue.CATALOGUE else [(entry.title, entry.name)]
-            return gr.Dropdown(choices + own, value=entry.name)
+        @explained
+        def reopen(request: gr.Request, event: gr.EventData) -> Any:
+            if event.kind != kind:
+                return gr.skip()
+            visitor = self.visitor(request)
+            updates = show(visitor, visitor.history.get_closed(str(event.entry)))
+            return {**updates, self.tabs: gr.Tabs(selected=tab.id)}
 
-        self._blocks.load(choose_default, picker, picker, show_progress="hidden")
-        return picker
-
-
-def voice_choices(entry: Entry, visitor: Visitor) -> list[tuple[str, str]]:
-    """A model's presets, then the saved voices, as values for `VoiceLibrary.resolve`."""
-    likeness = "saved" if entry.large else "approximate voice match"
-    saved = [(f"{voice.name} ({likeness})", voice.name) for voice in visitor.voices.list()]
-    return [(preset, preset) for preset in entry.presets] + saved
+        # In a fixed order, so that a page from before a restart gets each value in its place.
+        opened = self.history.select(
+            reopen, None, [*sorted(outputs, key=lambda output: output._id), self.tabs], show_progress="hidden"
+        )
+        self.memory.note_filled(opened)
 
 
 def explained(handler: Callable[P, Out]) -> Callable[P, Out]:

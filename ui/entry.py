@@ -12,12 +12,14 @@ def html_area(value: str = "") -> gr.HTML:
     return gr.HTML(value, apply_default_css=False, elem_classes="bare")
 
 
-def player(entry: HistoryEntry, label: str) -> str:
+def audio_player(url: str, label: str) -> str:
     """The browser's own, which streams the file. Drawing a waveform would decode hours at once."""
-    if not entry.audio.is_file():
-        return ""
-    attributes = f'aria-label="{escape(label)}" src="{export_url(entry.id, "wav")}"'
+    attributes = f'aria-label="{escape(label)}" src="{escape(url)}"'
     return f'<audio class="player" controls preload="metadata" {attributes}></audio>'
+
+
+def player(entry: HistoryEntry, label: str) -> str:
+    return audio_player(export_url(entry.id, "wav"), label) if entry.seconds else ""
 
 
 def downloads(entry: HistoryEntry) -> str:

@@ -1,18 +1,22 @@
 """A job's settings column, built from the options that its request declares."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
+from speech.errors import InputError
 from speech.jobs.request import Request
+from speech.library.documents import Kind
+from speech.library.entry import HistoryEntry
+from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import Entry
 from speech.options import Option
-from ui.context import App
-
-Values: TypeAlias = Mapping[Component, Any]  # as Gradio hands them to a handler whose inputs are a set
+from ui.context import App, Updates, Values
+from ui.lists import Choices, picker
 
 
 class Form:
@@ -21,17 +25,33 @@ class Form:
     def __init__(self, app: App, request: type[Request]) -> None:
         self._app = app
         self._request = request
-        self.model = app.model_picker(request.job)
-        self.controls: dict[str, Component] = {}
+        self.controls: dict[str, Any] = {}
+        named = app.engine.settings.defaults.get(request.job)
+        # Unless the owner has named it, the default is known only once torch has been imported.
+        self.first_entry = catalogue.find(named) if named else None
+        models = _models(request.job, self.first_entry)
+        if not named:
+            models.insert(0, ("Best for this machine", ""))
+        self.model = picker(models, self.first_entry.name if self.first_entry else "", "Model")
+        self.remember("model", self.model)
 
     @property
     def inputs(self) -> set[Any]:
         return {self.model, *self.controls.values()}
 
-    def add(self, name: str, control: Any = None) -> Any:
-        """The option's usual control here in the layout, or one of the tab's own."""
-        self.controls[name] = control or _control(self._request.declared()[name])
-        return self.controls[name]
+    def add(self, name: str, control: Any = None, *, remembered: bool = True) -> Any:
+        """The option's usual control here in the layout, or one of the tab's own.
+
+        A secret must not be `remembered`: the browser would keep it as plain text.
+        """
+        self.controls[name] = control = control or _control(self._request.declared()[name])
+        if remembered:
+            self.remember(name, control)
+        return control
+
+    def remember(self, name: str, control: Any) -> None:
+        """Also for a control that is no field of the request."""
+        self._app.memory.add(f"{self._request.job}.{name}", control)
 
     def add_the_rest(self) -> None:
         """Call it last. Every declared option that has no control yet gets its usual one."""
@@ -39,17 +59,62 @@ class Form:
         for name in [name for name in declared if name not in self.controls]:
             self.add(name)
         optional = {name: self.controls[name] for name, option in declared.items() if option.per_model}
-        for control in optional.values():
-            control.visible = False
+        for name, control in optional.items():
+            control.visible = bool(self.first_entry and name in self.first_entry.controls)
 
-        def show(model: str | None) -> dict[Component, Any]:
-            offered = self._app.engine.choose(self._request.job, model).controls
-            return {control: gr.update(visible=name in offered) for name, control in optional.items()}
+        def adapt(visitor: Visitor, values: Values) -> Updates:
+            chosen, entry = values[self.model], self.entry(values)
+            models = _models(self._request.job, entry)
+            # The value stays as it is, since the user may be choosing another right now.
+            listed = [(title, chosen if name == entry.name else name) for title, name in models]
+            shown = {control: gr.update(visible=name in entry.controls) for name, control in optional.items()}
+            return {self.model: gr.update(choices=listed), **shown}
 
-        self.model.change(show, self.model, list(optional.values()), show_progress="hidden")
+        self.follow(adapt, [], [self.model, *optional.values()])
+
+    def follow(
+        self,
+        handler: Callable[[Visitor, Values], Updates],
+        inputs: Iterable[Component],
+        outputs: Iterable[Component],
+        *triggers: Callable[..., Any],
+    ) -> None:
+        """Run `handler(visitor, values)` whenever the tab is shown, filled or given another model."""
+
+        def run(request: gr.Request, values: Values) -> Updates:
+            return handler(self._app.visitor(request), values)
+
+        self._app.on_show(run, {self.model, *inputs}, list(outputs), self.model.change, *triggers)
+
+    def reopens(
+        self, kind: Kind, show: Callable[[HistoryEntry], Updates], outputs: Iterable[Component]
+    ) -> None:
+        """Open in History fills the form from the entry's request, and updates `outputs` with `show`."""
+
+        def reopen(visitor: Visitor, entry: HistoryEntry) -> Updates:
+            asked, known = self._asked(entry), self._request.declared().keys() | {"voice"}
+            if asked.get("voice"):
+                asked["voice"] = visitor.voices.present_name(asked["voice"], entry.created)
+            filled = {self.model: asked["model"]} if "model" in asked else {}
+            for name in known & self.controls.keys():
+                filled[self.controls[name]] = asked.get(name, self.controls[name].value)
+            return filled | show(entry)
+
+        self._app.on_open(kind, reopen, {*self.inputs, *outputs})
+
+    def _asked(self, entry: HistoryEntry) -> dict[str, Any]:
+        """Format 1 kept only the settings of calls and transcripts, which name the model by its title."""
+        if entry.request:
+            return dict(entry.request)
+        models = dict(_models(self._request.job))
+        asked = {**entry.settings, "model": models.get(entry.settings.get("model", ""))}
+        return {name: value for name, value in asked.items() if value is not None}
 
     def entry(self, values: Values) -> Entry:
-        return self._app.engine.choose(self._request.job, values[self.model])
+        """The chosen model. A remembered one that is no longer offered gives way to the default."""
+        with suppress(InputError):
+            return self._app.engine.choose(self._request.job, values[self.model])
+        return self._app.engine.default(self._request.job)
 
     def fields(self, values: Values) -> dict[str, Any]:
         """For the request. An empty control leaves its field at the default, unless that is a text."""
@@ -64,8 +129,12 @@ class Form:
 
 def part_picker(job: catalogue.Job, option: Option) -> gr.Dropdown:
     """For an option that names another model."""
-    choices = [(entry.title, entry.name) for entry in catalogue.entries(job)]
-    return gr.Dropdown(choices, value=option.default, label=option.label, filterable=False)
+    return picker(_models(job), option.default, option.label)
+
+
+def _models(job: catalogue.Job, chosen: Entry | None = None) -> Choices:
+    entries = {entry.name: entry for entry in (*catalogue.entries(job), chosen) if entry}
+    return [(entry.title, entry.name) for entry in entries.values()]
 
 
 def _control(option: Option) -> Component:
@@ -74,6 +143,7 @@ def _control(option: Option) -> Component:
         return gr.Checkbox(**shared)
     if option.type is str:
         return gr.Textbox(**shared, max_lines=3)
+    shared |= {"step": option.step, "precision": 0 if option.type is int else None}
     if option.limits and option.default is not None:
-        return gr.Slider(*option.limits, step=option.step, **shared)
-    return gr.Number(**shared, step=option.step, placeholder="Automatic")
+        return gr.Slider(*option.limits, **shared)
+    return gr.Number(**shared, placeholder="Automatic")

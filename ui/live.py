@@ -1,59 +1,73 @@
 """The live-audio component: a panel in the browser, joined to a session by its own socket."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import gradio as gr
 from gradio.components import Component
 
-from assets import ASSETS
 from speech.errors import AntiphonError
+from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.server.page.session import Message, Session, error_message
-from speech.server.page.tickets import PREFIX
-from ui.context import App
-from ui.form import Values
+from ui.context import App, Values
+from ui.widget import Widget
 
-_MOUNT = f"""
-const base = window.gradio_config.root.replace(/\\/$/, "") + "{PREFIX}";
-import(`${{base}}/js/${{props.panel}}.js`).then((panel) =>
-    panel.mount({{ base, element, props, trigger, watch }}));
-"""
+Prepare: TypeAlias = Callable[[Visitor, Values], Session]
+
+# Gradio itself has refused the inputs, such as an upload from before a restart.
+_REFUSED = "The app did not take this. Check the settings, and choose any file again."
 
 
-class Live(gr.HTML):
-    """`panel` names its markup in `assets/panels` and its script in `assets/js`.
+class Live(Widget):
+    """Its values are offers to the panel: a ticket to a session, an error, or stored work to show."""
 
-    It fires `submit` to ask for a session, and `stop`, with the session's result, when one has ended.
-    """
-
-    def __init__(self, panel: str, **settings: Any) -> None:
-        markup = (ASSETS / "panels" / f"{panel}.html").read_text(encoding="utf-8")
-        own = {"html_template": "", "js_on_load": _MOUNT, "apply_default_css": False, "markup": markup}
-        super().__init__(**{**own, **settings}, panel=panel)
+    def listen(self, app: App, prepare: Prepare, inputs: set[Component], name: str) -> None:
+        """When the panel has opened the microphone, run the session that `prepare` gives."""
+        self.serve(app, [self.submit], prepare, inputs, name, listens=True)
 
     def serve(
         self,
         app: App,
         triggers: Sequence[Callable[..., Any]],
-        prepare: Callable[[Visitor, Values], Session],
+        prepare: Prepare,
         inputs: set[Component],
+        name: str,
+        listens: bool = False,
     ) -> None:
-        """On any trigger, run the session that `prepare(visitor, values of the inputs)` gives."""
+        """On any trigger, run the session that `prepare(visitor, values of the inputs)` gives.
+
+        `name` is the event's in Gradio's API.
+        """
 
         def offer(request: gr.Request, values: Values) -> Message:
             try:
                 session = prepare(app.visitor(request), values)
             except AntiphonError as error:
-                # The browser hears of a value only if it differs from the last.
-                return {"error": error_message(error), "nonce": secrets.token_hex(4)}
-            return {"ticket": app.sessions.offer(session), "listens": session.listens}
+                return _fresh(error=error_message(error), listens=listens)
+            return _fresh(ticket=app.sessions.offer(session), listens=listens, **session.details)
 
-        gr.on(list(triggers), offer, inputs, self, show_progress="hidden", trigger_mode="always_last")
+        def refuse() -> Message:
+            return _fresh(error=error_message(AntiphonError(_REFUSED)), listens=listens)
 
-    def postprocess(self, value: Any) -> Any:
-        return value
+        gr.on(
+            list(triggers),
+            offer,
+            inputs,
+            self,
+            show_progress="hidden",
+            trigger_mode="always_last",
+            api_name=name,
+        ).failure(refuse, None, self, show_progress="hidden")
 
-    def api_info(self) -> dict[str, Any]:
-        return {"type": "object"}
+    def showing(self, entry: HistoryEntry, messages: Iterable[Message]) -> Message:
+        """The value that shows stored work, as the messages that a session would have sent."""
+        return _fresh(
+            entry=entry.id, state=entry.state, model=entry.settings.get("model"), messages=[*messages]
+        )
+
+
+def _fresh(**offer: Any) -> Message:
+    """The browser hears of a value only if it differs from the last."""
+    return {**offer, "nonce": secrets.token_hex(4)}

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -18,11 +19,12 @@ from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
 from speech.engine.public import Limits
 from speech.errors import InputError
-from speech.library.visitors import Guests
+from speech.library.visitors import Guests, owner
 from speech.server import api
 from speech.server.guard import Guard
-from speech.server.page import history
+from speech.server.page import captions, history, voices
 from speech.server.page.tickets import PREFIX
+from speech.server.scratch import own_temporary_folders
 from ui import page
 from ui.context import App
 from ui.theme import THEME
@@ -53,6 +55,8 @@ def serving(
                     scripts,
                     *app.sessions.router.routes,
                     *history.router.routes,
+                    *voices.router.routes,
+                    *captions.router(engine, app.sessions).routes,
                     *api.routes(engine, api_key, login=bool(auth)),
                 ],
                 "middleware": [Middleware(Guard, guests=guests)],
@@ -89,9 +93,12 @@ def launch(
     """Serve the page until Ctrl-C. A Space is always public, and sets its own host and port."""
     asked_to_stop = _catch_signals()
     with ExitStack() as stack, suppress(KeyboardInterrupt):
+        stack.enter_context(own_temporary_folders())
         guests = stack.enter_context(closing(Guests())) if public or "SPACE_ID" in os.environ else None
         if guests:
             engine.limit(Limits())
+        else:
+            threading.Thread(target=owner().history.recover, daemon=True).start()
         url, _ = stack.enter_context(
             serving(engine, host=host, port=port, auth=auth, guests=guests, api_key=api_key)
         )
@@ -112,6 +119,9 @@ def _catch_signals() -> Callable[[], bool]:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, note)
+    # A closed terminal may send this twice. Under `nohup` it stays ignored, and Windows has none.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda number, frame: caught.append(number))
     return lambda: bool(caught)
 
 

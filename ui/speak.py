@@ -10,27 +10,24 @@ import gradio as gr
 from speech.jobs.narration.plan import Plan
 from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, preview, speak
+from speech.library.documents.speech import Speech
+from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models.catalogue import Entry
 from speech.server.page.session import Session
 from speech.text.files import read_text
 from speech.text.language import CODES
 from speech.text.split import rough_duration, spoken_seconds
-from ui.context import App, explained, voice_choices
-from ui.form import Form, Values
+from ui.context import App, Updates, Values, explained
+from ui.form import Form
+from ui.lists import picker
 from ui.live import Live
 from ui.speak_result import Comparison, Result
+from ui.voice_picker import relisted, usable_voice, voice_picker
 
 PREVIEW_PIECES = 300
 LANGUAGES = {"Detect it": "", **CODES}
 _TEXT_HELP = "Write `[pause 500ms]` for a pause. Start a line with `Name:` to switch to that saved voice."
-
-
-def _voice_choices(entry: Entry, visitor: Visitor) -> list[tuple[str, str]]:
-    choices = voice_choices(entry, visitor)
-    if hub := entry.voice_hub:
-        return choices + [(name, name) for name in hub.SUGGESTIONS if name not in entry.presets]
-    return [("A new voice", ""), *choices] if entry.invents_voices else choices or [("None yet", "")]
 
 
 def _voice_note(entry: Entry, is_saved: bool) -> str:
@@ -63,20 +60,23 @@ def build(app: App) -> None:
             result = Result(app, live)
         with gr.Column(scale=2, elem_classes="settings"):
             form = Form(app, SpeakRequest)
-            voice = form.add("voice", gr.Dropdown(label="Voice", interactive=True, filterable=False))
+            form.remember("text", text)
+            voice = form.add("voice", voice_picker(form.first_entry))
             form.add("style")
             form.add("speed")
             with gr.Accordion("More settings", open=False):
-                form.add("language", gr.Dropdown(list(LANGUAGES.items()), label="Language", filterable=False))
+                form.add("language", picker(list(LANGUAGES.items()), "", "Language"))
                 form.add_the_rest()
     comparison = Comparison(app)
     inputs: set[Any] = {text, *form.inputs}
 
-    def list_voices(request: gr.Request, model: str | None, chosen: str | None) -> gr.Dropdown:
-        entry, visitor = app.engine.choose("speak", model), app.visitor(request)
-        choices = _voice_choices(entry, visitor)
-        chosen = _offered(chosen, choices)
-        return gr.Dropdown(choices, value=chosen, info=_voice_note(entry, chosen in visitor.voices))
+    def list_voices(visitor: Visitor, values: Values) -> Updates:
+        entry = form.entry(values)
+        note = _voice_note(entry, usable_voice(entry, visitor, values[voice]) in visitor.voices)
+        return {voice: relisted(entry, visitor, values[voice], info=note)}
+
+    def reopen(entry: HistoryEntry) -> Updates:
+        return {text: entry.document(Speech).text, pieces: gr.update(visible=False), **result.show(entry)}
 
     def asked(values: Values) -> SpeakRequest:
         return SpeakRequest(text=values[text] or "", **form.fields(values))
@@ -85,8 +85,8 @@ def build(app: App) -> None:
         return Session(partial(speak, app.engine, asked(values)), visitor)
 
     def prepare_with(model: str, visitor: Visitor, values: Values) -> Session:
-        choices = _voice_choices(app.engine.choose("speak", model), visitor)
-        return prepare(visitor, {**values, form.model: model, voice: _offered(values[voice], choices)})
+        usable = usable_voice(app.engine.choose("speak", model), visitor, values[voice])
+        return prepare(visitor, {**values, form.model: model, voice: usable})
 
     @explained
     def show_preview(request: gr.Request, values: Values) -> Any:
@@ -97,24 +97,17 @@ def build(app: App) -> None:
     def open_file(path: str) -> str:
         return read_text(Path(path))
 
-    live.serve(app, [start.click, text.submit], prepare, inputs)
+    live.serve(app, [start.click, text.submit], prepare, inputs, "speak")
     for model, button in comparison.buttons.items():
-        live.serve(app, [button.click], partial(prepare_with, model), inputs)
+        live.serve(app, [button.click], partial(prepare_with, model), inputs, f"speak_with_{model}")
     show.click(show_preview, inputs, pieces, show_progress="hidden")
     upload.upload(open_file, upload, text)
-    gr.on(
-        [text.focus, start.click, upload.upload], lambda: gr.update(visible=False), None, pieces, queue=False
-    )
-    relisting = [form.model.change, voice.input]
-    gr.on(relisting, list_voices, [form.model, voice], voice, show_progress="hidden")
-    app.on_show(list_voices, [form.model, voice], voice)
-    result.voice_saved.success(list_voices, [form.model, voice], voice)
+    hide = "() => ({ __type__: 'update', visible: false })"
+    gr.on([text.focus, start.click, upload.upload], None, None, pieces, js=hide)
+    form.follow(list_voices, [voice], [voice], voice.input)
+    form.reopens("speech", reopen, [text, pieces, *result.outputs])
+    app.memory.note_filled(result.voice_saved)  # which lists the voices again
     result.entry_id.change(comparison.refresh, result.entry_id, comparison.outputs, show_progress="hidden")
-
-
-def _offered(voice: str | None, choices: list[tuple[str, str]]) -> str:
-    """This voice if it is among the choices, else the first of them."""
-    return next((value for _, value in choices if value == voice), choices[0][1])
 
 
 def _preview(planned: Plan, speed: float) -> str:

@@ -7,11 +7,13 @@ import gradio as gr
 
 from speech.audio.decode import AudioFile
 from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.documents.transcript import Transcript
+from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.server.page.session import LineView, Session
 from speech.text.language import CODES
-from ui.context import App
-from ui.form import Form, Values
+from ui.context import App, Updates, Values
+from ui.form import Form
 from ui.live import Live
 
 DELAYS_MS = (*range(80, 1201, 80), 2400)
@@ -46,9 +48,14 @@ def build(app: App) -> None:
     def prepare(visitor: Visitor, values: Values) -> Session:
         path = values.get(file)
         source, name = (AudioFile(path), Path(path).name) if path else (None, "")
-        request = TranscribeRequest(source=source, file_name=name, **form.fields(values))
-        return Session(partial(transcribe, app.engine, request), visitor, LineView(), listens=not path)
+        options = form.fields(values)  # the panel gives them back to go on after a dropped connection
+        start = partial(transcribe, app.engine, TranscribeRequest(source=source, file_name=name, **options))
+        return Session(start, visitor, LineView(), listens=not path, details={"options": options})
+
+    def reopen(entry: HistoryEntry) -> Updates:
+        return {panel: panel.showing(entry, [LineView().whole(entry.document(Transcript))])}
 
     file.change(lambda path: gr.Button(visible=bool(path)), file, again, show_progress="hidden")
-    panel.serve(app, [panel.submit], prepare, form.inputs)
-    panel.serve(app, [file.upload, again.click], prepare, {*form.inputs, file})
+    form.reopens("transcript", reopen, [panel])
+    panel.listen(app, prepare, form.inputs, "captions")
+    panel.serve(app, [file.upload, again.click], prepare, {*form.inputs, file}, "transcribe")

@@ -17,3 +17,21 @@ export function following(list, change) {
   change();
   if (atEnd) list.scrollTop = list.scrollHeight;
 }
+
+// Draws a widget's markup, and gives it with its `data-part` elements by name. Gradio redraws its own
+// element whenever a value changes, so the markup stands beside that.
+export function draw({ element, markup }, className) {
+  const root = create("section", className);
+  root.innerHTML = markup;
+  element.after(root);
+  const parts = [...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]);
+  return { root, parts: Object.fromEntries(parts) };
+}
+
+let sounding = null;
+
+// One thing sounds at a time: `silence` is called when another `source` takes the speakers.
+export function takeSpeakers(silence, source) {
+  if (sounding?.source !== source) sounding?.silence();
+  sounding = { silence, source };
+}

@@ -43,8 +43,16 @@ export class Messages {
     messages.append(box);
   }
 
+  has(code) {
+    return Boolean(this.#find(code));
+  }
+
   remove(code) {
-    [...this.#parts.messages.children].find((box) => box.dataset.code === code)?.remove();
+    this.#find(code)?.remove();
+  }
+
+  #find(code) {
+    return [...this.#parts.messages.children].find((box) => box.dataset.code === code);
   }
 
   clear() {

@@ -1,44 +1,62 @@
 // One session's WebSocket. speech/server/page/socket.py describes the messages.
 
+import { BASE, LOGGED_OUT, LOST } from "./server.js";
+
 const MAX_UNSENT_BYTES = 2 ** 20; // some 20 s of audio: the connection is dead, if not yet closed
+const STALLED_SECONDS = 4; // without a message. The server sends one every second
+const DEAD_SECONDS = 20;
+const POLICY_VIOLATION = 1008;
 
 export class Socket {
   #socket;
   #onmessage;
+  #silent = 0; // seconds
+  #watchdog = setInterval(() => this.#count(), 1000);
 
-  // Calls `onmessage(type, message)`. Besides the server's types there are "audio" and "dropped".
-  constructor(sessionUrl, sampleRate, onmessage) {
+  // Calls `onmessage(type, message)`. Besides the server's types there are "audio", "stalled", "recovered"
+  // and "dropped", which has a `text`.
+  constructor(ticket, sampleRate, onmessage) {
     this.#onmessage = onmessage;
-    this.#socket = new WebSocket(`${sessionUrl.replace(/^http/, "ws")}/socket?rate=${sampleRate}`);
+    this.#socket = new WebSocket(`${BASE.replace(/^http/, "ws")}/sessions/${ticket}/socket?rate=${sampleRate}`);
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onmessage = ({ data }) => this.#receive(data);
-    this.#socket.onclose = () => onmessage("dropped");
+    this.#socket.onclose = ({ code }) => this.#drop(code === POLICY_VIOLATION ? LOGGED_OUT : LOST);
   }
 
   get open() {
     return this.#socket.readyState === WebSocket.OPEN;
   }
 
-  send(type) {
-    if (this.open) this.#socket.send(JSON.stringify({ type }));
+  send(type, fields = {}) {
+    if (this.open) this.#socket.send(JSON.stringify({ type, ...fields }));
   }
 
   sendAudio(samples) {
     if (!this.open) return;
     this.#socket.send(samples);
-    if (this.#socket.bufferedAmount > MAX_UNSENT_BYTES) {
-      this.close();
-      this.#onmessage("dropped");
-    }
+    if (this.#socket.bufferedAmount > MAX_UNSENT_BYTES) this.#drop(LOST);
   }
 
   // No handler is called after this.
   close() {
+    clearInterval(this.#watchdog);
     this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close();
   }
 
+  #count() {
+    if (++this.#silent === STALLED_SECONDS) this.#onmessage("stalled");
+    if (this.#silent === DEAD_SECONDS) this.#drop(LOST);
+  }
+
+  #drop(text) {
+    this.close();
+    this.#onmessage("dropped", { text });
+  }
+
   #receive(data) {
+    if (this.#silent >= STALLED_SECONDS) this.#onmessage("recovered");
+    this.#silent = 0;
     if (typeof data !== "string") return this.#onmessage("audio", new Int16Array(data));
     const message = JSON.parse(data);
     if (message.type === "done") this.close();

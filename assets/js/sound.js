@@ -22,9 +22,27 @@ function requireSecureOrigin() {
   );
 }
 
-function showOnAir(shown) {
-  document.querySelector(".on-air").hidden = !shown;
+const capturing = new Set(); // of Sounds
+let wakeLock = null; // a promise of one
+
+// The page says that the microphone is on, and a phone stays awake meanwhile.
+function showOnAir() {
+  const muted = [...capturing].every((sound) => sound.muted);
+  const sign = document.querySelector(".on-air");
+  sign.hidden = !capturing.size;
+  sign.textContent = muted ? "Microphone muted" : "Microphone on";
+  sign.classList.toggle("muted", muted);
+  wakeLock?.then((lock) => lock?.release());
+  wakeLock = capturing.size && !document.hidden ? navigator.wakeLock?.request("screen").catch(() => null) : null;
 }
+
+// Without this, the silent switch of iOS mutes Web Audio.
+function setAudioSession(type) {
+  if (navigator.audioSession) navigator.audioSession.type = type;
+}
+
+document.addEventListener("visibilitychange", showOnAir); // a hidden page loses its wake lock
+window.addEventListener("beforeunload", (event) => capturing.size && event.preventDefault());
 
 export class Sound {
   #context;
@@ -38,6 +56,7 @@ export class Sound {
   // Safari allows sound only from a context that is made during a click, before any `await`.
   constructor(sampleRate = CALL_RATE) {
     requireSecureOrigin();
+    if (!capturing.size) setAudioSession("playback");
     this.#open({ sampleRate });
   }
 
@@ -50,12 +69,22 @@ export class Sound {
     return this.#context.baseLatency + (this.#context.outputLatency ?? 0);
   }
 
+  get capturing() {
+    return capturing.has(this);
+  }
+
+  get muted() {
+    return this.#tracks.some((track) => !track.enabled);
+  }
+
   // A muted microphone goes on giving frames, of silence: they are the clock of a call.
   set muted(muted) {
     for (const track of this.#tracks) track.enabled = !muted;
+    showOnAir();
   }
 
   async openMicrophone(constraints) {
+    setAudioSession("play-and-record");
     const audio = { channelCount: 1, ...constraints };
     const stream = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
       throw new SoundError(MICROPHONE_ADVICE[error.name] ?? `The microphone failed: ${error.message}`);
@@ -80,7 +109,8 @@ export class Sound {
     const node = new AudioWorkletNode(this.#context, "microphone", options);
     node.port.onmessage = ({ data }) => this.#closed || onframe(data);
     this.#source.connect(node);
-    showOnAir(true);
+    capturing.add(this);
+    showOnAir();
   }
 
   // Calls `onreport({peak, position, time, finished})` every 80 ms: at `time`, it had played to `position`.
@@ -105,8 +135,7 @@ export class Sound {
     if (!this.#closed) this.#context.close();
     this.#closed = true;
     for (const track of this.#tracks) track.stop();
-    if (this.#source) showOnAir(false);
-    this.#source = null;
+    if (capturing.delete(this)) showOnAir();
   }
 
   #open(options) {

@@ -1,6 +1,7 @@
 // The Talk tab's panel: a call, with both sides' waveforms and words.
 
-import { clock, create, following } from "./dom.js";
+import { clock, create, following, takeSpeakers } from "./dom.js";
+import { rememberChecked } from "./memory.js";
 import { Panel } from "./panel.js";
 import { Waveform } from "./waveform.js";
 
@@ -17,13 +18,15 @@ class TalkPanel extends Panel {
 
   constructor(gradio) {
     super(gradio);
-    this.parts.toggle.onclick = () => (this.state === "idle" ? this.#start() : this.stop("end"));
+    rememberChecked("talk.echo", this.parts.echo);
+    this.parts.toggle.onclick = () => (this.state === "idle" ? this.#start() : this.stop());
     this.parts.mute.onclick = () => {
       this.sound.muted = this.#muted = !this.#muted;
       this.render();
     };
     // A call that cannot be seen, because another tab was chosen, hangs up.
-    new ResizeObserver(() => !this.root.clientWidth && this.sound && this.stop("end")).observe(this.root);
+    const hangUp = () => ["starting", "running"].includes(this.state) && this.stop();
+    new ResizeObserver(() => this.root.clientWidth || hangUp()).observe(this.root);
   }
 
   render() {
@@ -31,6 +34,7 @@ class TalkPanel extends Panel {
     toggle.textContent = this.state === "idle" ? "Start talking" : "Stop";
     mute.disabled = this.state !== "running";
     mute.setAttribute("aria-pressed", this.#muted && !mute.disabled);
+    mute.textContent = this.#muted && !mute.disabled ? "Muted" : "Mute";
     echo.disabled = this.state !== "idle";
     if (!mute.disabled) this.messages.status(this.#muted ? "Muted. You are not heard." : "Listening. Go ahead.");
   }
@@ -39,7 +43,21 @@ class TalkPanel extends Panel {
     this.#muted = false;
     this.#origin = null;
     const prepare = () => this.sound.openPlayer({ live: true }, (report) => this.#played(report));
-    this.requestWithMicrophone({ echoCancellation: this.parts.echo.checked }, prepare);
+    takeSpeakers(() => {}, this);
+    this.listen({ echoCancellation: this.parts.echo.checked }, prepare);
+  }
+
+  clear({ model = "" }) {
+    super.clear();
+    const { parts } = this;
+    parts.model.textContent = model;
+    parts.delay.textContent = parts.reply.textContent = "–";
+    parts.transcript.replaceChildren();
+    for (const record of [this.#turns, this.#userWave, this.#agentWave]) record.clear();
+  }
+
+  on_progress({ text, fraction }) {
+    super.on_progress({ text: this.state === "starting" ? `Not listening yet. ${text}` : text, fraction });
   }
 
   // The agent's audio has one sample for each of the microphone's, so its position tells the delay.
@@ -54,13 +72,8 @@ class TalkPanel extends Panel {
   }
 
   on_ready({ model }) {
-    if (!this.sound) return;
-    const { parts } = this;
-    parts.model.textContent = model;
-    parts.delay.textContent = parts.reply.textContent = "–";
-    parts.transcript.replaceChildren();
-    for (const record of [this.#turns, this.#userWave, this.#agentWave]) record.clear();
-    this.enter("running");
+    if (!this.enter("running")) return;
+    this.parts.model.textContent = model;
     this.sound.capture(({ samples, peak, time }) => {
       this.#origin ??= time;
       this.#userWave.push(peak);
@@ -90,7 +103,7 @@ class TalkPanel extends Panel {
 
   #insert(speaker, start) {
     const turn = create("div", `turn ${speaker}`);
-    const name = { user: "You", agent: "Agent" }[speaker];
+    const name = { user: "You", agent: "Agent" }[speaker] ?? "Note";
     turn.append(create("small", "", `${name} · ${clock(start)}`), create("p", ""));
     turn.dataset.start = start;
     const later = [...this.parts.transcript.children].find((other) => other.dataset.start > start);
@@ -111,9 +124,9 @@ class TalkPanel extends Panel {
     this.reset(result.entry ? "The call has ended. It is kept in History." : "Stopped.");
   }
 
-  on_dropped() {
+  on_dropped(message) {
     if (this.#origin !== null) this.offerDownloads();
-    super.on_dropped();
+    super.on_dropped(message);
   }
 }
 

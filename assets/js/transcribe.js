@@ -1,27 +1,29 @@
 // The Transcribe tab's panel: timed lines from the microphone or from a file.
 
+import { CaptionAudio } from "./captions.js";
 import { clock, create, following } from "./dom.js";
 import { Panel } from "./panel.js";
+import { ask } from "./server.js";
 import { FLOOR_DB, decibels } from "./waveform.js";
 
 // Models are trained on untreated sound, and a meeting that plays on this machine is no echo.
 const UNTREATED = { echoCancellation: false, noiseSuppression: false };
 const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
 const LEAD_SECONDS = 0.15; // of audio played before and after a line
+const RETRY_MS = 1000;
+const MAX_LAG_SECONDS = 30 * 60; // of audio that is held for an app that does not come back
 
 class TranscribePanel extends Panel {
   #lines = [];
   #tentative = create("span", "tentative");
-  #captured = 0; // seconds
-  #excerpt = new Audio();
+  #audio = null; // of live captions
+  #options = null; // their settings
+  #excerpt = this.parts.excerpt;
 
   constructor(gradio) {
     super(gradio);
     const { toggle, copy, transcript } = this.parts;
-    toggle.onclick = () => {
-      if (this.state === "idle") this.requestWithMicrophone(UNTREATED);
-      else this.stop(this.sound ? "end" : "cancel");
-    };
+    toggle.onclick = () => (this.state === "idle" ? this.listen(UNTREATED, () => this.#capture()) : this.stop());
     copy.onclick = () => this.#copy();
     transcript.onkeydown = (event) => this.#walk(event);
     this.#excerpt.onpause = () => this.#excerpt.paused && this.#markPlaying(null);
@@ -37,25 +39,53 @@ class TranscribePanel extends Panel {
     if (!this.sound) this.#showLevel(0);
   }
 
-  async accept({ listens }) {
-    if (!listens) this.closeSound();
-    this.#lines = [];
-    this.#captured = 0;
-    this.parts.transcript.replaceChildren();
+  #capture() {
+    this.#audio = new CaptionAudio(this.sound.sampleRate);
+    this.sound.capture((frame) => {
+      this.#showLevel(frame.peak);
+      this.#audio.add(frame);
+      if (this.#audio.lag > MAX_LAG_SECONDS) this.fail("The captions fell half an hour behind.", "dropped");
+    });
+  }
+
+  clear() {
+    super.clear();
+    this.#clearLines();
+    this.#excerpt.pause();
     this.parts.lag.textContent = this.parts.language.textContent = "–";
+  }
+
+  #clearLines() {
+    this.#lines = [];
+    this.parts.transcript.replaceChildren();
     this.parts.copy.disabled = true;
   }
 
+  connect(ticket) {
+    super.connect(ticket, this.#audio?.sampleRate); // the microphone may be closed by now
+  }
+
+  async accept({ options }) {
+    this.#options = options;
+  }
+
+  // What was said while the model loaded, or while the connection was down, is still transcribed.
+  get worthFinishing() {
+    if (!this.#audio) return super.worthFinishing;
+    return this.state === "running" || (this.#audio.spoken && !this.messages.has("consent"));
+  }
+
+  endAudio() {
+    this.#audio.end();
+  }
+
   on_ready({ model }) {
-    if (this.state !== "starting") return;
+    this.messages.remove("dropped");
     this.enter("running");
-    if (!this.sound) return this.messages.progress({ text: `Transcribing with ${model}…` });
-    this.messages.status(`Listening with ${model}.`);
-    this.sound.capture(({ samples, peak }) => {
-      this.#captured += samples.length / this.sound.sampleRate;
-      this.#showLevel(peak);
-      this.socket?.sendAudio(samples);
-    });
+    this.#audio?.sendTo(this.socket);
+    if (this.state !== "running") return;
+    if (this.#audio) this.messages.status(`Listening with ${model}.`);
+    else this.messages.progress({ text: `Transcribing with ${model}…` });
   }
 
   // `lines` are final text, and replace those from the index `first` on: the last line may grow.
@@ -69,7 +99,9 @@ class TranscribePanel extends Panel {
     });
     copy.disabled = !this.#lines.length;
     if (language) this.parts.language.textContent = LANGUAGE_NAMES.of(language);
-    if (this.sound) lag.textContent = `${Math.max(0, this.#captured - heard).toFixed(1)} s`;
+    if (!this.#audio) return;
+    this.#audio.heard(heard);
+    lag.textContent = `${this.#audio.lag.toFixed(1)} s`;
   }
 
   #setLine(index, { text, start, end }) {
@@ -125,6 +157,7 @@ class TranscribePanel extends Panel {
   }
 
   reset(status) {
+    this.#audio = null;
     this.#tentative.remove();
     super.reset(status);
   }
@@ -135,9 +168,40 @@ class TranscribePanel extends Panel {
     this.reset((completed ? "Done." : "Stopped.") + kept);
   }
 
-  on_dropped() {
+  on_stalled() {
+    super.on_stalled();
+    this.#audio?.holdBack();
+  }
+
+  on_dropped({ text }) {
+    if (this.#audio) return this.#reconnect(text);
     if (this.#lines.length) this.offerDownloads();
-    super.on_dropped();
+    super.on_dropped({ text });
+  }
+
+  async #reconnect(reason) {
+    const current = this.watchRun();
+    this.#audio.sendTo(null);
+    this.messages.remove("stalled");
+    const text = `${reason} Keep this page open: what is said meanwhile is kept, and will be transcribed.`;
+    this.messages.show("warning", { code: "dropped", text });
+    this.messages.progress({ text: "Reconnecting…" });
+    while (current()) {
+      const where = { options: this.#options, entry: this.entry, since: this.#audio.since };
+      const answer = await ask("/captions/resume", where, 15_000).catch((error) => error);
+      if (!current()) return;
+      if (answer.status === 400) return this.fail(answer.message, "dropped");
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      if (answer.ticket && current()) return this.#resume(answer);
+    }
+  }
+
+  #resume({ ticket, start, lines }) {
+    this.#clearLines();
+    this.on_lines(lines);
+    this.#audio.rewind(start);
+    if (start === null) this.entry = null;
+    this.connect(ticket);
   }
 }
 

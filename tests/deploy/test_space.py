@@ -109,7 +109,7 @@ def test_two_visitors_of_a_space_have_nothing_in_common(browser, space, say, tmp
             True,
             False,
         ]
-        kept = list(tmp_path.glob("antiphon-visitors-*/**/*.wav"))
+        kept = list(tmp_path.glob("*/antiphon-visitors-*/**/*.wav"))
         assert len(kept) >= 2
         assert {bob.request.get(f"/gradio_api/file={path}").status for path in kept} == {403}
 

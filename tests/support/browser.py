@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -49,10 +50,10 @@ def free_port():
 
 
 @contextmanager
-def running_app(home, *flags, environment=None, program=("app.py",)):
+def running_app(home, *flags, environment=None, program=("app.py",), port=None, models=LIGHT_MODELS):
     """`serve` with the light models as its defaults, on a free loopback port."""
-    port = free_port()
-    command = [sys.executable, *program, "serve", "--port", str(port), *LIGHT_MODELS, *map(str, flags)]
+    port = port or free_port()
+    command = [sys.executable, *program, "serve", "--port", str(port), *models, *map(str, flags)]
     with tempfile.TemporaryDirectory() as uploads:
         variables = {**os.environ, "ANTIPHON_HOME": str(home), "GRADIO_TEMP_DIR": uploads}
         process = subprocess.Popen(command, cwd=ROOT, env=variables | (environment or {}))
@@ -121,10 +122,22 @@ def open_page(browser, url, tab=None, **options):
     assert not outside, outside
 
 
+def show(page, tab):
+    page.get_by_role("tab", name=tab).click()
+
+
+def shown(page, label):
+    """A control of the tab that is shown. Its label may go on with a hint."""
+    return page.get_by_label(re.compile(rf"^\s*{label}")).locator("visible=true").first
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True).locator("visible=true")
+
+
 def choose(page, label, option):
     """Pick from a dropdown of the tab that is shown."""
     dropdown = page.get_by_label(label, exact=True).locator("visible=true")
-    expect(dropdown).not_to_have_value("")  # until then, the page is still filling it in
     dropdown.click()
     page.get_by_role("option", name=option).click()
 

@@ -50,6 +50,14 @@ if (navigator.mediaDevices) {
   };
 }
 
+// The latest session's socket, for a test to cut.
+window.WebSocket = class extends WebSocket {
+  constructor(...parts) {
+    super(...parts);
+    window.testSocket = this;
+  }
+};
+
 window.testAudio = {
   speaking: false,
 

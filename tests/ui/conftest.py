@@ -8,9 +8,10 @@ from tests.support.cases import case
 
 @pytest.fixture(scope="package")
 def app(tmp_path_factory):
-    """One app for all: the light models, and the smallest PersonaPlex."""
-    personaplex = f"personaplex={case('personaplex', 'tiny').folder}"
-    with running_app(tmp_path_factory.mktemp("home"), "--model-dir", personaplex, "--device", "cpu") as app:
+    """One app for all: the light models, and the smallest checkpoints of three large ones."""
+    large = ("personaplex", "voxcpm2", "cosyvoice3")
+    folders = [f"--model-dir={model}={case(model, 'tiny').folder}" for model in large]
+    with running_app(tmp_path_factory.mktemp("home"), *folders, "--device", "cpu") as app:
         yield app
 
 

@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 from speech.audio.resample import resample
 from tests.faults.recordings import RATE, RECORDINGS, UNUSABLE
 from tests.server.api.conftest import SENTENCE, says
-from tests.support.browser import download
+from tests.support.browser import button, download
 from tests.ui.test_transcribe import upload as transcribe
-from tests.ui.test_voices import button, upload
+from tests.ui.test_voices import upload
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

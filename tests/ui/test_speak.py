@@ -1,35 +1,24 @@
+import shutil
+
 import av
 import pytest
 from playwright.sync_api import expect
 
 from speech.audio.pcm import level_db
-from speech.library.history import History
 from speech.library.voices import VoiceLibrary
-from tests.support.browser import choose, download, playback, running_app, wait_for_sound
-from tests.support.cases import case
-from tests.support.history import add_call
+from tests.support.browser import button, choose, playback, shown, wait_for_sound
 
 pytestmark = pytest.mark.browser
 
 CHAPTER = "The harbour lay quiet under the first light, and not one boat had left it yet. " * 400
 
 
-@pytest.fixture(scope="module")
-def app(tmp_path_factory, say):
-    """Piper, the smallest checkpoints of the two large models, and a saved voice."""
-    home = tmp_path_factory.mktemp("home")
-    VoiceLibrary(home / "voices").add("<b>Ada", say(CHAPTER[:78]), CHAPTER[:78])
-    folders = [f"--model-dir={model}={case(model, 'tiny').folder}" for model in ("voxcpm2", "cosyvoice3")]
-    with running_app(home, *folders, "--device", "cpu") as app:
-        yield app
-
-
-def shown(page, label):
-    return page.get_by_label(label).locator("visible=true").first
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True).locator("visible=true")
+@pytest.fixture(scope="module", autouse=True)
+def voices(app, say):
+    voices = VoiceLibrary(app.home / "voices")
+    voices.add("<b>Ada", say(CHAPTER[:78]), CHAPTER[:78])
+    yield voices
+    shutil.rmtree(voices.folder)
 
 
 def speak(page, text):
@@ -59,23 +48,49 @@ def test_piper_previews_plays_remakes_compares_and_downloads(visit, app):
     expect(page.get_by_text("Save this voice")).to_be_visible()
     expect(page.locator(".comparison audio[src]")).to_have_count(2)
 
-    with av.open(download(page, "MP3")) as file:
+    with page.expect_download() as download:
+        page.get_by_role("link", name="MP3").click()
+    assert download.value.suggested_filename == "It-costs-5-Come-in.mp3"
+    with av.open(download.value.path()) as file:
         assert file.format.name == "mp3"
 
+    players = page.locator(".comparison audio")
+    for player in players.all():
+        player.evaluate("(audio) => Object.assign(audio, { loop: true }).play()")
+    assert players.evaluate_all("(all) => all.map((audio) => audio.paused)") == [True, False]
 
-def test_the_controls_follow_the_model(visit):
+    speak(page, "And " * 200)  # one long sentence
+    button(page, "Stop").click()
+    expect(page.locator(".live-speech")).to_contain_text("Stopped.")
+    expect(page.locator(f'a[href*="{download.value.url.split("/")[-3]}"]')).to_be_hidden()
+    assert players.evaluate_all("(all) => all.every((audio) => audio.paused)")
+
+
+def test_the_controls_follow_the_model_and_a_renamed_voice_still_remakes(visit, app, voices):
     page = visit("Speak")
     choose(page, "Voice", "<b>Ada (approximate voice match)")
     expect(page.get_by_text("An approximate voice match").locator("visible=true")).to_be_visible()
     expect(shown(page, "Style")).to_be_hidden()
+    page.get_by_placeholder("Type or paste").fill("Hello.")
+    button(page, "Speak").dblclick()
+    page.get_by_text("Remake one sentence").click()
+    voices.edit("<b>Ada", new_name="Grace")
+    shown(page, "Wording").fill("Goodbye.")
+    button(page, "Remake it").click()
+    expect(shown(page, "Sentence")).to_have_value("1. Goodbye.")
+    assert [entry.request["voice"] for entry in app.history.list() if entry.text == "Hello."] == [
+        "Grace",
+        "<b>Ada",
+    ]
+
     choose(page, "Model", "VoxCPM2")
     expect(shown(page, "Style")).to_be_visible()
     expect(page.get_by_text("Cloned from the saved clip")).to_be_visible()
+    expect(shown(page, "Voice")).to_have_value("Grace (saved)")
 
 
 def test_the_keyboard_passes_through_the_dropdowns_and_leaves_none_open(visit):
     page = visit("Speak")
-    expect(page.get_by_label("Voice", exact=True).locator("visible=true")).not_to_have_value("")
     button(page, "Open a file").focus()
     for label in ("Model", "Voice"):
         page.keyboard.press("Tab")
@@ -86,7 +101,9 @@ def test_the_keyboard_passes_through_the_dropdowns_and_leaves_none_open(visit):
     expect(page.get_by_role("listbox")).to_have_count(0)
 
 
-@pytest.mark.parametrize("model", ["Piper (light)", "VoxCPM2", "CosyVoice3"])
+@pytest.mark.parametrize(
+    "model", ["Piper (light)", "VoxCPM2", pytest.param("CosyVoice3", marks=pytest.mark.slow)]
+)
 def test_audio_is_heard_before_generation_ends(visit, app, model):
     page = visit("Speak")
     earlier = len(app.history.list())
@@ -103,34 +120,4 @@ def test_audio_is_heard_before_generation_ends(visit, app, model):
     assert len(app.history.list()) == earlier
     button(page, "Stop").click()
     expect(page.locator(".live-speech")).to_contain_text("Stopped.")
-
-
-def test_history_survives_a_restart_and_can_be_deleted(visit, tmp_path):
-    with running_app(tmp_path) as first:
-        page = visit("Speak", first.url)
-        speak(page, "Remember <me>.")
-        expect(page.get_by_role("link", name="WAV")).to_be_visible()
-        page.close()
-    history = History(tmp_path / "history")
-    add_call(history, "Hello", {"persona": "<i>A pirate</i>"})
-
-    with running_app(tmp_path) as second:
-        page = visit("History", second.url)
-        expect(page.locator(".card dl")).to_contain_text("<i>A pirate</i>")
-        page.locator(".entries").get_by_text("Remember <me>.").click()
-        expect(page.locator(".card dl")).to_contain_text("Piper (light)")
-        page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
-        expect(page.locator(".card .downloads")).to_contain_text("SRT")
-
-        page.once("dialog", lambda dialog: dialog.dismiss())
-        button(page, "Delete all of these").click()
-        page.once("dialog", lambda dialog: dialog.accept())
-        button(page, "Delete this entry").click()
-        expect(page.get_by_text("1 entry")).to_be_visible()
-        assert [entry.kind for entry in history.list()] == ["call"]
-
-        page.once("dialog", lambda dialog: dialog.accept())
-        button(page, "Delete all of these").click()
-        expect(page.get_by_text("Nothing yet.")).to_be_visible()
-        page.close()
-    assert history.list() == []
+    assert all(entry.state == "ended early" for entry in app.history.list() if entry.text == CHAPTER)

@@ -51,6 +51,7 @@ def test_a_question_asked_aloud_is_answered_aloud(visit, app, engine, say):
     assert (entry.kind, entry.settings["voice"]) == ("call", "en_US-ljspeech-medium")
 
 
+@pytest.mark.slow
 def test_speaking_over_the_reply_stops_it(visit, say):
     request = say("Tell me a long story about a dragon.", ASKER)
     objection = say(
@@ -82,6 +83,7 @@ def test_personaplex_runs_through_the_same_tab(visit, app, say):
     expect(page.get_by_text("Audio temperature")).to_be_visible()
     expect(page.get_by_text("Speaks with")).to_be_hidden()
     page.get_by_label("Seed").first.fill("7")
+    page.get_by_label("number input for Text top-k").fill("2.5")
     start_call(page)
     expect(page.locator("[data-part=model]")).to_contain_text("PersonaPlex")
     browser.say(page, greeting)
@@ -93,3 +95,4 @@ def test_personaplex_runs_through_the_same_tab(visit, app, say):
     transcript = download(page, "Transcript").read_text(encoding="utf-8")
     assert {line.partition(":")[0] for line in transcript.splitlines()} >= {"user", "agent"}
     assert app.history.list()[0].settings["seed"] == 7
+    assert app.history.list()[0].settings["text_top_k"] in (2, 3)

@@ -1,6 +1,7 @@
 """What the Talk tab does around a call, and when things go wrong. No model is needed."""
 
 import re
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -24,6 +25,12 @@ LIKE_FIREFOX = """() => {
     if (this.sampleRate === 24000) throw new DOMException("Different sample rates", "NotSupportedError");
     return create.call(this, stream);
   };
+}"""
+
+LIKE_A_PHONE = """() => {
+  window.awake = 0;
+  navigator.audioSession = { type: "auto" };
+  navigator.wakeLock.request = async () => (awake++, { release: () => awake-- });
 }"""
 
 
@@ -94,6 +101,9 @@ def test_a_call_by_keyboard_at_phone_width_survives_fast_presses_and_mutes(visit
     page.keyboard.press("Space")
     browser.wait_for_silence(page, 0.5)
     assert browser.speaking(page)
+    expect(page.get_by_role("button", name="Muted", pressed=True)).to_be_visible()
+    expect(page.get_by_role("status").filter(has_text="Muted. You are not heard.")).to_be_visible()
+    expect(page.get_by_text("Microphone muted")).to_be_visible()
     page.keyboard.press("Space")
     browser.wait_for_sound(page)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -121,11 +131,28 @@ def test_a_gated_model_asks_for_consent_then_offers_the_cascade(visit):
     choose(page, "Model", "PersonaPlex")
     page.get_by_role("button", name="Start talking").click()
     expect(message(page, "consent")).to_contain_text("17.1 GB")
+    expect(page.get_by_text("Microphone on")).to_be_hidden()
     page.get_by_role("button", name="Download it").click()
     expect(message(page, "gated")).to_contain_text("HF_TOKEN")
     expect(page.get_by_role("link", name="personaplex-7b")).to_be_visible()
     page.get_by_role("button", name="Use the cascade instead").click()
     expect(page.get_by_label("Model", exact=True).first).to_have_value(re.compile("Cascade"))
+
+
+def test_a_phone_stays_awake_and_audible_and_a_stall_is_said(visit, app):
+    page = visit()
+    page.evaluate(LIKE_A_PHONE)
+    start_call(page)
+    page.wait_for_function("awake === 1 && navigator.audioSession.type === 'play-and-record'")
+    app.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(message(page, "stalled")).to_contain_text("not answering")
+    finally:
+        app.process.send_signal(signal.SIGCONT)
+    expect(message(page, "stalled")).to_be_hidden()
+    page.get_by_role("button", name="Stop").dblclick(delay=50)
+    expect(page.get_by_text("The call has ended.")).to_be_visible()
+    assert page.evaluate("awake") == 0
 
 
 def test_stopping_the_app_in_mid_call_tells_the_user_and_keeps_the_recording(visit, app):

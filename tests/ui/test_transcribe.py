@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from speech.audio.encode import AudioWriter
 from tests.support import browser
-from tests.support.browser import choose, download
+from tests.support.browser import button, choose, download, show
 
 pytestmark = pytest.mark.browser
 TEXT = "The meeting starts in the garden. We planted potatoes this year. Then come the budget and the party."
@@ -36,6 +36,51 @@ def test_words_appear_while_the_microphone_is_still_speaking(visit, app, say):
     page.get_by_role("button", name="Copy").click()
     assert page.evaluate("navigator.clipboard.readText()").split() == text.split()
     assert app.history.list()[0].settings["source"] == "Microphone"
+
+
+def test_captions_lose_no_word_to_a_slow_start_a_drop_a_file_or_a_quick_stop(visit, app, say, tmp_path):
+    page, held = visit("Transcribe"), []
+    earlier = len(app.history.list())
+
+    def speak(text):
+        browser.say(page, say(text))
+        page.wait_for_function("!testAudio.speaking")
+
+    def hold(path):
+        page.route(path, lambda route: held.append(route), times=1)
+
+    expect(page.get_by_label("Language")).to_be_visible()
+    page.wait_for_timeout(500)  # for the tab's own requests
+    hold("**/queue/join*")
+    button(page, "Start listening").click()
+    expect(page.get_by_text("Microphone on")).to_be_visible()
+    speak("The meeting starts in the garden.")
+    held.pop().continue_()
+    expect(page.locator(".lines")).to_contain_text("garden")
+
+    hold("**/captions/resume")
+    page.evaluate("testSocket.close()")
+    expect(page.get_by_text("Reconnecting")).to_be_visible()
+    speak("We planted potatoes this year.")
+    held.pop().continue_()
+    expect(page.locator(".lines")).to_contain_text("potatoes")
+
+    with AudioWriter(tmp_path / "memo.wav", say(TEXT).sample_rate) as writer:
+        writer.write(say("Good morning.").pcm)
+    upload(page, tmp_path / "memo.wav")
+    expect(button(page, "Stop and go on")).to_be_visible()
+    speak("Then comes the party.")
+    button(page, "Stop and go on").click()
+    expect(page.locator(".lines")).to_contain_text("morning")
+    expect(page.get_by_text("Done.")).to_be_visible()
+    _, captions, *others = app.history.list()
+    assert (len(others), captions.state) == (earlier, "complete")
+    assert re.findall("meeting|garden|potatoes|party", captions.text.lower()) == [
+        "meeting",
+        "garden",
+        "potatoes",
+        "party",
+    ]
 
 
 def test_a_file_is_transcribed_exported_and_heard_line_by_line(visit, app, say, tmp_path):
@@ -70,9 +115,12 @@ def test_a_long_file_shows_progress_and_keeps_its_words_when_cancelled(visit, sa
     page = visit("Transcribe")
     upload(page, path)
     expect(page.locator(".live-transcribe progress")).to_have_attribute("value", re.compile(r"0\.\d+"))
-    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Cancel").dblclick(delay=100)
     assert 1 <= download(page, "TXT").read_text().lower().count("meeting") < 60
     expect(page.locator(".live-transcribe [data-part=status]")).to_contain_text("Stopped")
+    expect(page.get_by_text("Microphone on")).to_be_hidden()
+    show(page, "History")
+    expect(page.locator(".entries label").first).to_contain_text(re.compile("ended early.*long"))
 
 
 def test_a_document_is_refused_and_only_the_models_own_controls_show(visit, tmp_path):

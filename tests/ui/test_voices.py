@@ -1,6 +1,7 @@
 """A voice's life in the page."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -10,14 +11,10 @@ from speech.library.voices import VoiceLibrary
 from tests.audio.media import write_media
 from tests.library.samples import PASSAGE
 from tests.support import browser as driver
-from tests.support.browser import choose, open_page, running_app, start_call, wait_for_sound
+from tests.support.browser import button, choose, open_page, running_app, start_call, wait_for_sound
 
 pytestmark = pytest.mark.browser
 NAME = "<b>Zoë"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True).locator("visible=true")
 
 
 def upload(page, label, path):
@@ -33,13 +30,14 @@ def save(page, name):
     expect(page.get_by_label("Saved name")).to_have_value(name)
 
 
+@pytest.mark.slow
 def test_a_recorded_voice_survives_a_restart_speaks_and_takes_a_call(browser, say, tmp_path):
     library = VoiceLibrary(tmp_path / "voices")
     speech = say(PASSAGE, "en_US-john-medium")
     no_ffmpeg = {"PATH": os.devnull}
     with running_app(tmp_path, environment=no_ffmpeg) as app, open_page(browser, app.url, "Voices") as page:
         button(page, "Record").click()
-        expect(button(page, "Stop")).to_be_visible()
+        expect(page.get_by_text("Recording.")).to_be_visible()
         driver.say(page, speech)
         driver.wait_until(lambda: not driver.speaking(page))
         button(page, "Stop").click()
@@ -75,17 +73,28 @@ def test_upload_rename_export_delete_and_import(visit, app, say, tmp_path, reque
     library = VoiceLibrary(app.home / "voices")
     request.addfinalizer(lambda: shutil.rmtree(library.folder))
     speech = say(PASSAGE)
-    page = visit("Voices")
+    page = visit("Voices", permissions=[])
+    button(page, "Record").click()
+    expect(page.locator(".live-record .message")).to_contain_text("The microphone is blocked. Allow it")
     (tmp_path / "notes.txt").write_text("Not a sound.")
     upload(page, "Upload audio or video", tmp_path / "notes.txt")
     expect(page.get_by_text("'notes.txt' is not an audio or video file")).to_be_visible()
 
+    other = say("This is the wrong recording, which nobody wants to keep as a voice at all.")
+    upload(
+        page,
+        "Upload audio or video",
+        write_media(tmp_path / "first", other.pcm, other.sample_rate, "ipod", "aac"),
+    )
+    expect(page.get_by_label("What will be saved")).to_be_visible()  # and it is still being transcribed
     pcm = speech.pcm[: 5 * speech.sample_rate]
     upload(
         page, "Upload audio or video", write_media(tmp_path / "memo", pcm, speech.sample_rate, "ipod", "aac")
     )
+    expect(page.get_by_label("What is said")).to_have_value(re.compile(PASSAGE.split()[1], re.I))
     expect(page.get_by_text("The clip is short")).to_be_visible()
     save(page, "Ada")
+    assert "wrong" not in library.get("Ada").transcript
 
     page.get_by_label("Saved name").fill("Grace/1")
     button(page, "Save changes").click()

@@ -1,39 +1,29 @@
 """The routes to a visitor's history entries. Exports are made on demand, and go when their entry does."""
 
 import io
-from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated
-from urllib.parse import quote
 
 import numpy as np
 import soundfile
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 
-from speech.errors import InputError
-from speech.library.history import History
-from speech.server.guard import signed_in, visitor_of
+from speech.events import Pcm
+from speech.library.documents import Kind
+from speech.library.entry import HistoryEntry
+from speech.library.history import Damaged
+from speech.library.voices_format import one_line
+from speech.server.page.routes import UNCACHED, SignedIn, download_headers
+from speech.server.page.session import Message
 from speech.server.page.tickets import PREFIX
 
 MAX_EXCERPT_SECONDS = 60
-_UNCACHED = {"cache-control": "no-store"}
+MAX_TITLE_CHARACTERS = 200
+PREVIEW_CHARACTERS = 120
 
-router = APIRouter(prefix=PREFIX + "/history/{entry_id}")
+router = APIRouter(prefix=PREFIX + "/history")
 
-
-async def _require_login(request: Request) -> None:
-    if not await signed_in(request):
-        raise HTTPException(401, "Log in first.")
-
-
-def _history(request: Request, _: Annotated[None, Depends(_require_login)]) -> Iterator[History]:
-    try:
-        yield visitor_of(request).history
-    except (InputError, soundfile.LibsndfileError) as error:
-        raise HTTPException(404, str(error)) from error
-
-
-OwnHistory = Annotated[History, Depends(_history)]
 Seconds = Annotated[float, Query(ge=0, allow_inf_nan=False)]
 
 
@@ -42,19 +32,72 @@ def export_url(entry_id: str, format: str) -> str:
     return f".{PREFIX}/history/{entry_id}/export/{format}"
 
 
-@router.get("/export/{format}")
-def export(history: OwnHistory, entry_id: str, format: str) -> Response:
-    entry = history.get_closed(entry_id)
+@router.get("")
+def listing(
+    visitor: SignedIn,
+    kind: Kind | None = None,
+    words: str = "",
+    limit: Annotated[int, Query(ge=1, le=10**6)] = 100,
+    known: str = "",
+) -> Response:
+    """The newest entries that match. Nothing, if the history is still at the `known` version."""
+    version = str(visitor.history.version)
+    if known == version:
+        return Response(status_code=204, headers=UNCACHED)
+    found = [*map(_summary, islice(visitor.history.find(kind, words), limit + 1))]
+    content = {"entries": found[:limit], "more": len(found) > limit, "version": version}
+    return JSONResponse(content, headers=UNCACHED)
+
+
+@router.post("/remove")
+def remove(visitor: SignedIn, ids: Annotated[list[str], Body(embed=True)]) -> None:
+    for entry_id in ids:
+        if entry_id in visitor.history:
+            visitor.history.remove(entry_id)
+
+
+@router.get("/{entry_id}")
+def details(visitor: SignedIn, entry_id: str) -> Response:
+    entry = visitor.history.get_closed(entry_id)
+    whole = {"text": entry.text, "settings": entry.settings, "formats": entry.formats}
+    return JSONResponse(_summary(entry) | whole, headers=UNCACHED)
+
+
+@router.post("/{entry_id}/rename")
+def rename(visitor: SignedIn, entry_id: str, title: Annotated[str, Body(embed=True)]) -> None:
+    visitor.history.amend(entry_id, title=one_line(title)[:MAX_TITLE_CHARACTERS])
+
+
+@router.get("/{entry_id}/export/{format}")
+def export(visitor: SignedIn, entry_id: str, format: str) -> Response:
+    entry = visitor.history.get_closed(entry_id)
     content = entry.export(format)
-    named = {"content-disposition": f"attachment; filename*=utf-8''{quote(entry.file_name(format))}"}
     respond = PlainTextResponse if isinstance(content, str) else FileResponse
-    return respond(content, headers=named | _UNCACHED)
+    return respond(content, headers=download_headers(entry.file_name(format)))
 
 
-@router.get("/excerpt")
-def excerpt(history: OwnHistory, entry_id: str, start: Seconds, end: Seconds) -> Response:
+@router.get("/{entry_id}/excerpt")
+def excerpt(visitor: SignedIn, entry_id: str, start: Seconds, end: Seconds) -> Response:
     """A WAV file of the audio between two times, also while the entry is being written."""
-    entry, wav = history.get(entry_id), io.BytesIO()
+    entry = visitor.history.get(entry_id)
     chunks = list(entry.samples(start, min(end, start + MAX_EXCERPT_SECONDS))) or [np.zeros(0, np.float32)]
-    soundfile.write(wav, np.concatenate(chunks), entry.sample_rate, format="WAV")
-    return Response(wav.getvalue(), media_type="audio/wav", headers=_UNCACHED)
+    wav = wav_bytes(np.concatenate(chunks), entry.sample_rate)
+    return Response(wav, media_type="audio/wav", headers=UNCACHED)
+
+
+def wav_bytes(pcm: Pcm, sample_rate: int) -> bytes:
+    soundfile.write(wav := io.BytesIO(), pcm, sample_rate, format="WAV")
+    return wav.getvalue()
+
+
+def _summary(entry: HistoryEntry | Damaged) -> Message:
+    if isinstance(entry, Damaged):
+        return {"id": entry.id, "damage": entry.reason}
+    return {
+        "id": entry.id,
+        "kind": entry.kind,
+        "created": entry.created.isoformat(),
+        "state": entry.state,
+        "title": entry.title,
+        "preview": one_line(entry.text[:PREVIEW_CHARACTERS]),
+    }

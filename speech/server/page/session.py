@@ -1,16 +1,17 @@
 """What the page's socket runs: one job, and the messages that show its events."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
 
 from speech.engine import Stream
 from speech.errors import AntiphonError
 from speech.events import Event, Said, Words, text_of
 from speech.jobs.request import Caller
+from speech.library.documents.transcript import Transcript
 from speech.library.visitors import Visitor
 from speech.text import subtitles
-from speech.text.turns import Turns
+from speech.text.turns import Turn, Turns
 
 Message: TypeAlias = dict[str, Any]  # JSON for the browser
 View: TypeAlias = Callable[[Event], Iterable[Message]]
@@ -24,10 +25,17 @@ class Session:
     visitor: Visitor
     view: View = lambda event: ()  # messages beyond audio, progress, notices and errors
     listens: bool = False  # the job takes the microphone
+    # Handlers of the browser's further messages, by type. They run on the event loop, and must not block.
+    commands: Mapping[str, Callable[[Stream, Message], None]] = field(default_factory=dict)
+    details: Message = field(default_factory=dict)  # for the panel, which gets them with the ticket
 
 
 def error_message(error: AntiphonError) -> Message:
     return {"type": "error", "code": error.code, "text": str(error)}
+
+
+def turn_message(turn: Turn) -> Message:
+    return {"type": "turn", **asdict(turn)}
 
 
 class TurnView:
@@ -38,7 +46,7 @@ class TurnView:
 
     def __call__(self, event: Event) -> Iterator[Message]:
         if isinstance(event, Said) and event.text:
-            yield {"type": "turn", **asdict(self._turns.add(event))}
+            yield turn_message(self._turns.add(event))
 
 
 class LineView:
@@ -47,6 +55,11 @@ class LineView:
     def __init__(self) -> None:
         self._builder = subtitles.LineBuilder()
         self._complete = 0
+
+    def whole(self, transcript: Transcript) -> Message:
+        """A stored transcript, as the first message. Later words continue it."""
+        (message,) = self(Words(transcript.words, (), 0, transcript.language))
+        return message
 
     def __call__(self, event: Event) -> Iterator[Message]:
         if not isinstance(event, Words):

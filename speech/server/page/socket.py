@@ -1,8 +1,9 @@
 """One open socket, joining a browser to a session.
 
 Binary messages are mono 16-bit audio at the browser's rate, both ways. Text messages are JSON with a
-`type`. The browser sends `end` (no more audio), `cancel` and `consent`. It gets `progress`, `consent`,
-`stored`, `ready`, `notice`, `error`, the view's messages, and last of all `done`.
+`type`. The browser sends `end` (no more audio), `cancel`, `consent` and the session's commands. It gets
+`progress`, `consent`, `stored`, `ready`, `notice`, `error`, the view's messages, `alive` every second, and
+last of all `done`.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import logging
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from starlette.websockets import WebSocket
 
@@ -21,10 +23,12 @@ from speech.errors import AntiphonError, ConsentError, InputError
 from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Stored
 from speech.jobs.request import Caller
 from speech.runtime.context import CALL_RATE
+from speech.server.guard import POLICY_VIOLATION, signed_in
 from speech.server.page.session import Message, Session, error_message
 from speech.server.sending import ClientGoneError, deliver
 
 MAX_MESSAGE_BYTES = 2**20
+HEARTBEAT_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +46,7 @@ class SessionSocket:
         self._speaker: Resampler | None = None
         self._stream: Stream | None = None
         self._printed: tuple[str, int] | None = None
-        self._entry: str | None = None  # in the history
+        self.entry: str | None = None  # the id of the history entry that it writes
         self._ready = False
         self._completed = False  # the job ran to its end: no cancel, failure or dropped socket
         self._listening = False
@@ -53,15 +57,32 @@ class SessionSocket:
     async def run(self) -> None:
         """Returns when the session has been saved."""
         reading = asyncio.create_task(self._read())
+        beating = asyncio.create_task(self._beat())
         thread = ThreadPoolExecutor(1, "antiphon-session")
         try:
             await self._loop.run_in_executor(thread, self._serve)
         finally:
             reading.cancel()
+            beating.cancel()
             self._cancel()
             thread.shutdown(wait=False)
 
+    def cancel(self) -> None:
+        """From any thread."""
+        self._loop.call_soon_threadsafe(self._cancel)
+
     # On the event loop
+
+    async def _beat(self) -> None:
+        """Lets the browser tell a quiet session from a stalled one, and ends it when the login expires."""
+        while self._connected:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            if await signed_in(self._socket):
+                await self._send({"type": "alive"})
+            else:
+                self._connected = False
+                self._cancel()
+                await self._socket.close(POLICY_VIOLATION)
 
     async def _read(self) -> None:
         try:
@@ -84,13 +105,18 @@ class SessionSocket:
         match _parse(data):
             case {"type": "end"} if self._stream and self._listening:
                 self._listening = False
+                self._stream.send(self._microphone.flush())
                 self._stream.end()
             case {"type": "end" | "cancel"}:
                 self._cancel()
             case {"type": "consent"}:
                 self._answered.set()
+            case {"type": str(kind)} as command if kind in self._session.commands:
+                if self._stream:
+                    self._session.commands[kind](self._stream, command)
             case _:
-                raise InputError("A text message must be JSON whose type is end, cancel or consent.")
+                known = ", ".join(["end", "cancel", "consent", *self._session.commands])
+                raise InputError(f"A text message must be JSON with one of these types: {known}.")
 
     def _cancel(self) -> None:
         self._cancelled = True
@@ -119,8 +145,8 @@ class SessionSocket:
             log.exception("A session failed")
             self._post(error_message(AntiphonError(f"The app failed ({type(error).__name__}). See its log.")))
         self._listening = False
-        kept = self._entry and self._entry in self._session.visitor.history  # an empty one is removed
-        result = {"entry": self._entry} if kept else {}
+        kept = self.entry and self.entry in self._session.visitor.history  # an empty one is removed
+        result = {"entry": self.entry} if kept else {}
         self._post({"type": "done", "completed": self._completed, "result": result})
 
     def _relay_with_consent(self) -> None:
@@ -157,7 +183,7 @@ class SessionSocket:
                 self._listening = self._session.listens and not self._cancelled
                 self._post({"type": "ready", "model": model})
             case Stored(entry):
-                self._entry = entry
+                self.entry = entry
                 self._post({"type": "stored", "entry": entry})
             case Progress(text, fraction):
                 self._post({"type": "progress", "text": text, "fraction": fraction})
@@ -181,7 +207,7 @@ class SessionSocket:
             asyncio.run_coroutine_threadsafe(self._send(message), self._loop).result()
 
 
-def _parse(text: str) -> object:
+def _parse(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

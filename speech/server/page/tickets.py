@@ -2,8 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
@@ -24,7 +23,7 @@ class Sessions:
     def __init__(self, *, may_consent: bool) -> None:
         self._may_consent = may_consent
         self._offered: dict[str, Session] = {}
-        self._open = 0
+        self._open: set[SessionSocket] = set()
         self._lock = threading.Lock()
         self.router = APIRouter(prefix=PREFIX)
         self.router.add_api_websocket_route("/sessions/{ticket}/socket", self._socket)
@@ -37,19 +36,26 @@ class Sessions:
             self._offered[ticket] = session
         return ticket
 
-    @contextmanager
-    def _claimed(self, ticket: str) -> Iterator[Session]:
+    def cancel_writer_of(self, entry_id: str) -> None:
+        for socket in self._open.copy():
+            if socket.entry == entry_id:
+                socket.cancel()
+
+    def _claim(self, ticket: str) -> Session:
         with self._lock:
             session = self._offered.pop(ticket, None)
         if session is None:
             raise InputError("This session has expired. Start again.")
-        if self._open >= MAX_OPEN:
+        return session
+
+    async def _run(self, socket: SessionSocket) -> None:
+        if len(self._open) >= MAX_OPEN:
             raise BusyError(f"The app is serving its limit of {MAX_OPEN} sessions. Try again soon.")
-        self._open += 1
+        self._open.add(socket)
         try:
-            yield session
+            await socket.run()
         finally:
-            self._open -= 1
+            self._open.remove(socket)
 
     async def _socket(
         self, socket: WebSocket, ticket: str, rate: Annotated[int, Query(ge=8000, le=384_000)]
@@ -60,8 +66,9 @@ class Sessions:
         await socket.accept()
         with suppress(WebSocketDisconnect, RuntimeError):  # the browser may close first
             try:
-                with self._claimed(ticket) as session:
-                    await SessionSocket(socket, session, rate, may_consent=self._may_consent).run()
+                await self._run(
+                    SessionSocket(socket, self._claim(ticket), rate, may_consent=self._may_consent)
+                )
             except AntiphonError as error:
                 await socket.send_json(error_message(error))
                 await socket.send_json({"type": "done", "completed": False, "result": {}})

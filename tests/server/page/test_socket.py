@@ -203,3 +203,15 @@ def test_a_dropped_transcription_keeps_its_final_text_and_can_be_heard_meanwhile
     assert lines[0]["text"] in site.http.get(f"{path}/export/txt").text
     assert lines[0]["text"] in history.list()[0].text
     assert site.http.get(f"{path}/excerpt?start=nan&end=1").status_code == 422
+
+
+def test_a_quiet_session_shows_that_it_is_alive_and_takes_its_own_commands(site, call):
+    def hum(stream, message):
+        stream.send(np.full(1920, message["level"], np.float32))
+
+    with site.connect(site.offer(replace(call(), commands={"hum": hum}))) as socket:
+        until(socket, "ready")
+        until(socket, "alive")
+        socket.send(json.dumps({"type": "hum", "level": 0.5}))
+        socket.send(END)
+        assert audio_of(until(socket, "done")).tolist() == [16384] * 1920

@@ -1,0 +1,40 @@
+// What holds on every tab.
+
+import { create, takeSpeakers } from "./dom.js";
+import { LOGGED_OUT, trouble } from "./server.js";
+
+const CHECK_MS = 2000;
+
+export function mount({ element }) {
+  const capture = (type, listener) => document.addEventListener(type, listener, { capture: true });
+
+  // A dropdown's list would take the focus as it closes, because it scrolls.
+  capture("keydown", () => {
+    for (const list of document.querySelectorAll("ul[role=listbox]")) list.tabIndex = -1;
+  });
+
+  // A double click is one click. Its second half would undo Stop, or do the work twice.
+  capture("click", (event) => {
+    if (event.detail > 1 && event.target.closest("button:not([aria-pressed])")) event.stopImmediatePropagation();
+  });
+
+  capture("play", ({ target }) => takeSpeakers(() => target.pause(), target));
+
+  const banner = create("p", "banner");
+  banner.setAttribute("role", "alert");
+  element.after(banner);
+  watchConnection(banner);
+}
+
+async function watchConnection(banner) {
+  for (let shown = null; ; ) {
+    await new Promise((resolve) => setTimeout(resolve, CHECK_MS));
+    const text = document.hidden ? shown : await trouble();
+    if (text === shown) continue;
+    shown = text;
+    banner.textContent = text;
+    // In another tab, so that captions in this one go on afterwards.
+    const login = Object.assign(create("a", "", "Log in again"), { href: location.href, target: "_blank" });
+    if (text === LOGGED_OUT) banner.append(" ", login);
+  }
+}

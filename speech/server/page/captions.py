@@ -1,0 +1,66 @@
+"""Taking up live captions after a dropped connection. It needs nothing that the app knew before a restart."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body
+
+from speech.engine import Engine
+from speech.errors import InputError
+from speech.jobs.recorder import Resume
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.documents.transcript import Transcript
+from speech.library.entry import HistoryEntry
+from speech.library.history import History
+from speech.server.page.routes import SignedIn
+from speech.server.page.session import LineView, Message, Session
+from speech.server.page.tickets import PREFIX, Sessions
+
+MAX_GAP_SECONDS = 60  # between the stored audio and the browser's. Only a power cut leaves one
+
+
+def router(engine: Engine, sessions: Sessions) -> APIRouter:
+    routes = APIRouter(prefix=PREFIX)
+
+    @routes.post("/captions/resume")
+    def resume(
+        visitor: SignedIn,
+        options: dict[str, Any],
+        since: Annotated[float, Body(ge=0, allow_inf_nan=False)],
+        entry: Annotated[str | None, Body()] = None,
+    ) -> Message:
+        """The browser has the audio from `since` on, and is told from which `start` to send it again.
+
+        Without a `start`, the entry is gone and a new transcript begins.
+        """
+        request, view, transcript, start = _request(options), LineView(), Transcript((), None), None
+        if entry and (kept := _closed(sessions, visitor.history, entry)):
+            kept.document(Transcript)  # for its errors
+            transcript = Transcript.replay(kept.journal(provisional=False))
+            start = max([since, *(word.end for word in transcript.words[-1:])])
+            if start > kept.seconds + MAX_GAP_SECONDS:
+                raise InputError("The stored transcript ends too early to go on with it.")
+            request = replace(request, resume=Resume(entry, start))
+        session = Session(partial(transcribe, engine, request), visitor, view, listens=True)
+        return {"ticket": sessions.offer(session), "start": start, "lines": view.whole(transcript)}
+
+    return routes
+
+
+def _closed(sessions: Sessions, history: History, entry_id: str) -> HistoryEntry | None:
+    """The dropped session may not have noticed yet. If it has no words, its entry goes when it ends."""
+    if entry_id in history:
+        sessions.cancel_writer_of(entry_id)
+    try:
+        return history.get_closed(entry_id)
+    except InputError:
+        return None
+
+
+def _request(options: dict[str, Any]) -> TranscribeRequest:
+    types = {"model": str} | {name: option.type for name, option in TranscribeRequest.declared().items()}
+    for name, value in options.items():
+        if name not in types or not isinstance(value, int | float if types[name] is float else types[name]):
+            raise InputError(f"Captions have no option {name!r} that takes {value!r}.")
+    return TranscribeRequest(**options)

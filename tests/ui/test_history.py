@@ -1,0 +1,96 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from speech.audio.clip import Clip
+from speech.events import Word, Words
+from speech.library.documents.transcript import words_record
+from tests.support.browser import button, show, shown
+from tests.support.history import add, add_call, add_speech
+
+pytestmark = pytest.mark.browser
+TONE = Clip(np.full(16_000, 0.1, np.float32), 16_000)
+
+
+@pytest.fixture
+def history(app):
+    shutil.rmtree(app.history.folder, ignore_errors=True)
+    return app.history
+
+
+def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
+    page = visit("History")
+    expect(page.get_by_text("Nothing yet.")).to_be_visible()
+    call = add_call(history, "Ahoy", {"persona": "<i>A pirate</i>"})
+    expect(page.locator(".card dl")).to_contain_text("<i>A pirate</i>")
+    add_speech(history, "Remember <me>.", TONE)
+    page.locator(".entries").get_by_text("Remember <me>.").click()
+    page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
+    expect(page.locator(".card .downloads")).to_contain_text("SRT")
+
+    page.get_by_label("Entry's name").fill("Grüße / <b>")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("radio", name="Grüße / <b>")).to_be_checked()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="SRT").click()
+    assert download.value.suggested_filename == "Grüße-b.srt"
+
+    page.get_by_label("Search").fill("GRÜSSE remember")
+    expect(page.get_by_text("1 entry")).to_be_visible()
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    button(page, "Delete all of these").click()
+    assert len(history.list()) == 2
+
+    unseen = []
+    page.once("dialog", lambda box: (unseen.append(add_call(history, "Remember Grüße")), box.accept()))
+    button(page, "Delete all of these").click()
+    expect(page.get_by_role("radio", name="Remember Grüße")).to_be_checked()
+    expect(page.get_by_text("1 entry")).to_be_visible()
+    assert history.list() == [*unseen, call]
+    assert page.request.get(download.value.url).status == 404
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete this entry").click()
+    expect(page.get_by_text("Nothing matches.")).to_be_visible()
+    assert history.list() == [call]
+
+
+def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
+    turn = {"type": "turn", "speaker": "agent", "text": "Ahoy there", "start": 0}
+    add(history, "call", [turn], request={"model": "personaplex", "voice": "NATM1", "persona": "A pirate"})
+    words = words_record(Words((Word(" Minutes", 0.2, 0.8),), (), 1, "de"))
+    add(history, "transcript", [words], clip=TONE, request={"model": "whisper-tiny", "language": "de"})
+    add_speech(history, "Once upon a time.", TONE, model="piper", voice="en_US-john-medium", speed=1.5)
+    page = visit()
+
+    def reopen(text, tab):
+        show(page, "History")
+        page.locator(".entries").get_by_text(text).click()
+        button(page, f"Open in {tab}").click()
+        expect(page.get_by_role("tab", name=tab)).to_have_attribute("aria-selected", "true")
+
+    for _ in range(2):
+        reopen("Once upon", "Speak")
+        expect(page.get_by_placeholder("Type or paste")).to_have_value("Once upon a time.")
+        page.get_by_placeholder("Type or paste").fill("")
+    expect(shown(page, "Voice")).to_have_value("en_US-john-medium")
+    expect(shown(page, "number input for Speed")).to_have_value("1.5")
+    page.wait_for_function("document.querySelector('.result audio')?.duration === 1")
+
+    reopen("Minutes", "Transcribe")
+    expect(shown(page, "Model")).to_have_value("Whisper tiny")
+    expect(shown(page, "Language")).to_have_value("German")
+    with page.expect_response(re.compile("excerpt")) as excerpt:
+        page.locator(".line", has_text="Minutes").click()
+    assert excerpt.value.ok
+
+    reopen("Ahoy", "Talk")
+    expect(page.locator(".turn.agent p")).to_have_text("Ahoy there")
+    for _ in range(2):
+        expect(shown(page, "Model")).to_have_value(re.compile("PersonaPlex"))
+        expect(shown(page, "Voice")).to_have_value("NATM1")
+        expect(page.get_by_label("Instructions")).to_have_value("A pirate")
+        page.reload()
