@@ -88,7 +88,7 @@ def _with_present_names(kept: HistoryEntry, voices: VoiceLibrary) -> tuple[Speak
     former = {voice, *(piece.voice for piece in speech.pieces)}
     names = {name: name and voices.present_name(name, kept.created) for name in former}
     pieces = tuple(replace(piece, voice=names[piece.voice]) for piece in speech.pieces)
-    asked = SpeakRequest(text=speech.text, **kept.request | {"voice": names[voice]})
+    asked = replace(SpeakRequest(text=speech.text, **kept.request), voice=names[voice])
     return asked, replace(speech, pieces=pieces)
 
 
