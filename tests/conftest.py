@@ -1,5 +1,6 @@
 """Fixtures import the app only when they are used, so that tests/gpu runs without its libraries."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -15,12 +16,12 @@ def _private_home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def engine():
-    """One engine with the real light models, which download on first use."""
+    """One engine with the real light models, which download on first use. It refuses no live stream."""
     from speech.engine import Engine, Settings
     from speech.runtime import heap
 
     heap.claim()  # as `serve` does, which keeps the collector's passes short
-    with Engine(Settings(defaults=LIGHT_DEFAULTS)) as engine:
+    with Engine(Settings(defaults=LIGHT_DEFAULTS, capacity=math.inf)) as engine:
         yield engine
 
 

@@ -4,19 +4,21 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from speech.engine.admission import Activity, Admission
 from speech.engine.model_cache import ModelCache
 from speech.engine.scheduler import Scheduler, kind_of
 from speech.engine.stream import Channel
+from speech.engine.workers import Account, Workers
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
+from speech.models.catalogue import Entry
 from speech.runtime.context import In, Out, P
 
 CONSENT_BYTES = 2 * catalogue.GB
@@ -26,19 +28,42 @@ REPORT_SECONDS = 0.25
 @dataclass(frozen=True)
 class EngineContext:
     scheduler: Scheduler
-    workers: Executor
+    workers: Workers
+    admission: Admission
     models: ModelCache
     events: Channel
+    activity: Activity
+    account: Account | None  # a loader has none: it works for many streams, and mostly waits
     consent: bool  # to a large download
     observe: Callable[[Event], None] | None = None  # sees each event before the caller does
 
+    async def run(self, job: Callable[["EngineContext"], Awaitable[Out]]) -> Out:
+        self.activity.task = asyncio.current_task()
+        self.admission.streams.add(self.activity)
+        try:
+            return await job(self)
+        finally:
+            self.admission.streams.remove(self.activity)
+            self.activity.task = None
+
+    def admit(self, entry: Entry, text: str = "") -> None:
+        """A job calls this as soon as it knows its model. Raises if there is no room for it, or its text."""
+        self.admission.admit(self.activity, entry)
+
     async def emit(self, event: Event) -> None:
+        if self.activity.live:
+            self.admission.observe(self.activity, event)
         if self.observe:
             self.observe(event)
         await self.events.put(event)
 
     async def work(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
-        return await asyncio.wrap_future(self.workers.submit(call, *args, **kwargs))
+        if self.account is None:
+            return await self.io(call, *args, **kwargs)
+        return await self.workers.run(self.account, partial(call, *args, **kwargs))
+
+    async def io(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
+        return await self.workers.run_unqueued(partial(call, *args, **kwargs))
 
     async def step(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
         return await self.scheduler.step(partial(call, *args, **kwargs), kind_of(call))
@@ -49,16 +74,16 @@ class EngineContext:
         return self.scheduler.join_batch(batch, live)
 
     def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
-        return self.models.borrow(self, catalogue.find(model))
+        return self.models.borrow(replace(self, account=None), catalogue.find(model))
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         from speech.hub import downloads
 
         revision = catalogue.revision_of(repo)
-        if folder := await self.work(downloads.cached, repo, files, revision):
+        if folder := await self.io(downloads.cached, repo, files, revision):
             return folder
         name = name or repo
-        size = size or await self.work(downloads.download_size, repo, files)
+        size = size or await self.io(downloads.download_size, repo, files)
         if size > CONSENT_BYTES and not self.consent and name not in self.models.settings.approved:
             raise ConsentError(name, size)
         stopped = threading.Event()
@@ -75,6 +100,6 @@ class EngineContext:
 
         report(0)
         try:
-            return await self.work(downloads.download, repo, files, report, revision)
+            return await self.io(downloads.download, repo, files, report, revision)
         finally:
             stopped.set()

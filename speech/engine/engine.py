@@ -7,21 +7,23 @@ from collections.abc import Awaitable, Callable
 from typing import Self
 
 from speech.engine import hardware
+from speech.engine.admission import Activity, Admission
 from speech.engine.context import EngineContext
 from speech.engine.fit import Fit, Settings, announced_default
 from speech.engine.intake import Microphone
-from speech.engine.metrics import Load, Metrics, TimedWorkers
+from speech.engine.metrics import Load, Metrics
 from speech.engine.model_cache import ModelCache
-from speech.engine.public import Calls, Limits, PublicContext
+from speech.engine.public import Limits, PublicContext
 from speech.engine.scheduler import Scheduler
 from speech.engine.stream import Stream
+from speech.engine.workers import Workers, count_places
 from speech.errors import AntiphonError
 from speech.models import catalogue
 from speech.models.catalogue import Entry, Job
 from speech.runtime import heap
 from speech.runtime.context import Out
+from speech.runtime.quota import Identity
 
-WORKERS = 32  # most of them only wait, for a download or a remote model
 TIDY_SECONDS = 3.0  # after a stream's end, by when its caller has let go of it too
 
 
@@ -32,14 +34,13 @@ class Engine:
         settings = settings or Settings()
         self.settings = settings.on_cpu() if hardware.on_zero_gpu() else settings
         self._loop = asyncio.new_event_loop()
-        self.metrics = Metrics(
-            lambda: Load(len(self._streams), self._scheduler.queued(), self._models.models())
-        )
+        self.metrics = Metrics(self._load)
         self._scheduler = Scheduler(hardware.execute, metrics=self.metrics)
-        self._workers = TimedWorkers(WORKERS, self.metrics)
+        self._admission = Admission(self.settings.capacity or count_places(), self.metrics)
+        self._workers = Workers(count_places(), self.metrics, self._admission.load)
         self._models = ModelCache(self.settings)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
-        self.calls = Calls()
+        self.limits: Limits | None = None
         self._stream_ended = asyncio.Event()
         self._closing = asyncio.Event()
         self._closed = False
@@ -47,8 +48,8 @@ class Engine:
         self._thread.start()
 
     def limit(self, limits: Limits) -> None:
-        """From now on, serve strangers: cap their calls, and download only listed models for them."""
-        self.calls.limits = limits
+        """From now on, serve strangers: give each a quota, and download only listed models for them."""
+        self.limits = limits
 
     def default(self, job: Job) -> Entry:
         return announced_default(job, self.settings)
@@ -84,20 +85,20 @@ class Engine:
         consent: bool = False,
         microphone: Microphone | None = None,
         so_far: Callable[[], Out] | None = None,
+        who: Identity | None = None,
     ) -> Stream[Out]:
         """Start a coroutine as a stream.
 
-        `consent` is to a large download, `microphone` takes what the stream is sent, and `so_far` gives
-        the result of a job that does not reach its end.
+        `consent` is to a large download, `microphone` takes what the stream is sent, and so makes it live.
+        `so_far` gives the result of a job that does not reach its end. `who` is a public app's visitor.
         """
         if self._closed:
             raise AntiphonError("The engine has been closed.")
         stream = Stream(self._loop, microphone, so_far)
-        kind = PublicContext if self.calls.limits else EngineContext
-        context = kind(self._scheduler, self._workers, self._models, stream.events, consent)
 
         def start() -> None:
-            task = stream.start(lambda: job(context))
+            context = self._context(stream, Activity(microphone is not None, who), consent)
+            task = stream.start(lambda: context.run(job))
             self._streams.add(task)
             task.add_done_callback(self._streams.discard)
             task.add_done_callback(lambda _: self._stream_ended.set())
@@ -119,10 +120,24 @@ class Engine:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _context(self, stream: Stream, activity: Activity, consent: bool) -> EngineContext:
+        account = self._workers.open_account(activity.live, activity.who, activity.timed)
+        shared = (self._scheduler, self._workers, self._admission, self._models)
+        if limits := self.limits:
+            return PublicContext(
+                *shared, stream.events, activity, account, consent, limits=lambda: self.limits or limits
+            )
+        return EngineContext(*shared, stream.events, activity, account, consent)
+
+    def _load(self) -> Load:
+        queued = self._scheduler.queued(), self._workers.queued()
+        live = self._admission.load() / self._admission.capacity
+        return Load(len(self._streams), *queued, live, self._models.models())
+
     def _main(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._serve())
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        self._workers.close()
 
     async def _serve(self) -> None:
         scheduling = asyncio.create_task(self._scheduler.run())

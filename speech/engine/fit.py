@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -52,6 +53,14 @@ def _listed_models() -> tuple[str, ...]:
     return tuple(os.environ.get("ANTIPHON_MODELS", "").replace(",", " ").split())
 
 
+def _stated_capacity() -> float | None:
+    stated = os.environ.get("ANTIPHON_CAPACITY")
+    with suppress(ValueError):
+        if not stated or float(stated) > 0:
+            return float(stated) if stated else None
+    raise InputError(f"ANTIPHON_CAPACITY takes a number above 0, not {stated!r}.")
+
+
 @dataclass(frozen=True)
 class Settings:
     models: Mapping[str, ModelSettings] = field(default_factory=dict)
@@ -60,6 +69,7 @@ class Settings:
     chat: ChatEndpoint | None = None  # replaces the cascade's own chat model
     common: ModelSettings = field(default_factory=ModelSettings)  # of those that are not in `models`
     jobs: tuple[Job, ...] = ("talk", "speak", "transcribe")  # that share memory, most important first
+    capacity: float | None = field(default_factory=_stated_capacity)  # for live streams; else by the cores
 
     def of(self, model: str) -> ModelSettings:
         return self.models.get(model, self.common)

@@ -1,19 +1,26 @@
 """What the jobs' requests share: who asks, for which model, and in which voice."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from speech.audio.clip import AudioSource, Clip
+from speech.engine import Engine, Stream
+from speech.engine.context import EngineContext
+from speech.engine.intake import Microphone
 from speech.events import Notice
 from speech.library.reference import prepare_reference
 from speech.library.visitors import Visitor, owner
 from speech.models.catalogue import Entry, Job
 from speech.models.options import Reference, Voice
 from speech.options import Options
-from speech.runtime.context import Context
+from speech.runtime.context import Context, Out
+
+ROOM_SECONDS = 1.0  # between two looks at how much a public visitor has stored
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,33 @@ class Caller:
     visitor: Visitor = field(default_factory=owner)  # whose voices and history are used
     keeps: bool = False  # the work is written to the history as it grows
     consent: bool = False  # to a large download
+
+    def run(
+        self,
+        engine: Engine,
+        job: Callable[[EngineContext], Awaitable[Out]],
+        microphone: Microphone | None = None,
+        so_far: Callable[[], Out] | None = None,
+    ) -> Stream[Out]:
+        """`Engine.run` in this caller's name. A public visitor's work ends when their storage is full."""
+        who = self.visitor.identity
+
+        async def while_there_is_room(context: EngineContext) -> Out:
+            await context.io(self.visitor.check_room)
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(self._watch_room(context))
+                result = await job(context)
+                watching.cancel()
+            return result
+
+        return engine.run(
+            while_there_is_room if who and self.keeps else job, self.consent, microphone, so_far, who
+        )
+
+    async def _watch_room(self, context: Context) -> None:
+        while True:
+            await asyncio.sleep(ROOM_SECONDS)
+            await context.io(self.visitor.check_room)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +78,34 @@ class Request(Options):
                 yield Notice(text, "unused_option")
 
 
+@asynccontextmanager
+async def started(updates: AsyncGenerator[Out]) -> AsyncIterator[AsyncGenerator[Out]]:
+    """A model's updates, once it has run up to its first wait. Closes them at the end.
+
+    By then the model has taken its slot or has been refused, so a job that emits `Ready` next means it.
+    """
+
+    async def next_update() -> Out | None:
+        return await anext(updates, None)
+
+    async def all_updates() -> AsyncGenerator[Out]:
+        if (update := await first) is not None:
+            yield update
+            async for update in updates:
+                yield update
+
+    async with aclosing(updates), aclosing(all_updates()) as same:
+        first = asyncio.create_task(next_update())
+        try:
+            await asyncio.sleep(0)
+            if first.done():
+                first.result()
+            yield same
+        finally:
+            first.cancel()
+            await asyncio.gather(first, return_exceptions=True)
+
+
 async def find_voice(
     context: Context,
     caller: Caller,
@@ -59,7 +121,7 @@ async def find_voice(
         prepared, ref_text = await prepared_clip(context, clip, ref_text)
         return Reference(prepared.pcm, prepared.sample_rate, ref_text)
     if isinstance(voice, str):
-        voice = await context.work(caller.visitor.voices.resolve, voice)
+        voice = await context.io(caller.visitor.voices.resolve, voice)
     return replace(voice, transcript=ref_text) if ref_text and isinstance(voice, Reference) else voice
 
 

@@ -43,6 +43,7 @@ class Entry:
     passes: float = 1  # how often it reads those for 80 ms of audio
     cache_values: int = 0  # in a stream's full attention cache, which `--cache-dtype` narrows
     window: int = 0  # frames in that cache, if `--window` shortens it
+    live_cost: float = 0  # of a light model: the share of 2 cores that a live stream takes, until measured
     overflows_float16: bool = False
     needs_float32_on_mps: bool = False
     large: bool = False  # a torch network that is meant for a GPU
@@ -69,7 +70,7 @@ def _words(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-def _whisper(name: str, size: str, download_mb: int, memory_mb: int) -> Entry:
+def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: float) -> Entry:
     return Entry(
         name=name,
         job="transcribe",
@@ -87,6 +88,7 @@ def _whisper(name: str, size: str, download_mb: int, memory_mb: int) -> Entry:
         ),
         download_bytes=download_mb * MB,
         memory_bytes=memory_mb * MB,
+        live_cost=live_cost,
         controls=frozenset({"language"}),
     )
 
@@ -130,6 +132,7 @@ _CASCADE = Entry(
     title="Cascade (light)",
     loader="speech.models.cascade.conversation:load",
     licence="That of its parts",
+    live_cost=0.7,
     parts=("whisper", "smollm2", "piper"),
     controls=_words(
         "text_temperature text_top_k transcriber synthesizer interruptible language greeting patience "
@@ -299,9 +302,9 @@ CATALOGUE = {
         _COSYVOICE3_RL,
         _PIPER,
         _VOXTRAL,
-        _whisper("whisper", "base", 293, 300),
-        _whisper("whisper-tiny", "tiny", 154, 200),
-        _whisper("whisper-small", "small", 970, 700),
+        _whisper("whisper", "base", 293, 300, 0.5),
+        _whisper("whisper-tiny", "tiny", 154, 200, 0.3),
+        _whisper("whisper-small", "small", 970, 700, 1.0),
         _SPEAKERS,
     )
 }

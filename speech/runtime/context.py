@@ -2,7 +2,7 @@
 
 A stream is a coroutine on the engine thread's event loop, so its state is its local variables and
 cancelling it runs its `finally` blocks. It must never block: torch work goes through `step` or
-`join_batch`, and every other slow call through `work`.
+`join_batch`, other computing through `work`, and calls that only wait through `io`.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -28,7 +28,13 @@ class Context(Protocol):
         """Hand an event to the caller. Waits while the caller's queue is full."""
 
     async def work(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
-        """Run a call that cannot be cut short on a worker. It must not touch the GPU."""
+        """Compute on a worker, when it is this stream's turn. It must not touch the GPU.
+
+        A call cannot be cut short, and others queue behind it: keep it to a second or two.
+        """
+
+    async def io(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
+        """Run a call that only waits, for the network, the disk or a lock. It starts at once."""
 
     async def step(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
         """Run one short piece of torch work in the time that live streams leave over."""

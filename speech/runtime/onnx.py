@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import onnxruntime
-import psutil
+
+from speech.runtime import machine
 
 MAX_THREADS = 4  # memory limits the speed beyond that
 
 
 def open_session(model: bytes | Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = min(MAX_THREADS, psutil.cpu_count() or 1)
+    options.intra_op_num_threads = min(MAX_THREADS, machine.cores())
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores
     # Neither the scratch memory of the largest input is kept, nor a plan for each length.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False

@@ -1,0 +1,156 @@
+"""Decides which blocking call runs next: a live stream's at once, and the others in turns, a few at a time."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+from weakref import WeakValueDictionary
+
+from speech.engine.metrics import Metrics
+from speech.engine.scheduler import WAKE_UP_TURNS
+from speech.runtime import machine
+from speech.runtime.context import Out
+from speech.runtime.quota import Identity
+
+MAX_THREADS = 256  # made as needed; most only wait, for a download or the disk
+TURN_SECONDS = 2.0  # of calls, after which a stream or a visitor goes to the back of the queue,
+YIELD_SECONDS = 5.0  # and also lets those pass who arrive within this time
+
+
+def count_places() -> int:
+    """How many calls suit the cores. Each runs on up to four threads, and keeps about half of them busy."""
+    cores = machine.cores()
+    return max(min(cores, 2), cores // 2)
+
+
+@dataclass(eq=False)
+class _Turn:
+    due: float = field(default_factory=perf_counter)  # the earliest goes first
+    used: float = 0.0  # seconds
+    first: bool = True
+
+    def charge(self, seconds: float) -> None:
+        self.used += seconds
+        if self.used > TURN_SECONDS:
+            self.due, self.used, self.first = perf_counter() + YIELD_SECONDS, 0.0, False
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    streams: int  # the most that had a call running meanwhile, its own included
+
+
+@dataclass(eq=False)
+class Account:
+    """One stream's standing with the workers."""
+
+    live: bool
+    turns: tuple[_Turn, ...]  # of its visitor's address and its visitor, if it has one, and last its own
+    timed: Callable[[Timing], None]  # is told of each call that ends
+
+
+@dataclass(eq=False)
+class _Call:
+    account: Account
+    function: Callable[[], Any]
+    ended: asyncio.Future[Future[Any]]
+    streams: int = 1
+
+
+class Workers:
+    """Lives on the engine thread. `reserved` gives the places that the live streams need."""
+
+    def __init__(self, places: int, metrics: Metrics, reserved: Callable[[], float]) -> None:
+        self._places, self._metrics, self._reserved = places, metrics, reserved
+        self._threads = ThreadPoolExecutor(MAX_THREADS, "antiphon-worker")
+        self._turns: WeakValueDictionary[Identity | str, _Turn] = WeakValueDictionary()
+        self._waiting: list[_Call] = []
+        self._running: set[_Call] = set()
+        self._placed: set[_Call] = set()  # those that run, or whose stream may be about to ask again
+        self._rest_ends = -math.inf
+
+    def queued(self) -> int:
+        """How many calls wait. Safe to ask from any thread."""
+        return len(self._waiting)
+
+    def open_account(self, live: bool, who: Identity | None, timed: Callable[[Timing], None]) -> Account:
+        shared = [self._turns.setdefault(key, _Turn()) for key in (who.address, who)] if who else []
+        return Account(live, (*shared, _Turn()), timed)
+
+    async def run_unqueued(self, function: Callable[[], Out]) -> Out:
+        return await asyncio.wrap_future(self._threads.submit(function))
+
+    async def run(self, account: Account, function: Callable[[], Out]) -> Out:
+        """A cancelled call leaves the queue. If it has begun, it keeps its place until it ends."""
+        call, asked = _Call(account, function, asyncio.get_running_loop().create_future()), perf_counter()
+        if account.live:  # admission has bounded their number
+            self._start(call)
+        else:
+            self._waiting.append(call)
+            self._fill_places()
+        try:
+            outcome = await call.ended
+        finally:
+            if call in self._waiting:
+                self._waiting.remove(call)
+        self._metrics.worker_steps.observe(perf_counter() - asked)
+        return outcome.result()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _fill_places(self) -> None:
+        places = max(self._places - math.ceil(self._reserved()), 1)
+        while sum(not call.account.live for call in self._placed) < places and (call := self._next()):
+            self._waiting.remove(call)
+            self._start(call)
+
+    def _next(self) -> _Call | None:
+        # A call cannot be interrupted, so long work rests between its turns while a live stream computes.
+        resting = perf_counter() < self._rest_ends and any(call.account.live for call in self._placed)
+        ready = (
+            call
+            for call in self._waiting
+            if not call.ended.done() and (call.account.turns[-1].first or not resting)
+        )
+        return min(ready, key=lambda call: [turn.due for turn in call.account.turns], default=None)
+
+    def _start(self, call: _Call) -> None:
+        loop, started = asyncio.get_running_loop(), perf_counter()
+        self._placed.add(call)
+        self._running.add(call)
+        streams = len({other.account for other in self._running})
+        for other in self._running:
+            other.streams = max(other.streams, streams)
+
+        def report(outcome: Future[Any]) -> None:
+            with suppress(RuntimeError):  # the engine has closed
+                loop.call_soon_threadsafe(self._finish, call, outcome, perf_counter() - started)
+
+        self._threads.submit(call.function).add_done_callback(report)
+
+    def _finish(self, call: _Call, outcome: Future[Any], seconds: float) -> None:
+        account = call.account
+        self._running.remove(call)
+        account.timed(Timing(seconds, call.streams))
+        if not account.live:
+            for turn in account.turns:
+                turn.charge(seconds)
+            if not account.turns[-1].used:
+                self._rest_ends = perf_counter() + TURN_SECONDS
+        if not call.ended.done():
+            call.ended.set_result(outcome)
+        self._release(call, WAKE_UP_TURNS)
+
+    def _release(self, call: _Call, loop_turns: int) -> None:
+        """Only once its stream has had time to ask again. Else every stream would start, and none finish."""
+        if loop_turns:
+            asyncio.get_running_loop().call_soon(self._release, call, loop_turns - 1)
+        else:
+            self._placed.remove(call)
+            self._fill_places()
