@@ -42,12 +42,12 @@ def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -
             voices.add, request.name, sample.clip, sample.transcript, request.synthetic, request.overwrite
         )
 
-    return engine.run(job)
+    return (caller or Caller()).run(engine, job)
 
 
-def audition(engine: Engine, source: AudioSource) -> Stream[VoiceSample]:
+def audition(engine: Engine, source: AudioSource, caller: Caller | None = None) -> Stream[VoiceSample]:
     """What `enrol` would save. The clip comes early as `Audio`, since its transcript takes longer."""
-    return engine.run(lambda context: _sample(context, source, None))
+    return (caller or Caller()).run(engine, lambda context: _sample(context, source, None))
 
 
 async def _sample(context: Context, source: AudioSource, ref_text: str | None) -> VoiceSample:

@@ -42,6 +42,7 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
             raise InputError(f"This speech has no sentence {request.index + 1}.")
         old = speech.pieces[request.index]
         entry = catalogue.find(kept.request["model"], "speak")
+        context.admit(entry, request.text)
         voice = await find_voice(context, caller, old.voice, None)
         if old in invented_pieces(kept):
             voice = await context.work(invented_voice, kept)
@@ -79,7 +80,7 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
                 recorder.append(record)
         return recorder.document()
 
-    return engine.run(job, caller.consent)
+    return caller.run(engine, job)
 
 
 def _with_present_names(kept: HistoryEntry, voices: VoiceLibrary) -> tuple[SpeakRequest, Speech]:

@@ -38,6 +38,7 @@ def speak(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -
 
     async def job(context: EngineContext) -> Speech:
         entry = await context.work(engine.choose, request.job, request.model)
+        context.admit(entry, request.text)
         chosen = with_fresh_seed(request, entry) if caller.keeps and request.seed is None else request
         planned = await _plan(context, chosen, entry, caller)
         if not entry.large and any(isinstance(piece.voice, Reference) for piece in planned.pieces):
@@ -64,7 +65,7 @@ def speak(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -
                 await context.emit(event)
         return recorder.document()
 
-    return engine.run(job, caller.consent, so_far=recorder.document)
+    return caller.run(engine, job, so_far=recorder.document)
 
 
 def preview(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -> Stream[Plan]:
@@ -72,9 +73,10 @@ def preview(engine: Engine, request: SpeakRequest, caller: Caller | None = None)
 
     async def job(context: EngineContext) -> Plan:
         entry = await context.work(engine.choose, request.job, request.model)
+        context.admit(entry, request.text)
         return await _plan(context, request, entry, caller or Caller(), preview=True)
 
-    return engine.run(job)
+    return (caller or Caller()).run(engine, job)
 
 
 def with_fresh_seed(request: SpeakRequest, entry: Entry) -> SpeakRequest:

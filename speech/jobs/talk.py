@@ -71,16 +71,15 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
 
     async def job(context: EngineContext) -> Call:
         entry = await context.work(engine.choose, request.job, request.model)
+        context.admit(entry)
         for notice in request.unheeded(entry):
             await context.emit(notice)
         options = replace(await _options(context, engine, entry, request, caller), commands=commands)
         sides = _Sides(recorder) if options.clocked else _Turns(recorder)
         try:
             async with (
-                engine.calls.place(),
                 context.borrow(entry.name) as model,
                 recorder.recording(context, replace(request, persona=options.persona), entry),
-                engine.calls.timed(),
                 intake.feeds(context, CALL_RATE, sides.hear) as (feed,),
                 _refusing(context, entry, commands),
             ):
@@ -94,7 +93,7 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
             raise GatedError(f"{error} Or choose the model `cascade`, which needs no token.") from error
         return recorder.document()
 
-    return engine.run(job, caller.consent, None if request.source else microphone, recorder.document)
+    return caller.run(engine, job, None if request.source else microphone, recorder.document)
 
 
 async def _options(

@@ -16,7 +16,7 @@ from speech.errors import InputError
 from speech.events import Notice, Pcm, Progress, Ready, Word, Words
 from speech.jobs.captions import Captions, Channel
 from speech.jobs.recorder import Recorder, Resume
-from speech.jobs.request import Caller, Request
+from speech.jobs.request import Caller, Request, started
 from speech.jobs.sources import prepare
 from speech.library.documents.transcript import Transcript, speakers_record, words_record
 from speech.models.options import Reference, TranscribeOptions
@@ -62,6 +62,7 @@ def transcribe(
 
     async def job(context: EngineContext) -> Transcript:
         entry = await context.work(engine.choose, request.job, request.model)
+        context.admit(entry)
         if request.translate and "translate" not in entry.controls:
             raise InputError(f"{entry.title} cannot translate.")
         for notice in request.unheeded(entry):
@@ -80,7 +81,8 @@ def transcribe(
                 recorder.recording(context, request, entry, PurePath(request.file_name).stem),
                 intake.feeds(context, model.sample_rate, work.overhear) as feeds,
             ):
-                updates = [model.transcribe(context, feed, request) for feed in feeds]
+                begun = (started(model.transcribe(context, feed, request)) for feed in feeds)
+                updates = [await stack.enter_async_context(each) for each in begun]
                 await context.emit(Ready(entry.title))
                 await work.run(updates, live=not source)
         transcript = await context.work(recorder.document)
@@ -88,7 +90,7 @@ def transcribe(
             await context.emit(Notice("No speech found.", "no_speech"))
         return transcript
 
-    return engine.run(job, caller.consent, None if request.source else microphone, recorder.document)
+    return caller.run(engine, job, None if request.source else microphone, recorder.document)
 
 
 async def _channels(
