@@ -21,7 +21,7 @@ from speech.engine.public import Limits
 from speech.errors import InputError
 from speech.library.visitors import Guests, owner
 from speech.server import api
-from speech.server.guard import Guard
+from speech.server.guard import Guard, KeyedCors
 from speech.server.page import captions, history, voices
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
@@ -46,7 +46,7 @@ def serving(
     blocks, app = page.build(engine, public=guests is not None)
     scripts = Mount(f"{PREFIX}/js", _Scripts(directory=ASSETS / "js"))
     try:
-        _, url, _ = blocks.launch(
+        server, url, _ = blocks.launch(
             server_name=host,
             server_port=port,
             auth=auth,
@@ -75,6 +75,8 @@ def serving(
         )
     except (OSError, OverflowError) as error:
         raise InputError("Cannot listen there: the port may be in use. Check --port and --host.") from error
+    # Gradio's own middleware lies outside ours, and would answer the API's preflights.
+    server.middleware_stack = KeyedCors(server.middleware_stack or server.build_middleware_stack())
     try:
         yield url, app
     finally:

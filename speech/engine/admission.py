@@ -55,7 +55,7 @@ class Activity:
 
 
 class Admission:
-    """Lives on the engine thread. The large models have none of this: their slots and the scheduler decide."""
+    """Lives on the engine thread. For the large models, their slots and the scheduler decide."""
 
     def __init__(self, capacity: float, metrics: Metrics) -> None:
         self.capacity = capacity

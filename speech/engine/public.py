@@ -74,4 +74,6 @@ class PublicContext(EngineContext):
             if stream.entry and stream.entry.job == "talk" and now - stream.ready_at > limits.call_seconds:
                 raise BusyError(f"This public app ends a call after {limits.call_seconds / 60:g} minutes.")
             if now - stream.heard_at > limits.idle_seconds:
-                raise InputError(f"This public app ends a stream after {limits.idle_seconds:g} s without audio.")
+                raise InputError(
+                    f"This public app ends a stream after {limits.idle_seconds:g} s without audio."
+                )

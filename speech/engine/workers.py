@@ -1,11 +1,11 @@
-"""Decides which blocking call runs next: a live stream's at once, and the others in turns, a few at a time."""
+"""Decides which blocking call runs next: a live stream's at once, and the others in turns."""
 
 import asyncio
 import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,7 +29,7 @@ def count_places() -> int:
 
 @dataclass(eq=False)
 class _Turn:
-    due: float = field(default_factory=perf_counter)  # the earliest goes first
+    due: float  # the earliest goes first
     used: float = 0.0  # seconds
     first: bool = True
 
@@ -79,8 +79,9 @@ class Workers:
         return len(self._waiting)
 
     def open_account(self, live: bool, who: Identity | None, timed: Callable[[Timing], None]) -> Account:
-        shared = [self._turns.setdefault(key, _Turn()) for key in (who.address, who)] if who else []
-        return Account(live, (*shared, _Turn()), timed)
+        now = perf_counter()
+        shared = [self._turns.setdefault(key, _Turn(now)) for key in (who.address, who)] if who else []
+        return Account(live, (*shared, _Turn(now)), timed)
 
     async def run_unqueued(self, function: Callable[[], Out]) -> Out:
         return await asyncio.wrap_future(self._threads.submit(function))

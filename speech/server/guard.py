@@ -2,20 +2,29 @@
 
 import os
 import secrets
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from speech.library.visitors import Guests, Visitor, owner
+from speech.server.uploads import serve_within_quota
 
 POLICY_VIOLATION = 1008
 VISITOR_COOKIE = "antiphon-visitor"
-FOREIGN_ORIGIN = "This request comes from another site. To allow it, list it in GRADIO_TRUSTED_ORIGINS."
+KEY_PROTOCOL = "openai-insecure-api-key."  # and then the key
+FOREIGN_ORIGIN = (
+    "This request comes from another site. To allow it, list it in GRADIO_TRUSTED_ORIGINS, "
+    "or send the key that the server was given with --api-key."
+)
 
 
 async def signed_in(connection: HTTPConnection) -> bool:
@@ -40,12 +49,57 @@ def _listed(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
 
 
+def has_key(connection: HTTPConnection, key: str) -> bool:
+    scheme, _, offered = connection.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        offered = ""
+        if connection.scope["type"] == "websocket":  # a browser cannot give a socket headers
+            protocols = (name.strip() for name in connection.scope.get("subprotocols", ()))
+            keys = (name.removeprefix(KEY_PROTOCOL) for name in protocols if name.startswith(KEY_PROTOCOL))
+            offered = connection.query_params.get("api_key") or next(keys, "")
+    return secrets.compare_digest(offered.strip().encode(), key.encode())
+
+
+def _key_of_route(scope: Scope) -> str | None:
+    """The key that guards the route asked for. The API's endpoints have a gate, and the page's do not."""
+    for route in scope["app"].routes:
+        if route.matches(scope)[0] != Match.NONE:
+            return gate.key if (gate := getattr(getattr(route, "endpoint", None), "gate", None)) else None
+    return None
+
+
+def address_of(connection: HTTPConnection) -> str:
+    """The last public address on the way here, since only a private one can be our own proxy's."""
+    peer = connection.client.host if connection.client else ""
+    for hop in reversed([*",".join(connection.headers.getlist("x-forwarded-for")).split(","), peer]):
+        with suppress(ValueError):
+            address = ip_address(hop.strip())
+            address = getattr(address, "ipv4_mapped", None) or address
+            if address.is_global:  # one IPv6 subscriber has a whole /64
+                return str(address if address.version == 4 else ip_network((address, 64), strict=False))
+    return peer
+
+
 def visitor_of(connection: HTTPConnection) -> Visitor:
     return connection.state.visitor
 
 
+class KeyedCors:
+    """Middleware that lets any site's script ask the routes that a key guards, and read their answers."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._open = CORSMiddleware(
+            app, ["*"], ["*"], ["*"], allow_private_network=True, expose_headers=["*"]
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        keyed = scope["type"] == "http" and not origin_allowed(HTTPConnection(scope)) and _key_of_route(scope)
+        await (self._open if keyed else self._app)(scope, receive, send)
+
+
 class Guard:
-    """Middleware that turns other sites away from every route, and tells visitors apart.
+    """Middleware that turns other sites away, unless they have the API's key, and tells visitors apart.
 
     Without `guests`, everyone is the owner.
     """
@@ -53,23 +107,29 @@ class Guard:
     def __init__(self, app: ASGIApp, guests: Guests | None = None) -> None:
         self._app = app
         self._guests = guests
+        self._with_cors = KeyedCors(self._serve)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._with_cors(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        connection = HTTPConnection(scope)
-        if not origin_allowed(connection):
-            is_http = scope["type"] == "http"
+        connection, is_http = HTTPConnection(scope), scope["type"] == "http"
+        if not (origin_allowed(connection) or ((key := _key_of_route(scope)) and has_key(connection, key))):
             refusal = PlainTextResponse(FOREIGN_ORIGIN, 403) if is_http else WebSocketClose(POLICY_VIOLATION)
             return await refusal(scope, receive, send)
         if self._guests is None:
             connection.state.visitor = owner()
             return await self._app(scope, receive, send)
-        secret = connection.cookies.get(VISITOR_COOKIE)
+        secret = cookie = connection.cookies.get(VISITOR_COOKIE)
         if not secret:
             secret = secrets.token_urlsafe()
             send = _setting_cookie(send, connection, secret)
-        with self._guests.present(secret) as connection.state.visitor:
+        with self._guests.present(secret, address_of(connection), returning=bool(cookie)) as guest:
+            connection.state.visitor = guest
+            if is_http:
+                return await serve_within_quota(self._app, guest, scope, receive, send)
             return await self._app(scope, receive, send)
 
 

@@ -18,17 +18,17 @@ _HTTP = (
     *open_webui.ROUTES,
     ("GET", "/v1/models", status.list_models),
     ("GET", "/v1/models/{name:path}", status.describe_model),
-    ("GET", "/metrics", status.metrics),
 )
 _SOCKETS = (("/v1/realtime", realtime.serve), ("/api/chat", moshi.serve))
 
 
 def routes(engine: Engine, key: str | None = None, *, login: bool = False) -> list[BaseRoute]:
     """For an app behind `Guard`. `login` says that it has Gradio's, which stands in for a missing key."""
-    gate = Gate(key, login=login)
+    gate = Gate(engine, key, login=login)
     return [
         Route("/health", status.health),
-        *(Route(path, HttpEndpoint(engine, gate, handler), methods=[verb]) for verb, path, handler in _HTTP),
-        Route("/v1/{rest:path}", HttpEndpoint(engine, gate, status.unknown_route)),
-        *(WebSocketRoute(path, SocketEndpoint(engine, gate, handler)) for path, handler in _SOCKETS),
+        Route("/metrics", HttpEndpoint(gate, status.metrics, counted=False), methods=["GET"]),
+        *(Route(path, HttpEndpoint(gate, handler), methods=[verb]) for verb, path, handler in _HTTP),
+        Route("/v1/{rest:path}", HttpEndpoint(gate, status.unknown_route)),
+        *(WebSocketRoute(path, SocketEndpoint(gate, handler)) for path, handler in _SOCKETS),
     ]

@@ -12,7 +12,7 @@ from speech.errors import AntiphonError, InputError
 
 Fields = TypeVar("Fields", bound=BaseModel)
 
-_STATUSES = {"input": 400, "busy": 429, "consent": 503, "gated": 503}
+_STATUSES = {"input": 400, "quota": 413, "busy": 429, "consent": 503, "gated": 503}
 
 log = logging.getLogger(__name__)
 

@@ -146,9 +146,9 @@ class Exchange:
 
 @dataclass(frozen=True)
 class HttpEndpoint:
-    engine: Engine
     gate: Gate
     handler: Callable[[Exchange], Awaitable[Response]]
+    counted: bool = True  # among the open requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         replying = False
@@ -167,8 +167,11 @@ class HttpEndpoint:
                 await response(scope, _nothing_more, send_in_time)
 
         try:
-            async with self.gate.admit(Request(scope)), AsyncExitStack() as cleanup:
-                exchange = Exchange(self.engine, scope, receive, cleanup)
+            await self.gate.check_access(request := Request(scope))
+            async with AsyncExitStack() as cleanup:
+                if self.counted:
+                    cleanup.enter_context(self.gate.counted(request))
+                exchange = Exchange(self.gate.engine, scope, receive, cleanup)
                 await race(reply(exchange), exchange.client_left())
         except AntiphonError as error:
             if replying:  # the dropped connection tells the client that it has only a part

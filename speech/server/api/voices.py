@@ -52,10 +52,13 @@ def _described(voice: SavedVoice) -> dict[str, Any]:
     created = 0
     with suppress(ValueError, OverflowError):  # an imported voice may state anything
         created = int(datetime.fromisoformat(voice.created).timestamp())
+    size = 0
+    with suppress(FileNotFoundError):  # another request has just replaced or deleted it
+        size = voice.clip_path.stat().st_size
     return {
         "name": voice.name,
         "created_at": created,
         "mime_type": "audio/wav",
-        "file_size": voice.clip_path.stat().st_size,
+        "file_size": size,
         "ref_text": voice.transcript,
     }

@@ -1,11 +1,13 @@
 import openai
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.audio.decode import MAX_BYTES
 from speech.hub import downloads
 from speech.server.api import gate
 from speech.server.api import http as exchanges
+from speech.server.api.sockets import TRY_LATER
+from speech.server.guard import KEY_PROTOCOL
 from tests.server.api.conftest import KEY, Server, send, served, until
 from tests.server.api.test_transcriptions import STEPS
 from tests.support.browser import free_port, running_app
@@ -22,6 +24,7 @@ GUARDED = [
     ("GET", "/metrics"),
 ]
 SOCKETS = ["/v1/realtime", "/api/chat?model=echo"]
+FOREIGN = "https://other.example"
 
 
 def assert_shut(server, status, origin=None):
@@ -44,9 +47,40 @@ def test_the_key_guards_all_but_health(server, key):
             until(socket, "session.created")
 
 
-def test_another_sites_page_is_turned_away(server):
-    assert_shut(server, 403, origin="https://other.example")
+def test_another_sites_page_is_turned_away(engine, server):
+    assert_shut(Server(server.url, "wrong"), 403, origin=FOREIGN)
     assert server.http.get("/v1/models", headers={"Origin": server.url}).is_success
+    with served(engine, key=None) as keyless:
+        assert_shut(Server(keyless.url, "any"), 403, origin=FOREIGN)
+        assert not preflight(keyless, "/v1/audio/speech")
+
+
+def preflight(server, path):
+    """Whether a browser would go on to send another site's request."""
+    asked = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+    allowed = Server(server.url, key=None).http.options(path, headers={"Origin": FOREIGN, **asked}).headers
+    return [allowed.get(f"access-control-allow-{name}") for name in ("origin", "headers")] == [
+        "*",
+        "authorization",
+    ]
+
+
+def assert_open_to_other_sites(server):
+    assert preflight(server, "/v1/audio/speech")
+    reply = server.http.get("/v1/models", headers={"Origin": FOREIGN})
+    assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (200, "*")
+    browser = Server(server.url, key=None)
+    with browser.connect(
+        "/v1/realtime", origin=FOREIGN, subprotocols=["realtime", KEY_PROTOCOL + KEY]
+    ) as socket:
+        assert socket.subprotocol == "realtime"
+        until(socket, "session.created")
+    with pytest.raises(InvalidStatus), browser.connect("/v1/realtime", subprotocols=[KEY_PROTOCOL + "wrong"]):
+        pass
+
+
+def test_the_key_opens_the_api_to_other_sites(server):
+    assert_open_to_other_sites(server)
 
 
 def test_a_login_without_a_key_shuts_the_api(engine):
@@ -69,6 +103,9 @@ def test_serve_offers_the_api_on_its_own_port(tmp_path):
         with server.connect("/v1/realtime") as socket:
             until(socket, "session.created")
         assert server.metric("antiphon_model_loaded", model="piper") == 1
+        assert_open_to_other_sites(server)
+        assert server.http.get("/", headers={"Origin": FOREIGN}).status_code == 403
+        assert not preflight(server, "/gradio_api/upload")
 
 
 def test_models_are_listed_and_found_by_their_repository(server):
@@ -117,7 +154,11 @@ def test_a_body_of_unstated_length_meets_the_limit_too(server, monkeypatch):
 
 def test_one_request_too_many_is_told_to_retry(engine, monkeypatch):
     monkeypatch.setattr(gate, "MAX_OPEN", 1)
-    with served(engine) as server, server.connect("/v1/realtime"):
+    with served(engine) as server, server.connect("/v1/realtime") as first:
+        until(first, "session.created")
         reply = server.http.get("/v1/models")
         assert (reply.status_code, reply.headers["retry-after"]) == (429, "1")
-        assert server.http.get("/health").is_success
+        assert server.http.get("/health").is_success and server.http.get("/metrics").is_success
+        with server.connect("/v1/realtime") as second, pytest.raises(ConnectionClosed, match="limit of 1"):
+            second.recv()
+        assert second.close_code == TRY_LATER

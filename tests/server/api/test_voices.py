@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -35,6 +36,15 @@ def test_a_refused_upload_leaves_the_old_voice(server, say, seconds, fields, cau
     assert reply.status_code == 400
     assert cause in reply.json()["error"]["message"]
     assert server.voices() == ["Ada"]
+
+
+def test_of_replacements_at_once_one_wins_and_nothing_else_is_left(server, say):
+    clip = say(SENTENCE)
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(lambda number: server.add_voice("Ada", clip, ref_text=str(number)), range(6)))
+    assert [reply.json()["id"] for reply in replies] == ["Ada"] * 6
+    assert server.voices() == ["Ada"]
+    assert len([path for path in (home() / "voices").iterdir() if path.is_dir()]) == 1
 
 
 def test_public_visitors_see_only_their_own_voices(engine, server, say):
