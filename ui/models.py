@@ -1,4 +1,4 @@
-"""The Models tab: what each model costs, and downloading, unloading and removing it."""
+"""The Models tab: what each model costs, and downloading, checking, unloading and removing it."""
 
 from html import escape
 from typing import Any
@@ -11,6 +11,7 @@ from speech.errors import InputError
 from speech.models import catalogue
 from speech.models.catalogue import GB, MB
 from ui.context import App, explained
+from ui.widget import loading
 
 POLL_SECONDS = 0.5
 _JOBS = {
@@ -21,19 +22,13 @@ _JOBS = {
     "transcribe": "Transcribe",
     "diarize": "Transcribe",
 }
-_ON_CLICK = """
-element.addEventListener("click", ({ target }) => {
-    const { action, model, question } = target.closest("button")?.dataset ?? {};
-    if (action && (!question || confirm(question))) trigger("click", { action, model });
-});
-"""
 
 
 def build(app: App) -> None:
     downloads = Downloads(app.engine)
     listing = gr.HTML(
         '<p class="aside">Looking at this machine…</p>',
-        js_on_load=_ON_CLICK,
+        js_on_load=loading("models"),
         apply_default_css=False,
         elem_classes=["bare", "models"],
     )
@@ -136,6 +131,8 @@ def _controls(status: Status, downloads: Downloads) -> str:
     controls = []
     if status.missing:
         controls.append(button("download", "Download" if status.files == "not downloaded" else "Continue"))
+    else:
+        controls.append(button("check", "Check"))
     if status.loaded and entry.repo:
         controls.append(button("unload", "Unload"))
     if status.removable:

@@ -2,15 +2,14 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from starlette.middleware import Middleware
-from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -18,11 +17,13 @@ from assets import ASSETS
 from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
 from speech.engine.public import Limits
-from speech.errors import InputError
+from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
 from speech.server import api
+from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard, KeyedCors
 from speech.server.page import captions, history, voices
+from speech.server.page.checks import Checks
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
@@ -41,18 +42,29 @@ def serving(
     auth: tuple[str, str] | None,
     guests: Guests | None,
     api_key: str | None = None,
+    certificate: Certificate | None = None,
+    share: bool = False,
 ) -> Iterator[tuple[str, App]]:
     """The page's address, while a thread serves it. With `guests` it is public."""
+    if share and not auth:
+        raise InputError("A shared app needs a login.")
     blocks, app = page.build(engine, public=guests is not None)
     scripts = Mount(f"{PREFIX}/js", _Scripts(directory=ASSETS / "js"))
+    key_and_chain = str(certificate.server) if certificate else None
     try:
-        server, url, _ = blocks.launch(
+        server, url, shared_url = blocks.launch(
             server_name=host,
             server_port=port,
             auth=auth,
+            share=share,  # never None, with which Gradio's own variables could open a tunnel
+            ssl_certfile=key_and_chain,
+            ssl_keyfile=key_and_chain,
+            ssl_verify=False,  # of Gradio's first request, to itself
             app_kwargs={
                 "routes": [
                     scripts,
+                    *([_authority_route(certificate)] if certificate else []),
+                    *Checks(engine, public=guests is not None).router.routes,
                     *app.sessions.router.routes,
                     *history.router.routes,
                     *voices.router.routes,
@@ -78,7 +90,11 @@ def serving(
     # Gradio's own middleware lies outside ours, and would answer the API's preflights.
     server.middleware_stack = KeyedCors(server.middleware_stack or server.build_middleware_stack())
     try:
-        yield url, app
+        if share and not shared_url:
+            raise AntiphonError(
+                "Gradio's tunnel could not be opened. On your own network, --https needs none."
+            )
+        yield shared_url or url, app
     finally:
         blocks.close(verbose=False)
 
@@ -91,6 +107,9 @@ def launch(
     auth: tuple[str, str] | None = None,
     api_key: str | None = None,
     public: bool = False,
+    certificate: Certificate | None = None,
+    share: bool = False,
+    announce: Callable[[str], None] = print,
 ) -> None:
     """Serve the page until Ctrl-C. A Space is always public, and sets its own host and port."""
     asked_to_stop = _catch_signals()
@@ -102,13 +121,28 @@ def launch(
         else:
             threading.Thread(target=owner().history.recover, daemon=True).start()
         url, _ = stack.enter_context(
-            serving(engine, host=host, port=port, auth=auth, guests=guests, api_key=api_key)
+            serving(
+                engine,
+                host=host,
+                port=port,
+                auth=auth,
+                guests=guests,
+                api_key=api_key,
+                certificate=certificate,
+                share=share,
+            )
         )
-        print(f"Antiphon is at {url} (Ctrl-C stops it)", file=sys.stderr, flush=True)
+        announce(url)
         while not asked_to_stop():
             time.sleep(WAKE_SECONDS)
             if guests:
                 guests.sweep()
+
+
+def _authority_route(certificate: Certificate) -> Route:
+    """With this type, a phone offers to install it. It is no secret: every handshake sends it."""
+    media_type = "application/x-x509-ca-cert"
+    return Route(AUTHORITY_PATH, lambda request: FileResponse(certificate.authority, media_type=media_type))
 
 
 def _catch_signals() -> Callable[[], bool]:

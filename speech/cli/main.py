@@ -6,10 +6,12 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from speech.cli.serve import Launch
 from speech.errors import AntiphonError, InputError
+
+if TYPE_CHECKING:
+    from speech.cli.serve import Launch
 
 COMMANDS = {
     "serve": "open the page (the default)",
@@ -28,7 +30,7 @@ class _Parser(ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def main(launch: Launch, argv: Sequence[str] | None = None) -> int:
+def main(launch: "Launch", argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. `launch` serves the page, which this package knows nothing about."""
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):

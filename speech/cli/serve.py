@@ -1,18 +1,25 @@
 """`serve`: the page and the API."""
 
 import os
+import secrets
+import sys
 import threading
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
 from speech.cli import arguments as shared
+from speech.cli.announce import announce
 from speech.cli.console import download, warn
 from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
 from speech.runtime import heap
+from speech.server.certificate import Certificate, certificate_for, machine_names
+
+EVERYWHERE = "0.0.0.0"
 
 
 class Launch(Protocol):
@@ -25,12 +32,22 @@ class Launch(Protocol):
         auth: tuple[str, str] | None,
         api_key: str | None,
         public: bool,
+        certificate: Certificate | None,
+        share: bool,
+        announce: Callable[[str], None],
     ) -> None: ...
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1, or all with --https)")
     parser.add_argument("--port", type=int, help="(default: 7860)")
+    reach = parser.add_mutually_exclusive_group()  # the tunnel brings its own certificate
+    reach.add_argument(
+        "--https", action="store_true", help="serve your network, as a phone's microphone needs"
+    )
+    reach.add_argument(
+        "--share", action="store_true", help="serve the internet by Gradio's tunnel, with a login"
+    )
     parser.add_argument("--auth", metavar="USER:PASSWORD", help="ask for this login")
     parser.add_argument(
         "--api-key", metavar="KEY", help="ask API clients for this (default: ANTIPHON_API_KEY)"
@@ -48,29 +65,47 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    auth = None
-    if arguments.auth is not None:
-        user, _, password = arguments.auth.partition(":")
-        if not user or not password:
-            raise InputError("--auth takes USER:PASSWORD.")
-        auth = (user, password)
+    auth = _login(arguments)
     if arguments.api_key is not None and not arguments.api_key.strip():
         raise InputError("--api-key is empty.")
     api_key = (arguments.api_key or os.environ.get("ANTIPHON_API_KEY", "")).strip() or None
     settings = settings_from(arguments)
+    usual = EVERYWHERE if arguments.https else "127.0.0.1"
+    host = arguments.host or os.environ.get("GRADIO_SERVER_NAME") or usual
+    named = [] if host == EVERYWHERE else [host.strip("[]")]
+    certificate = certificate_for([*machine_names(), *named]) if arguments.https else None
+
+    def announce_with_login(url: str) -> None:
+        public = arguments.public or "SPACE_ID" in os.environ
+        announce(url, host=host, login=bool(auth), public=public, shared=arguments.share)
+        if auth and not arguments.auth:
+            print(f"Log in as {auth[0]} with the password {auth[1]}", file=sys.stderr, flush=True)
+
     heap.claim()
     with Engine(settings) as engine:
         listed = [catalogue.find(name).name for name in engine.settings.approved]
         threading.Thread(target=_fetch, args=(engine, listed), daemon=True).start()
         arguments.launch(
             engine,
-            host=arguments.host,
+            host=host,
             port=arguments.port,
             auth=auth,
             api_key=api_key,
             public=arguments.public,
+            certificate=certificate,
+            share=arguments.share,
+            announce=announce_with_login,
         )
     return 0
+
+
+def _login(arguments: Namespace) -> tuple[str, str] | None:
+    if arguments.auth is None:
+        return ("antiphon", secrets.token_hex(8)) if arguments.share else None
+    user, _, password = arguments.auth.partition(":")
+    if not user or not password:
+        raise InputError("--auth takes USER:PASSWORD.")
+    return user, password
 
 
 def settings_from(arguments: Namespace) -> Settings:

@@ -147,6 +147,7 @@ _TURNS = Entry(  # not among the cascade's parts, since a call does without it
     loader="speech.models.smart_turn.network:load",
     licence="BSD-2-Clause",
     repo="pipecat-ai/smart-turn-v3",
+    revision="f766f81d3cfdf7737ac64aad813d91bbfd56bf93",
     files=("smart-turn-v3.2-cpu.onnx",),
     download_bytes=9 * MB,
     memory_bytes=60 * MB,

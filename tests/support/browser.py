@@ -57,9 +57,11 @@ def running_app(home, *flags, environment=None, program=("app.py",), port=None, 
     with tempfile.TemporaryDirectory() as uploads:
         variables = {**os.environ, "ANTIPHON_HOME": str(home), "GRADIO_TEMP_DIR": uploads}
         process = subprocess.Popen(command, cwd=ROOT, env=variables | (environment or {}))
-        app = RunningApp(f"http://127.0.0.1:{port}", Path(home), process)
+        app = RunningApp(
+            f"{'https' if '--https' in flags else 'http'}://127.0.0.1:{port}", Path(home), process
+        )
         try:
-            with httpx.Client(trust_env=False, timeout=PATIENCE_SECONDS) as client:
+            with httpx.Client(trust_env=False, verify=False, timeout=PATIENCE_SECONDS) as client:
                 wait_until(lambda: _answers(app, client))
             yield app
         finally:
