@@ -86,6 +86,7 @@ class Clocked:
         pcm, words = response.playback.take(CALL_FRAME)
         now = self._clock.seconds
         for word in words:
+            self._dialogue.spoke_until = now
             await self._context.emit(Said("agent", word.text, now - FRAME_SECONDS, now))
         if response.complete and response.playback.empty and response.playback.all_heard:
             await self._end(response)

@@ -52,6 +52,7 @@ class Dialogue:
     responds: bool = True
     response: Response | None = None  # in progress
     making: asyncio.Task[None] | None = None  # the chat model's one task: a response, a draft or a prefill
+    spoke_until: float = 0.0  # the end of the agent's latest word, in a clocked call
     _draft: tuple[Utterance, Response] | None = None
     _committing: tuple[Utterance, bool] | None = None  # a `Commit` that waits for its words, and `respond`
     _owes_response: bool = False  # a turn ended during a response that cannot be interrupted
@@ -122,8 +123,10 @@ class Dialogue:
     async def _commit(self, item: str, text: str, start: float, end: float) -> None:
         self.history = self.history.plus(Item("user", text, item))
         await self.context.emit(TurnCommitted(item, text))
-        if text:
-            await self.context.emit(Said("user", f" {text}", start, end))
+        if (
+            text
+        ):  # a turn that overlapped an answer would read as talking over it, and join it to the next one
+            await self.context.emit(Said("user", f" {text}", min(max(start, self.spoke_until), end), end))
 
     async def obey(self, position: int) -> None:
         """Carry out the commands that came before this sample. They wait for an earlier `Commit`'s words."""

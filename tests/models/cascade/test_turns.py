@@ -82,7 +82,7 @@ def test_a_remark_pauses_the_answer_which_takes_up_its_clause_again(call, sound,
 
 @pytest.mark.parametrize(("words", "seconds"), [("Stop.", 0.3), ("Was it a red one?", 2)])
 def test_an_objection_ends_the_answer_and_only_what_was_heard_is_kept(call, words, seconds):
-    found, _, turns, requests = call(speech("Tell a story."), silence(3), speech(words, seconds))
+    found, _, turns, requests = call(speech("Tell a story."), silence(2.9), speech(words, seconds))
     heard = "A fox lived here. Every morning he"
     assert [message["content"] for message in requests[1]["messages"][2:]] == [heard, words]
     assert turns[1:3] == [f"agent: {heard}", f"user: {words}"]
