@@ -28,10 +28,11 @@ from speech.server.api.gate import MAX_OPEN
 from speech.server.api.moshi import AUDIO, OPUS, READY, TEXT
 from speech.server.api.sockets import TRY_LATER
 from tests.server.api.conftest import PATIENCE_SECONDS, SENTENCE, Server, send, until, wav
-from tests.support.browser import running_app
+from tests.support.browser import running_app, wait_until
 
 QUESTION = "What is the capital of France?"
 ANSWER_SECONDS = 20  # that a caller waits
+IDLE_PERCENT = 20  # of a core
 PLAIN = jiwer.Compose([jiwer.ToLowerCase(), jiwer.RemovePunctuation()])
 
 Row = tuple[str, str, str]  # the steps, what came of them, and what is expected
@@ -46,6 +47,11 @@ class App:
 
     def sentences(self, count: int) -> Clip:
         return Clip(np.tile(self.sentence.pcm, count), CALL_RATE)
+
+    def settle(self) -> None:
+        """The last step of abandoned work outlasts its stream."""
+        self.server.wait_until_idle()
+        wait_until(lambda: self.process.cpu_percent(0.3) < IDLE_PERCENT)
 
     def visitor(self) -> Server:
         """A client that sends its cookie, on sockets too."""
@@ -128,7 +134,7 @@ def streams(app: App) -> Iterator[Row]:
 def calls(app: App) -> Iterator[Row]:
     question = spoken(app.server, QUESTION)
     alone = call(app.server, question)
-    app.server.wait_until_idle()
+    app.settle()
     waits = [wait for wait in at_once(8, lambda: call(app.server, question)) if wait is not None]
     got = f"{len(waits)} admitted, the rest refused; answers after {span(waits)} s, and {alone:.1f} s alone"
     yield "8 cascade calls", got, "those too many are refused with a reason"
@@ -148,6 +154,7 @@ def files(app: App) -> Iterator[Row]:
 
 
 def speech(app: App) -> Iterator[Row]:
+    alone = min(timed(lambda: app.server.speak(input=SENTENCE)) for _ in range(3))
     before = peak = app.process.memory_info().rss
     with ThreadPoolExecutor(MAX_OPEN) as pool:
         waits = [pool.submit(timed, lambda: app.server.speak(input=SENTENCE)) for _ in range(MAX_OPEN)]
@@ -156,6 +163,7 @@ def speech(app: App) -> Iterator[Row]:
             time.sleep(0.05)
     first, median, last = np.percentile([wait.result() for wait in waits], [0, 50, 100])
     got = (
+        f"one alone takes {alone:.1f} s; "
         f"the first ends after {first:.1f} s, half after {median:.1f} s and the last after {last:.1f} s; "
         f"memory goes from {before / 1e6:.0f} to {peak / 1e6:.0f} MB"
     )
@@ -193,7 +201,7 @@ def public_texts(app: App) -> Iterator[Row]:
             sent = [stack.enter_context(greedy.begin("/v1/audio/speech", body)) for _ in range(60)]
             wait = timed(other.speak)
             statuses = Counter(connection.getresponse().status for connection in sent)
-        app.server.wait_until_idle()
+        app.settle()
         got = f"another's sentence takes {wait:.1f} s; the statuses of the 60: {dict(statuses)}"
         yield f"One visitor sends 60 texts of {characters:,} characters", got, "a share for each visitor"
 
@@ -235,7 +243,7 @@ def main() -> None:
             app = serving("--public") if name.startswith("public") else serving()
             for steps, got, expected in ROWS[name](app):
                 print(f"{steps}\n  got: {got}\n  expected: {expected}", flush=True)
-            app.server.wait_until_idle()
+            app.settle()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from assets import ASSETS
 from speech.engine import Engine
 from ui import models, speak, talk, transcribe, voices
 from ui.context import App
-from ui.spaces import adapt_to_zero_gpu
+from ui.spaces import adapt_to_zero_gpu, warn_of_a_dropped_cookie
 from ui.widget import loading
 
 TABS: dict[str, Callable[[App], object]] = {
@@ -29,6 +29,8 @@ def build(engine: Engine, *, public: bool) -> tuple[gr.Blocks, App]:
         gr.HTML(header, js_on_load=loading("page"), apply_default_css=False)
         adapt_to_zero_gpu()
         app = App(engine, public=public)
+        if public:
+            warn_of_a_dropped_cookie(app, blocks)
         with gr.Tabs() as app.tabs:
             for title, build_tab in TABS.items():
                 with gr.Tab(title, id=title) as app.tab:

@@ -76,11 +76,13 @@ class NewVoice:
             self._notes: notes([f"Saved “{voice.name}”. Choose it under Voice in Speak or Talk."]),
         }
 
-    def _prepare(self, event: gr.EventData, path: str | None) -> Iterator[Updates]:
+    def _prepare(self, request: gr.Request, event: gr.EventData, path: str | None) -> Iterator[Updates]:
         yield {self._clip: None, self._draft: gr.Column(visible=False), self._notes: notes(["Checking…"])}
         warnings, wav = [], ""
         try:
-            with audition(self._app.engine, _source(event, path)) as stream:
+            with audition(
+                self._app.engine, _source(event, path), Caller(self._app.visitor(request))
+            ) as stream:
                 for heard in stream:
                     if isinstance(heard, Notice):
                         warnings.append(heard.text)

@@ -22,6 +22,7 @@ QUIET_SHARE = 0.25  # of the catalogue's cost. A window below it held no speech
 AHEAD_SPEED = 1.5  # seconds of audio in a second. A window above it was sent faster than the clock
 SLOW_CALL_SECONDS = 3.0  # a call this long costs a whole place, since all that wait behind it come late
 MAX_STEP_SECONDS = 1.0  # a step that takes longer is late, however much audio it catches up on
+JUMP_SECONDS = 15.0  # more audio than this is no step: a transcript was resumed
 
 
 @dataclass
@@ -42,10 +43,13 @@ class Activity:
     task: asyncio.Task[None] | None = None
     entry: Entry | None = None  # its model, once it is admitted
     ready_at: float = math.inf
-    heard_at: float = math.inf  # when it last worked through some live audio
-    heard: float = 0.0  # seconds of that in all
+    active_at: float = -math.inf  # when it last got live input, or worked some through
+    heard: float = 0.0  # seconds of live audio that it has worked through
     last_call: float = 0.0  # seconds
     window: _Window = field(default_factory=lambda: _Window(math.inf, 0.0))
+
+    def touch(self) -> None:
+        self.active_at = perf_counter()
 
     def timed(self, call: Timing) -> None:
         self.last_call = call.seconds
@@ -92,7 +96,7 @@ class Admission:
         now = perf_counter()
         match event:
             case Ready():
-                stream.ready_at = stream.heard_at = now
+                stream.ready_at = now
                 stream.window = _Window(now, 0.0)
                 return
             case Audio(pcm, sample_rate):
@@ -101,8 +105,8 @@ class Admission:
                 seconds = heard - stream.heard
             case _:
                 return
-        stream.heard, stream.heard_at = stream.heard + seconds, now
-        if stream.entry and stream.entry.live_cost:
+        stream.heard, stream.active_at = stream.heard + seconds, now
+        if stream.entry and stream.entry.live_cost and seconds <= JUMP_SECONDS:
             in_time = min(max(seconds, FRAME_SECONDS), MAX_STEP_SECONDS)
             self._metrics.record_frames(seconds / FRAME_SECONDS, late=stream.last_call > in_time)
             if now - stream.window.started >= WINDOW_SECONDS:

@@ -94,10 +94,11 @@ class Engine:
         """
         if self._closed:
             raise AntiphonError("The engine has been closed.")
-        stream = Stream(self._loop, microphone, so_far)
+        activity = Activity(microphone is not None, who)
+        stream = Stream(self._loop, microphone, so_far, activity.touch)
 
         def start() -> None:
-            context = self._context(stream, Activity(microphone is not None, who), consent)
+            context = self._context(stream, activity, consent)
             task = stream.start(lambda: context.run(job))
             self._streams.add(task)
             task.add_done_callback(self._streams.discard)

@@ -73,7 +73,7 @@ class PublicContext(EngineContext):
             limits, now = self.limits(), perf_counter()
             if stream.entry and stream.entry.job == "talk" and now - stream.ready_at > limits.call_seconds:
                 raise BusyError(f"This public app ends a call after {limits.call_seconds / 60:g} minutes.")
-            if now - stream.heard_at > limits.idle_seconds:
+            if now - max(stream.ready_at, stream.active_at) > limits.idle_seconds:
                 raise InputError(
                     f"This public app ends a stream after {limits.idle_seconds:g} s without audio."
                 )

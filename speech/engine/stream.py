@@ -91,7 +91,11 @@ class Stream(Generic[Out]):
     """
 
     def __init__(
-        self, loop: asyncio.AbstractEventLoop, microphone: Microphone | None, so_far: Callable[[], Out] | None
+        self,
+        loop: asyncio.AbstractEventLoop,
+        microphone: Microphone | None,
+        so_far: Callable[[], Out] | None,
+        on_input: Callable[[], None],
     ) -> None:
         self.events = Channel(QUEUED_EVENTS)
         self._loop = loop
@@ -100,6 +104,7 @@ class Stream(Generic[Out]):
         self._error: AntiphonError | None = None
         self._result: Any = None
         self._so_far = so_far
+        self._on_input = on_input
         self._sent = 0  # samples
 
     def send(self, pcm: Pcm) -> None:
@@ -184,6 +189,7 @@ class Stream(Generic[Out]):
     def _receive(self, call: Callable[..., None], *args: object) -> None:
         if self._task is None:
             return
+        self._on_input()
         try:
             call(*args)
         except AntiphonError as error:

@@ -8,15 +8,16 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from speech.audio.clip import Clip
 from speech.errors import StorageError
 from speech.library.history import History
-from speech.library.personas import PersonaLibrary
+from speech.library.personas import Persona, PersonaLibrary
 from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.library.voices_format import Manifest
 from speech.paths import home
@@ -70,6 +71,10 @@ class Guest(Visitor):
     def voices(self) -> VoiceLibrary:
         return _GuestVoices(self)
 
+    @property
+    def personas(self) -> PersonaLibrary:
+        return _GuestPersonas(self)
+
 
 class _GuestVoices(VoiceLibrary):
     def __init__(self, guest: Guest) -> None:
@@ -79,6 +84,16 @@ class _GuestVoices(VoiceLibrary):
     def _store(self, manifest: Manifest, clip: Clip) -> SavedVoice:
         self._guest.check_room()
         return super()._store(manifest, clip)
+
+
+class _GuestPersonas(PersonaLibrary):
+    def __init__(self, guest: Guest) -> None:
+        super().__init__(guest.folder / "personas")
+        self._guest = guest
+
+    def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
+        self._guest.check_room()
+        return super().save(name, instructions, settings)
 
 
 @dataclass(eq=False)

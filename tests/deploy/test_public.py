@@ -2,9 +2,11 @@
 
 import sys
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from unittest.mock import Mock
 
 import pytest
+from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -14,12 +16,20 @@ from speech.errors import ConsentError, InputError
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE
 from speech.models.piper import presets
+from speech.server import guard
 from speech.server.api import moshi
+from speech.server.page import tickets
 from tests.engine.cards import pretend
 from tests.hub.test_downloads import stand_in  # noqa: F401
 from tests.server.page.conftest import call_session, served, until
 from tests.support import jobs, stand_ins
+from tests.support.browser import open_page, start_call, wait_until
 from ui import page
+
+OPEN_SOCKETS_UNTIL_REFUSED = """() => new Promise((resolve) => {
+  window.sockets = Array.from({ length: 12 }, () => new WebSocket(`ws://${location.host}/v1/realtime`));
+  for (const socket of sockets) socket.onclose = ({ reason }) => resolve(reason);
+})"""
 
 
 @pytest.fixture
@@ -52,6 +62,71 @@ def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
         engine.limit(Limits(calls=2, call_seconds=0.3))
         assert "ends a call after" in until(from_the_page(), "error")[-1]["text"]
         assert any(b"ends a call after" in frame for frame in from_a_client())
+
+
+def test_a_visitor_has_a_share_of_the_pages_sessions_tickets_and_uploads(engine, monkeypatch, tmp_path):
+    monkeypatch.setattr(tickets, "MAX_OPEN_EACH", 1)
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(uploads := tmp_path / "uploads"))
+    with (
+        closing(Guests(visitor_bytes=2**21)) as guests,
+        served(engine, guests=guests) as site,
+        guests.present("ada") as ada,
+        guests.present("bob") as bob,
+    ):
+        bobs = site.offer(call_session(engine, bob, model="echo"))
+        adas = [site.offer(call_session(engine, ada, model="echo")) for _ in range(tickets.MAX_UNCLAIMED)]
+        with site.connect(adas[-1]) as first:
+            until(first, "ready")
+            with site.connect(adas[-2]) as second, site.connect(bobs) as other:
+                assert "each visitor 1 sessions" in until(second, "error")[-1]["text"]
+                until(other, "ready")
+
+        def upload(size, route="upload"):
+            return site.http.post(f"/gradio_api/{route}", files={"files": ("a.wav", bytes(size))})
+
+        def stored():
+            return [path.stat().st_size for path in uploads.rglob("*") if path.is_file()]
+
+        site.http.get("/health")  # for the cookie
+        assert upload(2**20).is_success
+        assert "each visitor" in upload(2**20 + 1).text
+        assert upload(1, "process_recording").status_code == 415
+        head = b'--b\r\nContent-Disposition: form-data; name="files"; filename="b.wav"\r\n\r\n'
+        with closing(HTTPConnection(site.url.removeprefix("http://"))) as broken_off:
+            headers = {"Content-Type": "multipart/form-data; boundary=b", "Content-Length": 10_000}
+            broken_off.request("POST", "/gradio_api/upload", head + bytes(100), headers)
+            wait_until(lambda: len(list(uploads.glob("*"))) == 2)
+        wait_until(lambda: len(list(uploads.glob("*"))) == 1)
+        assert stored() == [2**20]
+
+
+@pytest.mark.slow
+@pytest.mark.browser
+def test_one_browser_at_its_limits_leaves_room_for_another(browser, monkeypatch):
+    monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
+    defaults = {"talk": "echo", "speak": "piper", "transcribe": "whisper"}
+    with (
+        Engine(Settings(defaults=defaults)) as engine,
+        closing(Guests()) as guests,
+        served(engine, guests=guests) as site,
+    ):
+        engine.limit(Limits())
+        with open_page(browser, site.url) as ada, open_page(browser, site.url) as bob:
+            start_call(ada)
+            second_tab = ada.context.new_page()
+            second_tab.goto(site.url)
+            second_tab.get_by_role("button", name="Start talking").click()
+            expect(second_tab.get_by_text("allows each visitor 1 call")).to_be_visible()
+            assert "each visitor 8 requests" in ada.evaluate(OPEN_SOCKETS_UNTIL_REFUSED)
+            assert ada.request.get(f"{site.url}/v1/models").status == 429
+
+            start_call(bob)
+            assert bob.request.get(f"{site.url}/v1/models").status == 200
+            expect(bob.get_by_text("does not keep this app's cookie")).to_be_hidden()
+
+        monkeypatch.setattr(guard, "_setting_cookie", lambda send, *_: send)
+        with open_page(browser, site.url) as framed:
+            expect(framed.get_by_role("link", name="Open the app in its own tab")).to_be_visible()
 
 
 def fetch_voice(engine, name):

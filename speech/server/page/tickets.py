@@ -2,18 +2,21 @@
 
 import secrets
 import threading
+from collections import Counter
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
 from speech.errors import AntiphonError, BusyError, InputError
+from speech.runtime.quota import Identity, check_one_more
 from speech.server.guard import POLICY_VIOLATION, signed_in
 from speech.server.page.session import Session, error_message
 from speech.server.page.socket import SessionSocket
 
 PREFIX = "/gradio_api/antiphon"  # proxies in front of Gradio pass this folder on
 MAX_OPEN = 32
+MAX_OPEN_EACH = 8  # of a public visitor
 MAX_UNCLAIMED = 2 * MAX_OPEN
 
 
@@ -23,7 +26,7 @@ class Sessions:
     def __init__(self, *, may_consent: bool) -> None:
         self._may_consent = may_consent
         self._offered: dict[str, Session] = {}
-        self._open: set[SessionSocket] = set()
+        self._open: dict[SessionSocket, Identity | None] = {}
         self._lock = threading.Lock()
         self.router = APIRouter(prefix=PREFIX)
         self.router.add_api_websocket_route("/sessions/{ticket}/socket", self._socket)
@@ -32,7 +35,10 @@ class Sessions:
         ticket = secrets.token_urlsafe()
         with self._lock:
             if len(self._offered) >= MAX_UNCLAIMED:
-                del self._offered[next(iter(self._offered))]
+                # The oldest of whoever has most, so that nobody pushes out another's.
+                holders = {ticket: offer.visitor.identity for ticket, offer in self._offered.items()}
+                counts = Counter(holders.values())
+                del self._offered[max(holders, key=lambda ticket: counts[holders[ticket]])]
             self._offered[ticket] = session
         return ticket
 
@@ -48,14 +54,15 @@ class Sessions:
             raise InputError("This session has expired. Start again.")
         return session
 
-    async def _run(self, socket: SessionSocket) -> None:
+    async def _run(self, socket: SessionSocket, who: Identity | None) -> None:
+        check_one_more(who, self._open.values(), MAX_OPEN_EACH, "sessions")
         if len(self._open) >= MAX_OPEN:
             raise BusyError(f"The app is serving its limit of {MAX_OPEN} sessions. Try again soon.")
-        self._open.add(socket)
+        self._open[socket] = who
         try:
             await socket.run()
         finally:
-            self._open.remove(socket)
+            del self._open[socket]
 
     async def _socket(
         self, socket: WebSocket, ticket: str, rate: Annotated[int, Query(ge=8000, le=384_000)]
@@ -66,9 +73,9 @@ class Sessions:
         await socket.accept()
         with suppress(WebSocketDisconnect, RuntimeError):  # the browser may close first
             try:
-                await self._run(
-                    SessionSocket(socket, self._claim(ticket), rate, may_consent=self._may_consent)
-                )
+                session = self._claim(ticket)
+                joined = SessionSocket(socket, session, rate, may_consent=self._may_consent)
+                await self._run(joined, session.visitor.identity)
             except AntiphonError as error:
                 await socket.send_json(error_message(error))
                 await socket.send_json({"type": "done", "completed": False, "result": {}})

@@ -168,6 +168,8 @@ def test_work_ends_when_its_visitors_storage_is_full_and_deleting_makes_room(eng
             call.result()
         with pytest.raises(QuotaError):
             ada.voices.add("Ada", clip)
+        with pytest.raises(QuotaError):
+            ada.personas.save("Guide", "Be brief.")
         bob.voices.add("Bob", clip)
         (entry,) = ada.history.list()
         assert entry.state == "ended early"
