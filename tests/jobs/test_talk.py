@@ -5,6 +5,7 @@ import pytest
 
 import speech as public
 from speech.audio.clip import Clip
+from speech.commands import Commit
 from speech.engine import Engine
 from speech.errors import InputError
 from speech.events import Said, Stored
@@ -43,6 +44,18 @@ def test_a_stored_call_is_continued_with_its_turns_and_settings(engine, requests
     assert not any(b"sk-123" in file.read_bytes() for file in owner().history.folder.rglob("*.json*"))
     with pytest.raises(InputError, match="cannot continue"):
         call(silence(1), continues=first, model="personaplex")
+
+
+@pytest.mark.parametrize("ending", ["in mid-word", "in a pause", "with a commit"])
+def test_a_turn_that_the_end_of_the_call_cuts_short_is_in_the_transcript(engine, requests, ending):
+    stream = talk(engine, TalkRequest(**scripted.PARTS))
+    stream.send(speech("Goodbye.", 0.4))
+    if ending == "in a pause":
+        stream.send(silence(0.16))
+    elif ending == "with a commit":
+        stream.command(Commit(respond=True))
+    stream.end()
+    assert [(turn.speaker, turn.text) for turn in stream.result().turns] == [("user", "Goodbye.")]
 
 
 def test_python_takes_a_persona_by_name_and_chat_options(engine, requests, monkeypatch):

@@ -44,7 +44,7 @@ class Clocked:
             await self._listener.hear(SILENT_FRAME if clock.seconds < deaf_until else frame, position)
             await dialogue.listen(live=clock.live)
             await self._context.emit(Audio(await self._next_frame(), CALL_RATE))
-        await dialogue.end_response(cancelled=True)
+        await dialogue.hang_up(round(clock.seconds * CALL_RATE))
 
     async def _next_frame(self) -> Pcm:
         dialogue, playing, self._playing = self._dialogue, self._playing, None

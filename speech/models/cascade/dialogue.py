@@ -109,6 +109,17 @@ class Dialogue:
         status: ResponseStatus = "cancelled" if cancelled else "failed" if error else "completed"
         await self.context.emit(ResponseEnded(response.id, status, item.text, str(error or "")))
 
+    async def hang_up(self, position: int) -> None:
+        """A turn that the end of the call cuts short gets no answer, but belongs in the transcript."""
+        await self.obey(position)
+        while self._committing or self.listener.item:
+            utterance = self._committing[0] if self._committing else await self.listener.commit()
+            self._committing = utterance, False
+            await self.end_response(cancelled=True)
+            await utterance.transcribing
+            await self.obey(position)
+        await self.end_response(cancelled=True)
+
     def _make(self, history: ChatHistory, brief: Brief, text: str = "") -> Response:
         self._stop_making()
         response, grown = Response(), self.options.commands.arrived.set
@@ -123,9 +134,8 @@ class Dialogue:
     async def _commit(self, item: str, text: str, start: float, end: float) -> None:
         self.history = self.history.plus(Item("user", text, item))
         await self.context.emit(TurnCommitted(item, text))
-        if (
-            text
-        ):  # a turn that overlapped an answer would read as talking over it, and join it to the next one
+        if text:
+            # A turn that overlapped an answer would read as talking over it, and join it to the next one.
             await self.context.emit(Said("user", f" {text}", min(max(start, self.spoke_until), end), end))
 
     async def obey(self, position: int) -> None:
