@@ -14,6 +14,7 @@ from speech.audio.pcm import level_db
 from speech.engine import Engine, Settings
 from speech.events import Audio, Spoken
 from speech.models.options import SpeakOptions
+from speech.text.prepare import MAX_CHARACTERS
 from tests.support import jobs
 
 FIRST_AUDIO_MS = 300
@@ -37,6 +38,16 @@ def sentences(characters: int) -> list[str]:
         made.append(" ".join(map(choose, _PARTS)) + ".")
         characters -= len(made[-1]) + 1
     return made
+
+
+def book_start(engine: Engine) -> float:
+    """Seconds until the first audio of the longest text that is allowed, in paragraphs of six sentences."""
+    written = sentences(MAX_CHARACTERS)
+    text = "\n\n".join(" ".join(written[start : start + 6]) for start in range(0, len(written), 6))
+    started = time.perf_counter()
+    with jobs.speak(engine, text[:MAX_CHARACTERS]) as stream:
+        next(event for event in stream if isinstance(event, Audio))
+    return time.perf_counter() - started
 
 
 def main() -> int:
@@ -66,6 +77,7 @@ def main() -> int:
                     memory.append(process.memory_info().rss / 1e6)
                     piece, seconds = [], event.end
             elapsed = time.perf_counter() - started
+        book_seconds = book_start(engine)
 
     assert first_audio is not None
     lost = len(written) - sum(said == sentence for said, sentence in zip(heard, written, strict=False))
@@ -73,6 +85,7 @@ def main() -> int:
     growth = max(memory) - early
     print(f"{len(text):,} characters became {seconds / 60:.1f} min of speech in {elapsed:.0f} s")
     print(f"first audio     {first_audio * 1000:.0f} ms (target: at most {FIRST_AUDIO_MS})")
+    print(f"  of a book     {book_seconds * 1000:.0f} ms ({MAX_CHARACTERS:,} characters)")
     print(f"sentences lost  {lost} of {len(written)} (target: 0)")
     print(f"memory growth   {growth:.0f} MB after the first fifth's {early:.0f} (target: under {GROWTH_MB})")
     return int(lost > 0 or growth >= GROWTH_MB or first_audio * 1000 > FIRST_AUDIO_MS)

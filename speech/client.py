@@ -17,6 +17,7 @@ from speech.audio.resample import Resampler
 from speech.engine import Engine, ModelSettings, Settings, Stream
 from speech.errors import InputError
 from speech.events import Audio, Event, Notice, Progress, Ready, Said, Words
+from speech.jobs.audiobook import FileRequest, speak_to_file
 from speech.jobs.enrol import EnrolRequest, enrol
 from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, speak
@@ -26,6 +27,7 @@ from speech.library import chat_server
 from speech.library.documents.transcript import Transcript
 from speech.models import catalogue
 from speech.runtime.context import CALL_RATE, Out
+from speech.text.books import read_book
 
 File: TypeAlias = str | os.PathLike[str]
 logger = logging.getLogger("speech")
@@ -57,12 +59,30 @@ class Antiphon:
         self._consent = large_downloads
 
     def speak(
-        self, text: str, *, model: str | None = None, voice: str | Path | None = None, **options: Any
+        self, text: str | Path, *, model: str | None = None, voice: str | Path | None = None, **options: Any
     ) -> Iterator[Audio]:
-        """The speech in chunks, as they are made."""
-        request = SpeakRequest(text=text, model=model, **_voice(voice), **options)
-        events = _follow(speak(self._engine, request, self._caller()))
+        """The speech in chunks, as they are made. A `Path` is a book or a document.
+
+        Further options are `say`, a mapping of pronunciations, and a book's `chapters`, counted from 1.
+        """
+        events = _follow(speak(self._engine, _speech(text, model, voice, **options), self._caller()))
         yield from (event for event in events if isinstance(event, Audio))
+
+    def narrate(
+        self,
+        text: str | Path,
+        file: File,
+        *,
+        model: str | None = None,
+        voice: str | Path | None = None,
+        per_chapter: bool = False,
+        subtitles: File | None = None,
+        **options: Any,
+    ) -> None:
+        """As `speak`, into a file with the book's chapters and tags. After a stop, the same call goes on."""
+        speech = _speech(text, model, voice, **options)
+        request = FileRequest(speech, Path(file), per_chapter, Path(subtitles) if subtitles else None)
+        _result(speak_to_file(self._engine, request, self._caller()))
 
     def transcribe(self, recording: File | Audio, *, model: str | None = None, **options: Any) -> Transcript:
         request = TranscribeRequest(model=model, source=_source(recording), **options)
@@ -117,7 +137,7 @@ class Antiphon:
 
 
 def save(chunks: Iterable[Audio], file: File) -> None:
-    """Write speech as `.wav`, `.flac`, `.mp3` or `.opus`, tagged as synthetic."""
+    """Write speech as `.wav`, `.flac`, `.mp3`, `.opus` or `.m4b`, tagged as synthetic."""
     rest = iter(chunks)
     if (first := next(rest, None)) is None:
         raise InputError("There is no audio to save.")
@@ -128,6 +148,21 @@ def _source(recording: File | Audio) -> AudioSource:
     return (
         Clip(recording.pcm, recording.sample_rate) if isinstance(recording, Audio) else AudioFile(recording)
     )
+
+
+def _speech(
+    text: str | Path,
+    model: str | None,
+    voice: str | Path | None,
+    chapters: Iterable[int] | None = None,
+    **options: Any,
+) -> SpeakRequest:
+    source = read_book(text) if isinstance(text, Path) else text
+    if chapters is not None:
+        if isinstance(source, str):
+            raise InputError("Only a book has chapters: give its Path.")
+        source = source.only(chapters)
+    return SpeakRequest(text=source, model=model, **_voice(voice), **options)
 
 
 def _voice(voice: str | Path | None) -> dict[str, Any]:

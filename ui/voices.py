@@ -11,7 +11,7 @@ from speech.server.page.voices import voice_url
 from ui.context import App, Updates, explained
 from ui.entry import audio_player, html_area
 from ui.lists import RadioList
-from ui.voices_new import NewVoice, heading, notes, notes_area
+from ui.voices_new import NewVoice, acceptance, heading, notes, notes_area
 
 _CONFIRM_DELETE = "(name) => confirm(`Delete the voice “${name}” for good?`) ? name : null"
 
@@ -48,17 +48,19 @@ class _SavedVoices:
             self._preview = html_area()
             self._name = gr.Textbox(label="Saved name", max_lines=1)
             self._transcript = gr.Textbox(label="Saved transcript", lines=2)
+            self._accepted = acceptance(self._transcript)
         with gr.Row():
             self._change = gr.Button("Save changes", visible=False, min_width=160)
             self._delete = gr.Button("Delete", variant="stop", visible=False, min_width=80)
         importer = gr.UploadButton("Import an exported voice")
 
         self.outputs = [self._list, self._notes, self._details, self._preview, self._name, self._transcript]
-        self.outputs += [self._change, self._delete]
+        self.outputs += [self._accepted, self._change, self._delete]
         app.on_show(self.show, self._list, self.outputs)
         shown: dict[str, Any] = {"outputs": self.outputs, "show_progress": "hidden"}
         self._list.input(self.show, self._list, **shown)
-        self._change.click(explained(self._edit), [self._list, self._name, self._transcript], **shown)
+        edited = [self._list, self._name, self._transcript, self._accepted]
+        self._change.click(explained(self._edit), edited, **shown)
         self._delete.click(explained(self._remove), self._list, js=_CONFIRM_DELETE, **shown)
         importer.upload(explained(self._import), importer, **shown)
 
@@ -82,10 +84,13 @@ class _SavedVoices:
             updates[self._notes] += notes(voice.warnings, "warning")
             updates[self._preview] = _files(name)
             updates[self._name], updates[self._transcript] = voice.name, voice.transcript
+            updates[self._accepted] = voice.accepted
         return updates
 
-    def _edit(self, request: gr.Request, name: str, new_name: str, transcript: str) -> Updates:
-        voice = self._library(request).edit(name, new_name=new_name, transcript=transcript)
+    def _edit(
+        self, request: gr.Request, name: str, new_name: str, transcript: str, accepted: bool
+    ) -> Updates:
+        voice = self._library(request).edit(name, new_name=new_name, transcript=transcript, accepted=accepted)
         gr.Success("The changes are saved.", duration=3)
         return self.show(request, voice.name)
 

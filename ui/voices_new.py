@@ -7,19 +7,22 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gradio as gr
+import numpy as np
 import soundfile
 
 from speech.audio.clip import AudioSource, Clip
 from speech.audio.decode import AudioFile
 from speech.audio.pcm import from_int16
 from speech.errors import AntiphonError, InputError
-from speech.events import Audio, Notice
+from speech.events import Audio, Notice, Progress
 from speech.jobs.enrol import EnrolRequest, VoiceSample, audition, enrol
 from speech.jobs.request import Caller
+from speech.jobs.speak import SpeakRequest, speak
 from speech.library.reference import MAX_SECONDS, MIN_SPEECH_SECONDS
 from speech.server.page.history import wav_bytes
 from ui.context import App, Updates
 from ui.entry import audio_player, html_area
+from ui.speak_examples import EXAMPLE_CLIP_TEXT, EXAMPLE_CLIP_VOICE
 from ui.widget import Widget
 
 
@@ -33,17 +36,17 @@ class NewVoice:
         )
         recorder = Widget("record", {"maxSeconds": 2 * MAX_SECONDS})
         upload = gr.UploadButton("Upload audio or video")
+        example = gr.Button("No clip at hand? Try an example", size="md")
         self._notes = notes_area()
         self._clip = gr.JSON(visible=False)  # the browser holds it, so that it outlasts a restart
         with gr.Column(visible=False) as self._draft:
             self._preview = html_area()
             self._name = gr.Textbox(label="Name", max_lines=1)
-            self._transcript = gr.Textbox(
-                label="What is said", info="Correct any mistake: cloning depends on it.", lines=2
-            )
+            self._transcript = gr.Textbox(label="What is said", info="Correct any mistake.", lines=2)
+            self._accepted = acceptance(self._transcript)
             self._agreed = gr.Checkbox(label="This is my voice, or the speaker agreed to its use")
             self.save = gr.Button("Save voice", variant="primary")
-        self.inputs: list[Any] = [self._clip, self._name, self._transcript, self._agreed]
+        self.inputs: list[Any] = [self._clip, self._name, self._transcript, self._accepted, self._agreed]
         self.outputs = [*self.inputs, self._notes, self._draft, self._preview, self.save]
         # One event for both ways in, so that the latest clip is always the last to be shown.
         gr.on(
@@ -54,10 +57,17 @@ class NewVoice:
             show_progress="hidden",
             trigger_mode="always_last",
         )
+        example.click(self._make_example, None, self.outputs, show_progress="hidden")
         recorder.clear(None, None, upload, js="() => null")  # an earlier upload may be gone after a restart
 
     def store(
-        self, request: gr.Request, draft: dict[str, Any] | None, name: str, transcript: str, agreed: bool
+        self,
+        request: gr.Request,
+        draft: dict[str, Any] | None,
+        name: str,
+        transcript: str,
+        accepted: bool,
+        agreed: bool,
     ) -> tuple[str, Updates]:
         """The saved voice's name, and the updates that clear the draft."""
         if not draft:
@@ -65,15 +75,46 @@ class NewVoice:
         if not agreed:
             raise InputError("Tick the box to confirm that the speaker agreed.")
         samples, rate = soundfile.read(io.BytesIO(base64.b64decode(draft["wav"])), dtype="float32")
-        asked = EnrolRequest(
-            name=name, source=VoiceSample(Clip(samples, rate, draft["warnings"]), transcript)
-        )
+        sample = VoiceSample(Clip(samples, rate, draft["warnings"]), transcript, accepted)
+        asked = EnrolRequest(name=name, source=sample, synthetic=bool(draft.get("synthetic")))
         voice = enrol(self._app.engine, asked, Caller(self._app.visitor(request))).result()
         return voice.name, {
             self._clip: None,
             self._name: "",
             self._draft: gr.Column(visible=False),
             self._notes: notes([f"Saved “{voice.name}”. Choose it under Voice in Speak or Talk."]),
+        }
+
+    def _make_example(self, request: gr.Request) -> Iterator[Updates]:
+        """Piper speaks the clip, so its words are known and it is nobody's voice to ask for."""
+        yield {
+            self._clip: None,
+            self._draft: gr.Column(visible=False),
+            self._notes: notes(["Making a clip…"]),
+        }
+        asked = SpeakRequest(text=EXAMPLE_CLIP_TEXT, model="piper", voice=EXAMPLE_CLIP_VOICE, seed=0)
+        chunks = []
+        try:
+            with speak(self._app.engine, asked, Caller(self._app.visitor(request))) as stream:
+                for event in stream:
+                    if isinstance(event, Audio):
+                        chunks.append(event)
+                    elif isinstance(event, Progress):
+                        yield {self._notes: notes([event.text])}
+        except AntiphonError as error:
+            yield {self._notes: notes([error], "error")}
+            return
+        wav = _encoded(Audio(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate))
+        yield {
+            self._clip: {"wav": wav, "warnings": [], "synthetic": True},
+            self._notes: notes(["Piper made this clip. Save it to see how a saved voice works."]),
+            self._draft: gr.Column(visible=True),
+            self._preview: _preview(wav),
+            self._name: "Example",
+            self._transcript: gr.Textbox(EXAMPLE_CLIP_TEXT, placeholder="", interactive=True),
+            self._accepted: True,
+            self._agreed: True,
+            self.save: gr.Button(interactive=True),
         }
 
     def _prepare(self, request: gr.Request, event: gr.EventData, path: str | None) -> Iterator[Updates]:
@@ -87,11 +128,12 @@ class NewVoice:
                     if isinstance(heard, Notice):
                         warnings.append(heard.text)
                     elif isinstance(heard, Audio):
-                        wav = base64.b64encode(wav_bytes(heard.pcm, heard.sample_rate)).decode()
+                        wav = _encoded(heard)
                         yield {
                             self._notes: notes(warnings, "warning"),
                             self._draft: gr.Column(visible=True),
-                            self._preview: audio_player(f"data:audio/wav;base64,{wav}", "What will be saved"),
+                            self._preview: _preview(wav),
+                            self._accepted: False,
                             self._agreed: False,
                             self._transcript: gr.Textbox("", placeholder="Transcribing…", interactive=False),
                             self.save: gr.Button(interactive=False),
@@ -106,6 +148,23 @@ class NewVoice:
             self._transcript: gr.Textbox(sample.transcript, placeholder="", interactive=True),
             self.save: gr.Button(interactive=True),
         }
+
+
+def acceptance(transcript: gr.Textbox) -> gr.Checkbox:
+    """Whoever corrects a transcript has read it."""
+    box = gr.Checkbox(
+        label="These are exactly the words", info="A clone is closer with them, but spoilt by wrong ones."
+    )
+    transcript.input(None, None, box, js="() => true")
+    return box
+
+
+def _encoded(audio: Audio) -> str:
+    return base64.b64encode(wav_bytes(audio.pcm, audio.sample_rate)).decode()
+
+
+def _preview(wav: str) -> str:
+    return audio_player(f"data:audio/wav;base64,{wav}", "What will be saved")
 
 
 def _source(event: gr.EventData, path: str | None) -> AudioSource:

@@ -4,54 +4,46 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from speech.events import Pcm
 
 TARGET_DB = -20.0  # RMS of the frames that hold speech
-MAX_GAIN_DB = 18.0
-_GATE_DB = -50.0
+MAX_GAIN_DB = 12.0
+CEILING = 10 ** (-4 / 20)  # Opus overshoots by up to 2.5 dB, and its peaks must still be under -1 dBFS
+_GATE_DB = -30.0  # a frame this far under the loudest holds no speech
 _FRAME_SECONDS = 0.02
-_MEMORY_SECONDS = 0.5  # until a piece has this much speech, the voice's earlier level fills in
+_LOOK_AHEAD_SECONDS = 0.004
 _FADE_SECONDS = 0.005
-_KNEE = 0.85  # peaks above it are rounded off instead of clipped
 _NOTHING = np.zeros(0, np.float32)
 
 
-class Leveller:
-    """Brings one voice to the target loudness with no look-ahead: the gain settles as a piece goes on."""
+def speech_gain(pcm: Pcm, sample_rate: int) -> float:
+    """The factor that brings a sample of a voice to the target loudness, whatever its pauses."""
+    size = round(_FRAME_SECONDS * sample_rate)
+    powers = np.square(pcm[: len(pcm) // size * size]).reshape(-1, size).mean(axis=1)
+    if not powers.any():
+        return 1.0
+    level = 10 * np.log10(powers[powers > powers.max() * 10 ** (_GATE_DB / 10)].mean())
+    return float(10 ** (np.clip(TARGET_DB - level, -MAX_GAIN_DB, MAX_GAIN_DB) / 20))
+
+
+class Limiter:
+    """Turns one piece down around each peak over `CEILING`. Its last few milliseconds wait for `last`."""
 
     def __init__(self, sample_rate: int) -> None:
-        self._frame = round(_FRAME_SECONDS * sample_rate)
-        self._memory = _MEMORY_SECONDS * sample_rate
-        self._power = 10 ** (TARGET_DB / 10)
-        self.next_piece()
+        self._reach = round(_LOOK_AHEAD_SECONDS * sample_rate)
+        self._held = self._margin = np.zeros(self._reach, np.float32)
 
-    def next_piece(self) -> None:
-        self._earlier_power = self._power
-        self._energy, self._samples = 0.0, 0
-        self._gain: float | None = None
-
-    def __call__(self, pcm: Pcm) -> Pcm:
-        if not len(pcm):
-            return pcm
-        starts = np.arange(0, len(pcm), self._frame)
-        energies, lengths = np.add.reduceat(pcm**2, starts), np.diff(starts, append=len(pcm))
-        speech = energies > lengths * 10 ** (_GATE_DB / 10)
-        self._energy += float(energies[speech].sum())
-        self._samples += int(lengths[speech].sum())
-        missing = max(self._memory - self._samples, 0)
-        self._power = (self._energy + self._earlier_power * missing) / (self._samples + missing)
-        gain = 10 ** (min(TARGET_DB - 10 * np.log10(self._power), MAX_GAIN_DB) / 20)
-        levelled = pcm * np.linspace(self._gain or gain, gain, len(pcm), dtype=np.float32)
-        self._gain = gain
-        return _round_peaks(levelled)
-
-
-def _round_peaks(pcm: Pcm) -> Pcm:
-    loud = np.abs(pcm) > _KNEE
-    room = 0.99 - _KNEE
-    pcm[loud] = np.sign(pcm[loud]) * (_KNEE + room * np.tanh((np.abs(pcm[loud]) - _KNEE) / room))
-    return pcm
+    def __call__(self, pcm: Pcm, last: bool = False) -> Pcm:
+        reach = self._reach
+        pcm = np.concatenate([self._held, pcm, self._margin if last else _NOTHING])
+        ready, self._held = pcm[reach:-reach], pcm[-2 * reach :]
+        if not len(ready) or np.abs(pcm).max() <= CEILING:
+            return ready
+        # Every window in a sample's mean holds that sample, so the mean is never above what it needs.
+        lowest = sliding_window_view(CEILING / np.maximum(np.abs(pcm), CEILING), reach + 1).min(axis=1)
+        return ready * sliding_window_view(lowest, reach + 1).mean(axis=1)
 
 
 class Fades:

@@ -18,13 +18,16 @@ from speech.runtime.context import Context
 class VoiceSample:
     clip: Clip  # trimmed and checked, with its warnings
     transcript: str  # empty if it is not known
+    accepted: bool = False  # by the user
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnrolRequest(Options):
     name: str
     source: AudioSource | VoiceSample  # the latter from `audition`, once the user has checked it
-    ref_text: str | None = option(None, "What is said", "In the recording. By default it is transcribed.")
+    ref_text: str | None = option(
+        None, "What is said", "In the recording, word for word. It brings a clone closer."
+    )
     synthetic: bool = False  # a model made the recording
     overwrite: bool = False  # a saved voice of the same name
 
@@ -38,9 +41,8 @@ def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -
         sample = request.source
         if not isinstance(sample, VoiceSample):
             sample = await _sample(context, sample, request.ref_text)
-        return await context.work(
-            voices.add, request.name, sample.clip, sample.transcript, request.synthetic, request.overwrite
-        )
+        facts = request.synthetic, request.overwrite, sample.accepted
+        return await context.work(voices.add, request.name, sample.clip, sample.transcript, *facts)
 
     return (caller or Caller()).run(engine, job)
 
@@ -54,9 +56,8 @@ async def _sample(context: Context, source: AudioSource, ref_text: str | None) -
     clip, ref_text = await prepared_clip(context, source, ref_text)
     await context.emit(Audio(clip.pcm, clip.sample_rate))
     try:
-        return VoiceSample(
-            clip, await transcript_of(context, Reference(clip.pcm, clip.sample_rate, ref_text))
-        )
+        transcript = await transcript_of(context, Reference(clip.pcm, clip.sample_rate, ref_text))
+        return VoiceSample(clip, transcript, accepted=bool(ref_text))
     except ModelError as error:
         await context.emit(
             Notice(

@@ -1,27 +1,25 @@
-"""Working on kept speech: speaking one piece of it again, and taking up a voice that a model invented."""
+"""Speaking one piece of kept speech again. The new take gets the old one's key, so later edits keep it."""
 
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import chain
 
-import numpy as np
-
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.errors import InputError
 from speech.events import Audio, Pcm, Ready, Spoken
-from speech.jobs.narration.narrator import narrate
-from speech.jobs.narration.plan import Passage, plan
-from speech.jobs.recorder import Recorder
+from speech.jobs.narration.narrator import Narrator
+from speech.jobs.narration.plan import plan
+from speech.jobs.narration.reading import SpeechRecorder
+from speech.jobs.narration.script import Passage
+from speech.jobs.narration.takes import invented_pieces, invented_voice
 from speech.jobs.request import Caller, find_voice
-from speech.jobs.speak import SpeakRequest, with_fresh_seed
-from speech.library.documents.speech import Speech, piece_record, text_record
+from speech.jobs.speak import SpeakRequest, fresh_seed
+from speech.library.documents.speech import Speech, piece_record, source_record
 from speech.library.entry import HistoryEntry
+from speech.library.pronunciations import Pronunciations
 from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
-from speech.models.options import Reference
-
-SAMPLE_SECONDS = 10  # of an invented voice, to speak in it again
 
 
 @dataclass(frozen=True)
@@ -33,84 +31,67 @@ class RemakeRequest:
 
 def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Speech]:
     """Emits only the new audio. Once that is whole, a new entry holds it with the rest as it was."""
-    recorder = Recorder(Speech, caller)
+    recorder = SpeechRecorder(Speech, caller)
 
     async def job(context: EngineContext) -> Speech:
         kept = await context.work(caller.visitor.history.get, request.entry)
-        asked, speech = await context.work(_with_present_names, kept, caller.visitor.voices)
+        asked, speech = await context.work(as_it_was_asked, kept, caller.visitor.voices)
         if not 0 <= request.index < len(speech.pieces):
             raise InputError(f"This speech has no sentence {request.index + 1}.")
         old = speech.pieces[request.index]
         entry = catalogue.find(kept.request["model"], "speak")
         context.admit(entry, request.text)
         voice = await find_voice(context, caller, old.voice, None)
-        if old in invented_pieces(kept):
-            voice = await context.work(invented_voice, kept)
-        options = with_fresh_seed(asked, entry)
-        planned = await context.work(plan, [Passage(request.text, voice, old.voice)], entry, options)
+        invented = old in await context.work(invented_pieces, kept)
+        anchor = await context.work(invented_voice, kept) if invented else None
+        say = await context.work(Pronunciations(caller.visitor.folder).read)
+        options, script = replace(asked, seed=fresh_seed(entry)), [Passage(request.text, voice, old.voice)]
+        planned = await context.work(plan, script, entry, options, pronunciations=say)
         chunks: list[Pcm] = []
-        made: list[Spoken] = []
-        async with (
-            context.borrow(entry.name) as model,
-            aclosing(narrate(context, model, entry, planned, options)) as events,
-        ):
-            await context.emit(Ready(entry.title))
-            async for event in events:
-                if isinstance(event, Audio):
-                    chunks.append(event.pcm)
-                elif isinstance(event, Spoken):
-                    made.append(event)
-                await context.emit(event)
+        async with context.borrow(entry.name) as model:
+            narrator = Narrator(context, model, entry, options, anchor=anchor)
+            for news in (Ready(entry.title), *planned.notices):
+                await context.emit(news)
+            for index, piece in enumerate(planned.pieces):
+                async with aclosing(narrator.say(index, piece)) as events:
+                    async for event in events:
+                        chunks += [event.pcm] if isinstance(event, Audio) else []
+                        await context.emit(event)
 
-        shift = old.start + sum(map(len, chunks)) / kept.sample_rate - old.end
-        pieces = [
-            *speech.pieces[: request.index],
-            *(_moved(piece, old.start) for piece in made),
-            *(_moved(piece, shift) for piece in speech.pieces[request.index + 1 :]),
-        ]
+        text, typed = (" ".join(getattr(each, name) for each in planned.pieces) for name in ("text", "typed"))
+        new = replace(
+            old, text=text, typed=typed, end=old.start + narrator.seconds, heard=None, differs=False
+        )
+        later = (_moved(piece, new.end - old.end) for piece in speech.pieces[request.index + 1 :])
         seed = "" if options.seed is None else f" (seed {options.seed})"
         recorder.notes = {**kept.settings, "voice": asked.voice, "timing": None}
         recorder.final_state = kept.state
-        recorder.notes[f"sentence {request.index + 1} remade"] = " ".join(piece.text for piece in made) + seed
+        recorder.notes[f"sentence {request.index + 1} remade"] = text + seed
         async with recorder.recording(context, asked, entry, kept.title):
             audio, rate = chain(kept.samples(0, old.start), chunks, kept.samples(old.end)), kept.sample_rate
+            written = 0
             while (pcm := await context.work(next, audio, None)) is not None:
                 recorder.write(pcm, rate)
-            for record in (text_record(speech.text), *map(piece_record, pieces)):
-                recorder.append(record)
+                await recorder.keep_pace(context, (written := written + len(pcm)) / rate)
+            recorder.append(source_record(speech.source))
+            for spoken in (*speech.pieces[: request.index], new, *later):
+                recorder.append(piece_record(spoken))
         return recorder.document()
 
     return caller.run(engine, job)
 
 
-def _with_present_names(kept: HistoryEntry, voices: VoiceLibrary) -> tuple[SpeakRequest, Speech]:
+def as_it_was_asked(kept: HistoryEntry, voices: VoiceLibrary) -> tuple[SpeakRequest, Speech]:
     """The request and the document of kept speech, whose voices may have been renamed since."""
     speech, voice = kept.document(Speech), kept.request.get("voice")
     former = {voice, *(piece.voice for piece in speech.pieces)}
     names = {name: name and voices.present_name(name, kept.created) for name in former}
     pieces = tuple(replace(piece, voice=names[piece.voice]) for piece in speech.pieces)
-    asked = replace(SpeakRequest(text=speech.text, **kept.request), voice=names[voice])
+    asked = replace(
+        SpeakRequest(text=speech.source, live=isinstance(speech.source, str), **kept.request),
+        voice=names[voice],
+    )
     return asked, replace(speech, pieces=pieces)
-
-
-def invented_pieces(kept: HistoryEntry) -> list[Spoken]:
-    """Those whose voice the model made up."""
-    invents = catalogue.find(kept.request["model"]).invents_voices
-    return [piece for piece in kept.document(Speech).pieces if piece.voice is None] if invents else []
-
-
-def invented_voice(kept: HistoryEntry) -> Reference:
-    """The first pieces in the voice that the model made up."""
-    chunks: list[Pcm] = []
-    said = []
-    for piece in invented_pieces(kept):
-        chunks += kept.samples(piece.start, piece.end)
-        said.append(piece.text)
-        if sum(map(len, chunks)) >= SAMPLE_SECONDS * kept.sample_rate:
-            break
-    if not chunks:
-        raise InputError("This speech has no designed voice.")
-    return Reference(np.concatenate(chunks), kept.sample_rate, " ".join(said))
 
 
 def _moved(piece: Spoken, seconds: float) -> Spoken:

@@ -1,103 +1,109 @@
-"""Speak: a text of any length becomes `Speech`."""
+"""Speak: a text of any length, or a book, becomes `Speech`."""
 
 import secrets
-import time
-from contextlib import aclosing
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import chain
 
-from speech.audio.clip import AudioSource
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
-from speech.events import Audio, Ready, Spoken
-from speech.jobs.narration.narrator import narrate
-from speech.jobs.narration.plan import Passage, Plan, plan, read_script
-from speech.jobs.recorder import Recorder
-from speech.jobs.request import Caller, Request, find_voice
-from speech.library.documents.speech import Speech, piece_record, text_record
+from speech.events import Notice, Ready
+from speech.jobs.narration.check import CHECKER
+from speech.jobs.narration.plan import Plan, joined_stages, stages
+from speech.jobs.narration.reading import Reading, SpeechRecorder
+from speech.jobs.narration.request import SpeakRequest as SpeakRequest
+from speech.jobs.narration.takes import Earlier, find_earlier
+from speech.jobs.request import Caller, find_voice
+from speech.library.documents.speech import Speech, source_record
+from speech.library.pronunciations import Pronunciations
 from speech.models.catalogue import Entry
-from speech.models.options import Reference, SpeakOptions
-from speech.options import option
-from speech.runtime.context import Context
-
-
-@dataclass(frozen=True, kw_only=True)
-class SpeakRequest(Request, SpeakOptions):
-    text: str  # a line that starts with a saved voice's name and a colon switches to that voice
-    clip: AudioSource | None = None  # a recording of the voice to speak in
-    ref_text: str | None = option(
-        None, "What the clip says", "Replaces the transcript of the voice's clip.", limits=(0, 4000)
-    )
-
-    job = "speak"
 
 
 def speak(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -> Stream[Speech]:
-    """Emits `Ready`, then `Audio`, and `Spoken` after each piece."""
+    """Emits `Ready`, then `Audio`, and `Spoken` after each piece.
+
+    For a caller who keeps their work, only the pieces that the history lacks are made. Asking for finished
+    speech again, with nothing changed, gives a new take.
+    """
     caller = caller or Caller()
-    recorder = Recorder(Speech, caller)
+    recorder = SpeechRecorder(Speech, caller)
 
     async def job(context: EngineContext) -> Speech:
         entry = await context.work(engine.choose, request.job, request.model)
-        context.admit(entry, request.text)
-        chosen = with_fresh_seed(request, entry) if caller.keeps and request.seed is None else request
-        planned = await _plan(context, chosen, entry, caller)
-        if not entry.large and any(isinstance(piece.voice, Reference) for piece in planned.pieces):
-            recorder.notes["likeness"] = "approximate voice match"
-        async with (
-            context.borrow(entry.name) as model,
-            recorder.recording(context, chosen, entry),
-            aclosing(narrate(context, model, entry, planned, chosen)) as events,
-        ):
-            recorder.append(text_record(request.text))
-            await context.emit(Ready(entry.title))
-            started, first_audio = time.monotonic(), 0.0
-            async for event in events:
-                took = time.monotonic() - started
-                if isinstance(event, Audio):
-                    first_audio = first_audio or took
-                    recorder.write(event.pcm, event.sample_rate)
-                elif isinstance(event, Spoken):
-                    recorder.append(piece_record(event))
-                    timing = (
-                        f"{event.end:.1f} s of speech in {took:.1f} s, first audio after {first_audio:.2f} s"
-                    )
-                    recorder.notes["timing"] = timing
-                await context.emit(event)
-        return recorder.document()
+        return await read_aloud(context, request, entry, caller, recorder)
 
     return caller.run(engine, job, so_far=recorder.document)
 
 
-def preview(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -> Stream[Plan]:
-    """What `speak` would say, with no model loaded and no voice needed yet."""
+async def read_aloud(
+    context: EngineContext,
+    request: SpeakRequest,
+    entry: Entry,
+    caller: Caller,
+    recorder: SpeechRecorder,
+    retakes: bool = True,
+) -> Speech:
+    """Unless it `retakes`, finished speech with nothing changed is itself the result."""
+    parts, earlier = await _planned(context, request, entry, caller), Earlier()
+    if caller.keeps:
+        earlier, parts = await find_earlier(context, caller.visitor.history, request, entry, parts, retakes)
+        if request.seed is None:
+            request = replace(request, seed=fresh_seed(entry) if earlier.seed is None else earlier.seed)
+    async with (
+        context.borrow(entry.name) as model,
+        context.borrow(CHECKER) if request.check else nullcontext() as checker,
+    ):
+        if earlier.continued:
+            await recorder.go_on_with(context, earlier.continued)
+        async with recorder.recording(context, request, entry, request.book.title):
+            if not earlier.continued:
+                recorder.append(source_record(request.text))
+            await context.emit(Ready(entry.title))
+            await Reading(context, request, entry, earlier, recorder, model, checker).run(parts)
+    speech = await context.work(recorder.document)
+    for number, piece in enumerate(speech.pieces if request.check else (), 1):
+        if piece.differs:
+            text = f"Piece {number} should say {piece.text!r}, but was heard as {piece.heard!r}."
+            await context.emit(Notice(text, "differs"))
+    return speech
+
+
+def preview(
+    engine: Engine, request: SpeakRequest, caller: Caller | None = None, pieces: float = float("inf")
+) -> Stream[Plan]:
+    """What `speak` would say, with no model loaded and no voice needed yet. It ends past so many `pieces`."""
 
     async def job(context: EngineContext) -> Plan:
         entry = await context.work(engine.choose, request.job, request.model)
-        context.admit(entry, request.text)
-        return await _plan(context, request, entry, caller or Caller(), preview=True)
+        parts = await _planned(context, request, entry, caller or Caller(), preview=True)
+        done: list[Plan] = []
+        while sum(len(part.pieces) for part in done) <= pieces and (
+            part := await context.work(next, parts, None)
+        ):
+            done.append(part)
+        return joined_stages(done)
 
     return (caller or Caller()).run(engine, job)
 
 
-def with_fresh_seed(request: SpeakRequest, entry: Entry) -> SpeakRequest:
+def fresh_seed(entry: Entry) -> int | None:
     """Drawn here and not by the model, so that the history can tell it."""
-    return replace(request, seed=secrets.randbelow(10**6) if "seed" in entry.controls else None)
+    return secrets.randbelow(10**6) if "seed" in entry.controls else None
 
 
-async def _plan(
-    context: Context, request: SpeakRequest, entry: Entry, caller: Caller, preview: bool = False
-) -> Plan:
+async def _planned(
+    context: EngineContext, request: SpeakRequest, entry: Entry, caller: Caller, preview: bool = False
+) -> Iterator[Plan]:
+    """The plan's stages. The first has been worked out, so that a mistake shows before any model loads."""
+    context.admit(entry, request.book.text)
     voice = await find_voice(context, caller, request.voice, request.clip, request.ref_text, request.raw)
-    whole = Passage(request.text, voice, request.voice if isinstance(request.voice, str) else None)
 
-    def make() -> Plan:
-        voices = caller.visitor.voices
-        names = [voice.name for voice in voices.list()] if _may_be_script(request) else []
-        planned = plan(read_script(whole, names, voices.resolve), entry, request, preview=preview)
-        return replace(planned, notices=(*request.unheeded(entry), *planned.notices))
+    def begin() -> Iterator[Plan]:
+        say = {**Pronunciations(caller.visitor.folder).read(), **request.say}
+        script = request.script(voice, caller.visitor.voices)
+        rest = stages(script, entry, request, pronunciations=say, live=request.live, preview=preview)
+        first = next(rest)
+        return chain([replace(first, notices=(*request.unheeded(entry), *first.notices))], rest)
 
-    return await context.work(make)
-
-
-def _may_be_script(request: SpeakRequest) -> bool:
-    return not request.raw and any(colon in request.text for colon in ":：")
+    return await context.work(begin)

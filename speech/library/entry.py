@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,8 +13,9 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import soundfile
 
-from speech.audio.encode import FORMATS, AudioWriter
-from speech.errors import InputError
+from speech.audio.encode import FORMATS, MAX_RIFF_BYTES, AudioWriter
+from speech.audio.growing import shorten_wav
+from speech.errors import BusyError, InputError
 from speech.events import Pcm
 from speech.library.documents import Document, Kind, Record
 from speech.library.documents.call import Call
@@ -22,6 +25,8 @@ from speech.paths import atomic_path, discard_abandoned_drafts
 
 FORMAT = 2
 MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
+CHAPTERS_FORMAT = "zip"
+REPORT_SECONDS = 120  # of audio, between two reports of an export's progress
 DOCUMENTS: dict[Kind, type[Document]] = {kind.kind: kind for kind in (Speech, Transcript, Call)}
 MALFORMED = (OSError, ValueError, LookupError, TypeError)  # what reading a damaged file may raise
 
@@ -70,8 +75,16 @@ class HistoryEntry:
 
     @property
     def formats(self) -> tuple[str, ...]:
-        """Those of its document, then those of its audio."""
-        return (*DOCUMENTS[self.kind].formats, *(FORMATS if self.seconds else ()))
+        """Those of its document, then those of its audio. A book's include an archive of its chapters."""
+        audio = [format for format in FORMATS if format != "m4b" or self.kind == "speech"]
+        audio += [CHAPTERS_FORMAT] if self.kind == "speech" and self._is_book else []
+        return (*DOCUMENTS[self.kind].formats, *(audio if self.seconds else ()))
+
+    @property
+    def _is_book(self) -> bool:
+        with suppress(OSError), (self.folder / JOURNAL).open("rb") as journal:
+            return journal.read(32).startswith(b'{"type": "book"')
+        return False
 
     def journal(self, provisional: bool = True) -> Iterator[Record]:
         """Its document's records. A provisional one counts only if it is the last."""
@@ -105,24 +118,63 @@ class HistoryEntry:
         """The contents of a text format, or a file of audio, which is kept with the entry."""
         if format not in self.formats:
             raise InputError(f"This entry has no {format!r}. Choose from: {', '.join(self.formats)}.")
-        if format not in FORMATS:
+        if format in DOCUMENTS[self.kind].formats:
             return self.document(DOCUMENTS[self.kind]).export(format)
         if not (target := self.audio.with_suffix(f".{format}")).exists():
             discard_abandoned_drafts(self.folder)
-            with (
-                soundfile.SoundFile(self.audio) as wav,
-                atomic_path(target) as draft,
-                AudioWriter(draft, wav.samplerate, wav.channels, synthetic=self.kind == "speech") as writer,
-            ):
-                for pcm in wav.blocks(wav.samplerate, dtype="float32"):
-                    writer.write(pcm)
+            speech = self.document(Speech) if self.kind == "speech" else None
+            with atomic_path(target) as draft:
+                if speech and format == CHAPTERS_FORMAT:
+                    self._pack_chapters(draft, speech)
+                else:
+                    self.write_audio(draft, speech)
         return target
+
+    def write_audio(
+        self,
+        path: Path,
+        speech: Speech | None,
+        chapter: int | None = None,
+        report: Callable[[float], None] = lambda fraction: None,
+    ) -> None:
+        """All of it or one chapter, in the format of the path's suffix. `speech` is its document, if any."""
+        info = soundfile.info(self.audio)
+        tags = speech.tags(info.duration, chapter) if speech else None
+        _, start, end = (
+            ("", 0, None) if chapter is None or not speech else speech.marks(info.duration)[chapter]
+        )
+        long = self.audio.stat().st_size > MAX_RIFF_BYTES
+        with AudioWriter(path, info.samplerate, info.channels, bool(speech), tags, long) as writer:
+            for second, pcm in enumerate(self.samples(start, end), round(start) + 1):
+                writer.write(pcm)
+                if second % REPORT_SECONDS == 0:
+                    report(min(second / info.duration, 1))
+
+    def chapter_names(self, speech: Speech, suffix: str) -> list[str]:
+        """For one file a chapter. They sort in reading order."""
+        marks = speech.marks(self.seconds)
+        digits = max(len(str(len(marks))), 2)
+        return [_stem(f"{number:0{digits}} {mark.title}") + suffix for number, mark in enumerate(marks, 1)]
+
+    def _pack_chapters(self, path: Path, speech: Speech) -> None:
+        with zipfile.ZipFile(path, "w") as archive, tempfile.TemporaryDirectory() as scratch:
+            for chapter, name in enumerate(self.chapter_names(speech, ".mp3")):
+                self.write_audio(file := Path(scratch) / "chapter.mp3", speech, chapter)
+                archive.write(file, name)
+
+    def rewind(self, pieces: int) -> None:
+        """Cut closed speech back to the end of so many pieces, to go on from there."""
+        if self.read(self.folder).state == "open":
+            raise BusyError("Another run is going on with this speech.")
+        records = list(self.journal())[: 1 + pieces]  # the first is the text
+        shorten_wav(self.audio, round(records[-1]["end"] * self.sample_rate))
+        self.save_journal(records)
+        self.audio.with_suffix(f".{CHAPTERS_FORMAT}").unlink(missing_ok=True)
 
     def file_name(self, format: str) -> str:
         """For a download: its title or first words, in letters and digits that any system takes."""
-        words = re.findall(r"\w+", self.title or ("" if self.kind == "call" else self.text[:200]))[:8]
-        stem = "-".join(words)[:60] or f"{self.kind}-{self.created.astimezone():%Y-%m-%d-%H%M}"
-        return f"{stem}.{format}"
+        stem = _stem(self.title or ("" if self.kind == "call" else self.text[:200]))
+        return f"{stem or f'{self.kind}-{self.created.astimezone():%Y-%m-%d-%H%M}'}.{format}"
 
     @property
     def sample_rate(self) -> int:
@@ -142,6 +194,10 @@ class HistoryEntry:
             first = wav.seek(round(min(start * wav.samplerate, wav.frames)))
             last = wav.frames if end is None else round(min(end * wav.samplerate, wav.frames))
             yield from wav.blocks(wav.samplerate, frames=max(last - first, 0), dtype="float32")
+
+
+def _stem(text: str) -> str:
+    return "-".join(re.findall(r"\w+", text)[:8])[:60]
 
 
 def journal_line(record: Record) -> bytes:

@@ -17,7 +17,8 @@ from speech.runtime.cutting import quietest
 
 Spans: TypeAlias = list[Span]
 
-MIN_SPEECH_SECONDS = 3
+MIN_SPEECH_SECONDS = 1.5
+FAIR_SPEECH_SECONDS = 3
 GOOD_SPEECH_SECONDS = 6
 MAX_SECONDS = 30
 MAX_SAMPLE_RATE = 48_000
@@ -69,17 +70,21 @@ def _windows(source: AudioSource, rate: int) -> Iterator[tuple[Pcm, bool]]:
 
 
 def _find_speech(source: AudioSource, rate: int) -> tuple[Pcm, Spans, bool]:
-    """The first stretch with enough speech, its spans, and whether earlier speech was passed over."""
-    most = 0.0
+    """The first stretch with a fair amount of speech, or else the fullest. With its spans, and whether
+    other speech was passed over."""
+    most, best = 0.0, None
     for pcm, last in _windows(source, rate):
         spans = speech_spans(resample(pcm, rate, vad.SAMPLE_RATE))
         for index, (start, _) in enumerate(spans):
             if start > MAX_SECONDS + 1 and not last:
                 break
             seconds = seconds_within(spans, start, start + MAX_SECONDS - 2 * MARGIN_SECONDS)
-            if seconds >= MIN_SPEECH_SECONDS:
+            if seconds >= FAIR_SPEECH_SECONDS:
                 return pcm, spans[index:], most > 0
-            most = max(most, seconds)
+            if seconds > most:
+                most, best = seconds, (pcm, spans[index:], most > 0)
+    if best and most >= MIN_SPEECH_SECONDS:
+        return best
     found = f"only {int(most * 10) / 10} s of speech" if most else "no speech"
     raise InputError(f"The recording has {found}. A voice needs at least {MIN_SPEECH_SECONDS} s of speech.")
 
@@ -89,10 +94,11 @@ def _end(pcm: Pcm, rate: int, spans: Spans, start: float) -> float:
     middle, limit = start + MAX_SECONDS / 2, start + MAX_SECONDS
     if spans[-1].end <= limit:
         return min(spans[-1].end + MARGIN_SECONDS, limit)
+    enough = min(FAIR_SPEECH_SECONDS, seconds_within(spans, start, limit))
     pauses = [
         (resumes - stops, stops)
         for (_, stops), (resumes, _) in pairwise(spans)
-        if resumes > middle and stops < limit and seconds_within(spans, start, stops) >= MIN_SPEECH_SECONDS
+        if resumes > middle and stops < limit and seconds_within(spans, start, stops) >= enough
     ]
     if pauses:
         length, stops = max(pauses)
@@ -101,7 +107,12 @@ def _end(pcm: Pcm, rate: int, spans: Spans, start: float) -> float:
 
 
 def _flaws(pcm: Pcm, rate: int, speech_seconds: float) -> Iterator[str]:
-    if speech_seconds < GOOD_SPEECH_SECONDS:
+    if speech_seconds < FAIR_SPEECH_SECONDS:
+        yield (
+            f"The clip is very short, with under {FAIR_SPEECH_SECONDS} s of speech, so the voice may be "
+            "unsteady and unlike it. 10 to 20 s are best."
+        )
+    elif speech_seconds < GOOD_SPEECH_SECONDS:
         yield f"The clip is short, with {int(speech_seconds)} s of speech. 10 to 20 s give a closer voice."
     if np.mean(np.abs(pcm) >= 0.99 * np.abs(pcm).max()) > CLIPPED_SHARE:
         yield "The recording is clipped. Lower the microphone's level, or move back from it."

@@ -47,7 +47,8 @@ class SavedVoice(Manifest):
 
     def reference(self) -> Reference:
         clip = read_audio(self.clip_path)
-        return Reference(clip.pcm, clip.sample_rate, self.transcript or None, self.folder / CACHE)
+        transcript = self.transcript if self.accepted else None
+        return Reference(clip.pcm, clip.sample_rate, transcript or None, self.folder / CACHE)
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,16 @@ class VoiceLibrary:
         transcript: str | None = None,
         synthetic: bool = False,
         overwrite: bool = False,
+        accepted: bool = True,
     ) -> SavedVoice:
         """Save a clip from `prepare_reference`. `synthetic` says that a model made it.
 
         With `overwrite`, a voice of the same name goes once the new one is on disk.
         """
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        manifest = Manifest(one_line(name), one_line(transcript or ""), now, synthetic, clip.warnings)
+        manifest = Manifest(
+            one_line(name), one_line(transcript or ""), now, synthetic, clip.warnings, accepted
+        )
         with self._locked():
             if not (old := overwrite and self._find(name)):
                 self.check_name(name)
@@ -127,7 +131,10 @@ class VoiceLibrary:
                 remove_folder(old)
             return voice
 
-    def edit(self, name: str, *, new_name: str | None = None, transcript: str | None = None) -> SavedVoice:
+    def edit(
+        self, name: str, *, new_name: str | None = None, transcript: str | None = None, accepted: bool = True
+    ) -> SavedVoice:
+        """`accepted` is said of a `transcript` that is given."""
         with self._locked():
             folder = self.get(name).folder
             manifest = Manifest.read(folder)
@@ -138,7 +145,7 @@ class VoiceLibrary:
                         write_renames(draft, [*read_renames(folder), (manifest.name, datetime.now(UTC))])
                 manifest = replace(manifest, name=one_line(new_name))
             if transcript is not None:
-                manifest = replace(manifest, transcript=one_line(transcript))
+                manifest = replace(manifest, transcript=one_line(transcript), accepted=accepted)
             with atomic_path(folder / MANIFEST) as draft:
                 manifest.write(draft)
             return _read(folder)

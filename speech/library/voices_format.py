@@ -35,6 +35,7 @@ class Manifest:
     created: str  # ISO 8601, in UTC
     synthetic: bool  # a model made the clip
     warnings: list[str]
+    accepted: bool  # the user typed or confirmed the transcript. Only then does a model get it
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -49,9 +50,17 @@ class Manifest:
             stored = json.loads((folder / MANIFEST).read_bytes())
             if stored["format"] > FORMAT:
                 raise InputError("It was saved by a newer version of Antiphon. Update the app to use it.")
-            name, transcript, created, synthetic, warnings = (stored[field.name] for field in fields(cls))
+            stored = {"accepted": True, **stored}  # earlier releases used every transcript
+            name, transcript, created, synthetic, warnings, accepted = (stored[f.name] for f in fields(cls))
             notes = [one_line(warning) for warning in warnings]
-            return cls(one_line(name), one_line(transcript), one_line(created), bool(synthetic), notes)
+            return cls(
+                one_line(name),
+                one_line(transcript),
+                one_line(created),
+                bool(synthetic),
+                notes,
+                bool(accepted),
+            )
         except InputError:
             raise
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import soundfile
 from filelock import FileLock
 
-from speech.audio.encode import FORMATS, GrowingWav
+from speech.audio.encode import FORMATS
+from speech.audio.growing import GrowingWav
 from speech.errors import StorageError
 from speech.events import Pcm
 from speech.library.documents import Record

@@ -32,7 +32,7 @@ class Reference:
 
     pcm: Pcm
     sample_rate: int
-    transcript: str | None = None
+    transcript: str | None = None  # only one that is known to be right: a wrong one spoils a clone
     cache: Path | None = None  # a saved voice's folder for what models derive from the clip
 
     @cached_property
@@ -156,6 +156,7 @@ class SpeakOptions(Options):
         None, "Steps", "Of the flow solver: more is finer and slower.", limits=(1, 100), per_model=True
     )
     raw: bool = option(False, "Raw", "Leave text, voice and output as they are, and speak in one piece.")
+    live: bool = True  # somebody listens while it is made, so a quick start counts for more than a retry
 
 
 @dataclass(frozen=True)

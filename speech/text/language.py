@@ -1,5 +1,6 @@
 """Which language a text is in."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ CODES = {  # of the languages that can be chosen by name
     "Russian": "ru", "Spanish": "es", "Swedish": "sv", "Turkish": "tr", "Ukrainian": "uk",
 }  # fmt: skip
 
+_LOADING = threading.Lock()
 _SAMPLE_CHARACTERS = 2000
 _PRIOR_ODDS = 12  # how much likelier than the prior another language must be
 _PRIOR_ODDS_WITHOUT_NAMES = 2.5
@@ -56,8 +58,15 @@ def detect_language(text: str, prior: str | None = None) -> str | None:
     return expected if prior or (best == expected and odds[best] > 0.2) else None
 
 
+def preload_detector() -> None:
+    """Load its model in the background, so that the first text does not wait for it."""
+    threading.Thread(target=_odds, args=("",), name="antiphon-languages", daemon=True).start()
+
+
 def _odds(text: str) -> dict[str, float]:
-    return {code: chance * _WEIGHTS.get(code, 1) for code, chance in _identifier().rank(text)}
+    with _LOADING:
+        identifier = _identifier()
+    return {code: chance * _WEIGHTS.get(code, 1) for code, chance in identifier.rank(text)}
 
 
 @cache

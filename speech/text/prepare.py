@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
+from typing import Any
 
 import regex
 
@@ -45,15 +46,20 @@ def check_length(characters: int) -> None:
         raise InputError(f"The text has {characters:,} characters; the limit is {MAX_CHARACTERS:,}.")
 
 
-def prepare(
+def prepare(text: str, language: str | None = None, **how: Any) -> list[Segment]:
+    """All of `segments`. Empty if nothing is speakable."""
+    return list(segments(text, language, **how))
+
+
+def segments(
     text: str,
     language: str | None = None,
     *,
     prior: str | None = None,
     sound_tags: str = "",
     lexicon: Lexicon | None = None,
-) -> list[Segment]:
-    """Empty if nothing is speakable.
+) -> Iterator[Segment]:
+    """Each is worked out when it is asked for, so that a book starts as soon as a sentence does.
 
     Without a `language`, each paragraph's is detected, with the voice's as the `prior`.
     `sound_tags` names the model whose tags, such as [breath], are kept.
@@ -63,11 +69,9 @@ def prepare(
     first = list(islice(rest, _SAMPLE_PARAGRAPHS))
     sample = " ".join(paragraph.text for paragraph in first)
     overall = language_code(language) if language else detect_language(sample, prior) or "en"
-    segments: list[Segment] = []
     for paragraph in chain(first, rest):
         own = overall if language else detect_language(paragraph.text, overall) or overall
-        segments += _Reader(own, KEPT[sound_tags], lexicon or Lexicon({})).segments(paragraph)
-    return segments
+        yield from _Reader(own, KEPT[sound_tags], lexicon or Lexicon({})).segments(paragraph)
 
 
 @dataclass(frozen=True)
@@ -78,15 +82,15 @@ class _Reader:
 
     def segments(self, paragraph: Paragraph) -> Iterator[Segment]:
         text = single_spaced(SOUND_TAG.sub(self._tag, paragraph.text))
-        parts = [part for sentence in self._sentences(text) for part in self._fitted(sentence)]
+        parts = (part for sentence in self._sentences(text) for part in self._fitted(sentence))
         span = None
-        for count, (spoken, typed) in enumerate(parts, 1):
+        for (spoken, typed), (following, _) in pairwise(chain(parts, [("", "")])):
             if paragraph.heading and self.language == "en":
                 spoken = _LONE_NUMERAL.sub(lambda one: {"I": "One", "V": "Five", "X": "Ten"}[one[0]], spoken)
             spoken = f"<{span}>{spoken}" if span else spoken
             spoken += f"</{span}>" if (span := open_span(spoken)) else ""
             typed = single_spaced(SOUND_TAG.sub(_gap_for, typed))
-            yield Segment(spoken, typed, paragraph.heading, count == len(parts))
+            yield Segment(spoken, typed, paragraph.heading, not following)
 
     def _tag(self, tag: regex.Match[str]) -> str:
         return tag[0] if self.kept.fullmatch(tag[0]) else _gap_for(tag)

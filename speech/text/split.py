@@ -59,7 +59,10 @@ def with_stop(text: str) -> str:
 
 
 def rough_duration(seconds: float) -> str:
-    return f"{max(1, round(seconds))} s" if seconds < 90 else f"{round(seconds / 60)} min"
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def sentences(paragraph: str, language: str) -> Iterator[str]:

@@ -4,7 +4,9 @@ import pytest
 import soundfile
 
 from speech.audio.decode import read_audio
-from speech.audio.encode import FORMATS, SYNTHETIC_TAG, AudioWriter
+from speech.audio.effects import Limiter
+from speech.audio.encode import FORMATS, SYNTHETIC_TAG, AudioWriter, write_speech
+from speech.audio.growing import GrowingWav, shorten_wav
 from speech.errors import InputError
 from tests.audio.media import likeness, sweep
 
@@ -17,8 +19,9 @@ def test_each_format_holds_the_sound_and_says_whether_it_is_synthetic(tmp_path, 
         for chunk in np.split(sound, [0, 1, 777, 20_000]):
             writer.write(chunk)
     clip = read_audio(path, 22_050)
-    assert (clip.duration, clip.warnings) == (pytest.approx(1, abs=0.001), [])
-    assert likeness(clip.pcm, sound) > 0.99
+    padding = 1024 / 22_050 if suffix == "m4b" else 0.001  # AAC fills up its last frame
+    assert (clip.duration, clip.warnings) == (pytest.approx(1, abs=padding), [])
+    assert likeness(clip.pcm[: len(sound)], sound) > 0.99
     with av.open(path) as file:
         tags = file.metadata | file.streams.audio[0].metadata
     assert (SYNTHETIC_TAG in tags.values()) == synthetic
@@ -38,3 +41,22 @@ def test_an_unwritable_name_is_refused(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         AudioWriter(tmp_path / name, 24_000)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "opus", "m4b"])
+def test_limited_speech_stays_under_minus_1_dbfs_in_a_lossy_format(tmp_path, say, suffix):
+    clip = say("Peter picked a big box of tacks, and put it back.")
+    write_speech(path := tmp_path / f"a.{suffix}", 22_050, [Limiter(22_050)(4 * clip.pcm, last=True)])
+    assert 0.6 < np.abs(read_audio(path).pcm).max() < 10 ** (-1 / 20)
+
+
+def test_a_growing_wav_goes_past_4_gib_and_back(tmp_path):
+    wav = GrowingWav(path := tmp_path / "a.wav", 22_050, 1, synthetic=True)
+    with wav.file:
+        wav.file.truncate(wav.file.tell() + 2**32)  # sparse
+        wav.write(np.full(10, 0.5, np.float32))
+    assert soundfile.read(path, start=2**31 - 1)[0].tolist() == [0] + [0.5] * 10
+    with av.open(path) as file:
+        assert file.streams.audio[0].duration == 2**31 + 10
+    shorten_wav(path, 100)
+    assert soundfile.info(path).frames == len(read_audio(path).pcm) == 100

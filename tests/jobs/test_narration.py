@@ -6,10 +6,11 @@ import pytest
 
 from speech.audio.pcm import level_db
 from speech.errors import InputError
-from speech.events import Audio, Progress, Spoken
+from speech.events import Audio, Notice, Spoken
 from speech.jobs.narration import plan as planning
-from speech.jobs.narration.narrator import narrate
-from speech.jobs.narration.plan import Passage, read_script
+from speech.jobs.narration.estimate import Estimate
+from speech.jobs.narration.narrator import Narrator
+from speech.jobs.narration.script import Passage, read_script
 from speech.jobs.speak import SpeakRequest
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, SpeakOptions
@@ -33,23 +34,32 @@ class Tones:
         self.calls, self.made, self.events = [], [], []
         self.heard_before_the_end = False
 
-    async def collect(self, events):
-        async for event in events:
-            self.events.append(event)
+    async def emit(self, event):
+        self.events.append(event)
+
+    async def work(self, call, *args):
+        return call(*args)
+
+    async def read(self, narrator, planned):
+        for index, piece in enumerate(planned.pieces):
+            async for event in narrator.say(index, piece):
+                self.events.append(event)
+        self.events += narrator.silence(planned.closing_silence)
 
     async def speak(self, context, text, options):
         amplitude = self.amplitudes[len(self.calls) % len(self.amplitudes)]
-        pcm = (amplitude * np.cos(2 * np.pi * 100 * np.arange(self.seconds * RATE) / RATE)).astype(np.float32)
+        seconds = self.seconds if isinstance(self.seconds, int) else self.seconds[len(self.calls)]
+        pcm = tone(amplitude, seconds)
         self.calls.append((text, options))
         self.made.append(pcm.copy())
-        for chunk in np.split(pcm, self.seconds * 10):
+        for chunk in np.split(pcm, seconds * 10):
             yield chunk
         if len(self.calls) == 1:
             self.heard_before_the_end = bool(self.of(Audio))
 
     def run(self, text, entry=VOXCPM2, **options):
         options = SpeakOptions(**options)
-        asyncio.run(self.collect(narrate(self, self, entry, plan(text, entry, options), options)))
+        asyncio.run(self.read(Narrator(self, self, entry, options), plan(text, entry, options)))
         self.pcm = np.concatenate([event.pcm for event in self.of(Audio)])
         return self
 
@@ -60,19 +70,45 @@ class Tones:
         return [self.pcm[round(s.start * RATE) : round(s.end * RATE)] for s in self.of(Spoken)]
 
 
-def clip():
-    return Reference(np.zeros(RATE, np.float32), RATE)
+def tone(amplitude, seconds=1):
+    return (amplitude * np.cos(2 * np.pi * 100 * np.arange(seconds * RATE) / RATE)).astype(np.float32)
 
 
-def test_pieces_stream_at_even_loudness_and_join_without_clicks():
-    tones = Tones(amplitudes=(0.05, 0.3, 0.1)).run(f"{SENTENCE}\n\n" * 3)
+def clip(amplitude=0, transcript=None):
+    return Reference(tone(amplitude), RATE, transcript)
+
+
+def test_pieces_stream_with_their_voices_gain_under_a_peak_limit_and_join_without_clicks():
+    tones = Tones(amplitudes=(0.005, 0.05, 0.9)).run(f"{SENTENCE}\n\n" * 3, voice=clip(0.05))
     assert tones.heard_before_the_end
     assert tones.pcm.dtype == np.float32
     assert [len(piece) for piece in tones.pieces()] == [4 * RATE] * 3
-    levels = [level_db(piece) for piece in tones.pieces()]
-    assert max(levels) - min(levels) < 3  # the model's own differ by 15.6 dB
+    whisper, usual, _ = (level_db(piece) for piece in tones.pieces())
+    assert (whisper, usual) == pytest.approx((-40, -20), abs=0.1)
+    assert 0.6 < np.abs(tones.pcm).max() < 0.631
     steepest_tone = np.abs(tones.pcm).max() * 2 * np.pi * 100 / RATE
     assert np.abs(np.diff(tones.pcm, prepend=0, append=0)).max() < 1.2 * steepest_tone
+
+
+def test_for_a_file_a_runaway_or_silent_piece_is_made_again():
+    tones = Tones(amplitudes=(0.2, 0, 0.2), seconds=(30, 4, 5)).run(SENTENCE, live=False, seed=1)
+    assert len({options.seed for _, options in tones.calls}) == 3
+    assert (len(tones.pcm), tones.of(Notice)) == (5 * RATE, [])
+    hopeless = Tones(seconds=30).run(SENTENCE, live=False)
+    assert len(hopeless.pcm) == 30 * RATE and "far too long" in hopeless.of(Notice)[0].text
+    assert len(Tones(seconds=30).run(SENTENCE).calls) == 1
+
+
+def test_every_piece_of_a_voice_gets_one_language_and_so_one_mode():
+    tones = Tones().run(f"{SENTENCE}\n\nIch habe drei Katzen.\n\n{SENTENCE}", COSYVOICE3, voice=clip())
+    assert [options.language for _, options in tones.calls] == ["en"] * 3
+
+
+def test_a_long_text_is_planned_only_as_far_as_it_is_needed(monkeypatch):
+    spelled = []
+    monkeypatch.setattr("speech.text.prepare.spell_numbers", lambda text, _: spelled.append(text) or text)
+    next(planning.stages([Passage(f"{SENTENCE} " * 1000)], PIPER, SpeakOptions()))
+    assert len(spelled) < 2 * planning.STAGE_PIECES
 
 
 def test_a_designed_voice_becomes_the_reference_of_later_pieces():
@@ -141,13 +177,14 @@ def test_a_model_with_speed_is_left_to_it():
 
 
 def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
-    tones = Tones(seconds=5)
-    clock = type("Clock", (), {"monotonic": lambda: 10.0 * len(tones.calls)})
-    monkeypatch.setattr("speech.jobs.narration.narrator.time", clock)
-    tones.run(f"{SENTENCE}\n\n" * 4)
-    last = tones.of(Progress)[-1]
-    assert last.text == "Speaking piece 4 of 4, about 13 s left"  # three quarters took 40 s
-    assert last.fraction == pytest.approx(0.75, abs=0.01)
+    clock = type("Clock", (), {"now": 0, "monotonic": lambda: clock.now})
+    monkeypatch.setattr("speech.jobs.narration.estimate.time", clock)
+    (piece,) = plan(SENTENCE, PIPER, SpeakOptions()).pieces
+    estimate = Estimate(5 * (len(SENTENCE) + 1), chapters=2)
+    for clock.now, kept in ((1, True), (4001, False), (8001, False)):
+        estimate.finish(piece, kept)
+    progress = estimate.within(piece, 0)
+    assert (progress.text, progress.fraction) == ("Speaking chapter 1 of 2: about 2 h 13 min left", 0.6)
 
 
 def notices(text, entry, **options):

@@ -1,3 +1,5 @@
+import re
+
 import av
 import numpy as np
 import pytest
@@ -5,11 +7,13 @@ import pytest
 from speech.audio.clip import Clip
 from speech.audio.decode import read_audio
 from speech.audio.encode import FORMATS, SYNTHETIC_TAG
+from speech.audio.loudness import loudness
 from speech.audio.resample import resample
 from speech.engine import Engine, ModelSettings, Settings
 from speech.events import Spoken
 from speech.jobs.enrol import EnrolRequest, enrol
-from speech.jobs.remake import RemakeRequest, invented_voice, remake
+from speech.jobs.narration.takes import invented_voice
+from speech.jobs.remake import RemakeRequest, remake
 from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, speak
 from speech.library.documents.speech import Speech
@@ -70,11 +74,19 @@ def test_stopping_keeps_what_was_spoken_but_no_half_remade_sentence(engine, call
     assert kept(remake, engine, RemakeRequest(entry.id, 0, f"{LONG} " * 20), caller, stop_at=Spoken) == entry
 
 
-def test_a_script_remembers_who_spoke_and_piper_is_called_approximate(engine, caller, say):
-    caller.visitor.voices.add("Ada", say(LONG))
-    entry = kept(speak, engine, SpeakRequest(text="Hello.\nAda: Hi.", voice="en_US-john-medium"), caller)
-    assert [piece.voice for piece in entry.document(Speech).pieces] == ["en_US-john-medium", "Ada"]
+def test_a_script_keeps_its_speakers_apart_and_equally_loud(engine, caller, say):
+    clip = say(LONG, "en_US-john-medium")
+    caller.visitor.voices.add("Ada", Clip(clip.pcm[: 2 * clip.sample_rate] / 8, clip.sample_rate))
+    line = "The boats go out at dawn if the wind holds,"
+    text = f"{line}\nen_US-john-medium: {line}\nAda: {line}"
+    entry = kept(speak, engine, SpeakRequest(text=text, seed=0), caller)
+    assert [piece.voice for piece in entry.document(Speech).pieces] == [None, "en_US-john-medium", "Ada"]
     assert entry.settings["likeness"] == "approximate voice match"
+    assert [" ".join(cue.split()) for cue in re.findall(r"--> .*\n([^\d]*)", entry.export("vtt"))] == [
+        line
+    ] * 3
+    levels = [loudness(samples(entry, index), entry.sample_rate) for index in range(3)]
+    assert max(levels) - min(levels) < 3
 
 
 def test_a_designed_voice_can_be_saved_and_remade(caller, say):

@@ -16,6 +16,9 @@ def test_add_list_export_remove_import(capsys, recording, tmp_path, library):
     added = run_cli(capsys, "voices", "add", "Ada", recording)
     assert added.code == 0
     assert "left the station" in library.get("Ada").transcript
+    assert library.resolve("Ada").transcript is None and "voices accept Ada" in added.err
+    assert run_cli(capsys, "voices", "accept", "Ada").code == 0
+    assert "left the station" in library.resolve("Ada").transcript
     listed = run_cli(capsys, "voices", "list").out
     assert listed.startswith("Ada\t")
 

@@ -58,13 +58,14 @@ def test_speech_without_a_pause_is_still_cut(speech):
     ],
 )
 def test_too_little_speech_is_refused_with_the_minimum(speech, make, cause):
-    with pytest.raises(InputError, match=f"{cause}.*at least 3 s"):
+    with pytest.raises(InputError, match=f"{cause}.*at least 1.5 s"):
         prepare_reference(Clip(make(speech.pcm), RATE))
 
 
 @pytest.mark.parametrize(
     ("flaw", "spoil"),
     [
+        ("under 3 s", lambda pcm: Clip(pcm[: round(2.2 * RATE)], RATE)),
         ("short", lambda pcm: Clip(pcm[: round(4.5 * RATE)], RATE)),
         ("clipped", lambda pcm: Clip(np.clip(pcm * 6, -1, 1) / 2, RATE)),
         ("noisy", lambda pcm: Clip(pcm + noise(len(pcm), pcm.std() / 4), RATE)),

@@ -95,6 +95,8 @@ def test_upload_rename_export_delete_and_import(visit, app, say, tmp_path, reque
     expect(page.get_by_text("The clip is short")).to_be_visible()
     save(page, "Ada")
     assert "wrong" not in library.get("Ada").transcript
+    assert library.resolve("Ada").transcript is None
+    page.get_by_label("These are exactly the words").locator("visible=true").check()
 
     page.get_by_label("Saved name").fill("Grace/1")
     button(page, "Save changes").click()
@@ -102,6 +104,7 @@ def test_upload_rename_export_delete_and_import(visit, app, say, tmp_path, reque
     with page.expect_download() as download:
         page.get_by_text("Export", exact=True).click()
     assert download.value.suggested_filename == "Grace-1.voice.zip"
+    assert library.resolve("Grace/1").transcript
     fingerprint = library.resolve("Grace/1").fingerprint
 
     page.once("dialog", lambda dialog: dialog.dismiss())
@@ -116,3 +119,8 @@ def test_upload_rename_export_delete_and_import(visit, app, say, tmp_path, reque
     button(page, "Delete").click()
     expect(page.get_by_text("The voice 'Grace/1' cannot be used")).to_be_visible()
     assert not library.list()
+
+    button(page, "No clip at hand? Try an example").click()
+    button(page, "Save voice").click()
+    expect(page.get_by_label("Saved name")).to_have_value("Example")
+    assert library.get("Example").synthetic and "harbour" in library.resolve("Example").transcript

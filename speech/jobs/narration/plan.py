@@ -1,22 +1,22 @@
-"""What will be spoken, by whom, and with which warnings. Worked out before any model loads."""
+"""What will be spoken, by whom, and with which warnings. It needs no model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from typing import Any
 
 import regex
 
 from speech.errors import InputError
 from speech.events import Notice
 from speech.jobs.narration.languages import language_warnings, unreadable, voice_language
-from speech.jobs.narration.script import Passage as Passage
-from speech.jobs.narration.script import between_pauses, unknown_speakers, with_presets
-from speech.jobs.narration.script import read_script as read_script
+from speech.jobs.narration.script import Passage, between_pauses, unknown_speakers, with_presets
 from speech.models.catalogue import Entry
 from speech.models.options import SpeakOptions, Voice
 from speech.text.clean import single_spaced
-from speech.text.language import detect_language
+from speech.text.language import UNKNOWN, detect_language
 from speech.text.lexicon import Lexicon
-from speech.text.prepare import Segment, prepare
+from speech.text.prepare import Segment, check_length, segments
 from speech.text.split import joined, rough_tokens, with_stop
 from speech.text.tags import unheard
 
@@ -25,9 +25,14 @@ CLAUSE_GAP_SECONDS = 0.08
 SENTENCE_GAP_SECONDS = 0.25
 PARAGRAPH_GAP_SECONDS = 0.6
 HEADING_GAP_SECONDS = 1.0  # before and after
+CHAPTER_GAP_SECONDS = 2.0
+STAGE_PIECES = 50
+MAX_LANGUAGE_WARNINGS = 8
 # The cloning models' publishers pack sentences to this range, as very short pieces turn to gibberish.
 FULL_TOKENS, MAX_TOKENS = 60, 80
 SHORT_TOKENS = 15  # about 4 s, which is enough to set an invented voice; less joins even a full piece
+
+_WORD = regex.compile(r"(?i)\[pause[^\]]{0,30}\](*SKIP)(*FAIL)|[\p{L}\p{N}]")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Piece(Passage):
 
     silence: float = 0.0  # seconds before it
     typed: str = ""  # its text as the user wrote it, without markup
+    language: str | None = None  # of all that its voice says, so that a model keeps to one mode
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,20 @@ class Plan:
     closing_silence: float = 0.0
 
 
-def plan(
+class NoWordsError(InputError):
+    """The text has only such things as a rule or an emoji."""
+
+
+def plan(script: Sequence[Passage], entry: Entry, options: SpeakOptions, **how: Any) -> Plan:
+    return joined_stages(list(stages(script, entry, options, **how)))
+
+
+def joined_stages(parts: Sequence[Plan]) -> Plan:
+    pieces = tuple(piece for part in parts for piece in part.pieces)
+    return Plan(pieces, tuple(notice for part in parts for notice in part.notices), parts[-1].closing_silence)
+
+
+def stages(
     script: Sequence[Passage],
     entry: Entry,
     options: SpeakOptions,
@@ -53,30 +72,45 @@ def plan(
     pronunciations: Mapping[str, str] | None = None,
     live: bool = False,
     preview: bool = False,
-) -> Plan:
-    """Raises for what cannot be spoken. A `preview` is of the text alone, and needs no voice yet.
+) -> Iterator[Plan]:
+    """The plan, a few pieces at a time. Asking for the first raises for whatever cannot be spoken.
 
     `pronunciations` maps words or phrases to what is said for them. `live` keeps the first piece short.
+    A `preview` is of the text alone, and needs no voice yet.
     """
+    check_length(sum(len(passage.text) for passage in script))
     if options.raw:
-        pieces = [Piece(**vars(passage), typed=passage.text) for passage in script if passage.text.strip()]
-        closing = 0.0
+        cut = (Piece(**vars(passage), typed=passage.text) for passage in script if passage.text.strip())
     else:
         script = with_presets(script, entry)
-        pieces, closing = _cut(script, entry, options, Lexicon(pronunciations or {}), live)
-    texts: dict[Voice, list[str]] = {}
-    for piece in pieces:
-        texts.setdefault(piece.voice, []).append(piece.text)
-    for voice in () if preview else texts:
-        _check_voice(entry, voice)
-    warnings = [text for voice in texts for text in language_warnings(entry, voice, texts[voice], options)]
-    if entry.voice_hub and not options.raw:
-        pieces = list(_readable(pieces, entry, preview))
-    if not pieces:
-        cause = "has no words" if any(passage.text.strip() for passage in script) else "is empty"
-        raise InputError(" ".join(["There is nothing to speak:", *(warnings or [f"the text {cause}."])]))
-    notices = [Notice(warning, "language") for warning in dict.fromkeys(warnings)]
-    return Plan(tuple(pieces), (*notices, *_unheeded(script, entry, options)), closing)
+        _check_pauses(script)
+        cut = _cut(script, entry, options, Lexicon(pronunciations or {}), live)
+    for passage in () if preview else script:
+        if options.raw or _WORD.search(passage.text):
+            _check_voice(entry, passage.voice)
+    notices, started = list(_unheeded(script, entry, options)), False
+    warned: list[str] = []
+    languages: dict[Voice, str] = {}
+    while batch := list(islice(cut, STAGE_PIECES)):
+        closing = 0.0 if batch[-1].text else batch.pop().silence
+        for voice in dict.fromkeys(piece.voice for piece in batch):
+            texts = [piece.text for piece in batch if piece.voice == voice]
+            languages.setdefault(voice, options.language or detect_language(" ".join(texts)) or UNKNOWN)
+            for warning in language_warnings(entry, voice, texts, options):
+                if warning not in warned and len(warned) < MAX_LANGUAGE_WARNINGS:
+                    warned.append(warning)
+                    notices.append(Notice(warning, "language"))
+        readable = _readable(batch, entry, preview) if entry.voice_hub and not options.raw else batch
+        pieces = tuple(replace(piece, language=languages[piece.voice]) for piece in readable)
+        if started := started or bool(pieces):
+            yield Plan(pieces, tuple(notices), closing)
+            notices = []
+    if started:
+        return
+    if warned or not any(passage.text for passage in script):
+        raise InputError(" ".join(["There is nothing to speak:", *(warned or ["the text is empty."])]))
+    cause = "has no words" if any(passage.text.strip() for passage in script) else "is empty"
+    raise NoWordsError(f"There is nothing to speak: the text {cause}.")
 
 
 def needs_anchor(entry: Entry, voice: Voice) -> bool:
@@ -93,50 +127,58 @@ def _check_voice(entry: Entry, voice: Voice) -> None:
         raise InputError(f"{entry.title} has no voice of its own. Choose a saved voice, or give a clip.")
 
 
+def _check_pauses(script: Sequence[Passage]) -> None:
+    parts = (part for passage in script for part in between_pauses(passage.text))
+    if (paused := sum(part for part in parts if isinstance(part, float))) > MAX_PAUSE_SECONDS:
+        raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
+
+
 def _cut(
     script: Sequence[Passage], entry: Entry, options: SpeakOptions, lexicon: Lexicon, live: bool
-) -> tuple[list[Piece], float]:
-    pieces: list[Piece] = []
+) -> Generator[Piece]:
+    """A pause at the very end comes as a piece with no text."""
     last: Segment | None = None
     pause: float | None = None
-    paused = 0.0
-    for passage in script:
-        prior = voice_language(entry, passage.voice)
-        if not options.language:  # pauses can leave parts too short to tell their language by themselves
-            prior = detect_language(passage.text, prior)
-        for part in between_pauses(passage.text):
-            if isinstance(part, float):
-                pause, paused = (pause or 0) + part, paused + part
-                continue
-            segments = prepare(
-                part, options.language, prior=prior, sound_tags=entry.sound_tags, lexicon=lexicon
-            )
-            for segment in _packed(segments, live and not pieces) if entry.large else segments:
-                text = with_stop(segment.spoken) if entry.large else segment.spoken
-                silence = _gap(last, segment) / options.speed if pause is None else pause
-                pieces.append(Piece(text, passage.voice, passage.speaker, silence, segment.typed))
-                last, pause = segment, None
-    if paused > MAX_PAUSE_SECONDS:
-        raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
-    return pieces, pause or 0.0
+    for chapter, passages in groupby(script, lambda passage: passage.chapter):
+        if last:
+            pause = max(pause or 0, CHAPTER_GAP_SECONDS)
+        for passage in passages:
+            prior = voice_language(entry, passage.voice)
+            if not options.language:  # pauses can leave parts too short to tell their language by themselves
+                prior = detect_language(passage.text, prior)
+            for part in between_pauses(passage.text):
+                if isinstance(part, float):
+                    pause = (pause or 0) + part
+                    continue
+                found = segments(
+                    part, options.language, prior=prior, sound_tags=entry.sound_tags, lexicon=lexicon
+                )
+                for segment in _packed(found, live and not last) if entry.large else found:
+                    text = with_stop(segment.spoken) if entry.large else segment.spoken
+                    silence = _gap(last, segment) / options.speed if pause is None else pause
+                    yield Piece(text, passage.voice, passage.speaker, chapter, silence, segment.typed)
+                    last, pause = segment, None
+    if pause:
+        yield Piece("", silence=pause)
 
 
-def _packed(segments: list[Segment], short_first: bool) -> list[Segment]:
-    packed = segments[:1]
-    for segment in segments[1:]:
-        last = packed[-1]
+def _packed(segments: Iterator[Segment], short_first: bool) -> Iterator[Segment]:
+    if (last := next(segments, None)) is None:
+        return
+    for segment in segments:
         held, more = rough_tokens(last.spoken), rough_tokens(segment.spoken)
-        if short_first and len(packed) == 1:
+        if short_first:
             fits = held < SHORT_TOKENS
         else:
             is_stub = held < SHORT_TOKENS or (segment.ends_paragraph and more < SHORT_TOKENS)
             fits = is_stub or (held < FULL_TOKENS and held + more <= MAX_TOKENS)
         if fits and not last.ends_paragraph:
             spoken, typed = joined(last.spoken, segment.spoken), joined(last.typed, segment.typed)
-            packed[-1] = replace(segment, spoken=spoken, typed=typed)
+            last = replace(segment, spoken=spoken, typed=typed)
         else:
-            packed.append(segment)
-    return packed
+            yield last
+            last, short_first = segment, False
+    yield last
 
 
 def _gap(last: Segment | None, segment: Segment) -> float:

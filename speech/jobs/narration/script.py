@@ -15,7 +15,7 @@ _PLAIN_PAUSE_SECONDS = 0.5
 _PAUSE = regex.compile(r"\[pause(?::?\s{0,9}(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})\s?(ms|s))?\]", regex.I)
 _BAD_PAUSE = regex.compile(r"\[pause[\s:]{1,9}-?\d[^\]]{0,20}\]", regex.I)
 
-_LABEL = regex.compile(r"(?m)^[ \t*]*+([^:：\n]{1,200})[:：](?:\*+(?=\s))?")
+_LABEL = regex.compile(r"(?m)^[ \t*]*+([^:：\n]{1,200}+)[:：](?:\*+(?=\s))?")
 _NAME = regex.compile(
     r"[\p{Lu}\p{Lo}][\w.'’-]{0,20}(?: [\p{Lu}\d][\w.'’-]{0,20}){0,2}|[a-z]{2}_[A-Z]{2}-[\w-]+"
 )
@@ -34,6 +34,7 @@ class Passage:
     text: str
     voice: Voice = None
     speaker: str | None = None  # the name of that voice, if it has one
+    chapter: int = 0
 
 
 def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], Voice]) -> list[Passage]:
@@ -44,11 +45,11 @@ def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], V
     check_length(len(whole.text))
     cast, resolve = {name.casefold(): name for name in names}, cache(resolve)
     passages, start, voice, speaker = [], 0, whole.voice, whole.speaker
-    for label in _LABEL.finditer(whole.text):
+    for label in _LABEL.finditer(whole.text) if cast else ():
         if name := cast.get(_label_text(label).casefold()):
-            passages.append(Passage(whole.text[start : label.start()], voice, speaker))
+            passages.append(Passage(whole.text[start : label.start()], voice, speaker, whole.chapter))
             start, voice, speaker = label.end(), resolve(name), name
-    return [*passages, Passage(whole.text[start:], voice, speaker)]
+    return [*passages, Passage(whole.text[start:], voice, speaker, whole.chapter)]
 
 
 def with_presets(script: Sequence[Passage], entry: Entry) -> list[Passage]:
@@ -61,14 +62,15 @@ def with_presets(script: Sequence[Passage], entry: Entry) -> list[Passage]:
 
 def unknown_speakers(script: Sequence[Passage]) -> list[str]:
     """Names before a colon and a sentence, where the text has other speakers or more such lines."""
+    has_turns = len(script) > len({passage.chapter for passage in script})
     names = [
         name
         for passage in script
         for label in _LABEL.finditer(passage.text)
         if _NAME.fullmatch(name := _label_text(label)) and not _NO_SPEAKER.match(name)
-        if len(script) > 1 or _UTTERANCE.match(passage.text, label.end())
+        if has_turns or _UTTERANCE.match(passage.text, label.end())
     ]
-    return list(dict.fromkeys(names)) if len(script) > 1 or len(names) > 1 else []
+    return list(dict.fromkeys(names)) if has_turns or len(names) > 1 else []
 
 
 def between_pauses(text: str) -> Iterator[str | float]:

@@ -197,13 +197,16 @@ class Token2Wav:
             generator.flow.flow.config,
         )
 
-    async def audio(self, speech: AsyncIterable[int], speed: float) -> AsyncGenerator[Pcm]:
+    async def audio(
+        self, speech: AsyncIterable[int], speed: float, streamed: bool = True
+    ) -> AsyncGenerator[Pcm]:
+        """Unless it is `streamed`, the flow sees the whole piece at once, as it must for another speed."""
         context = self._context
         waveform = await context.step(Waveform, self._vocoder, self._slot)
         held: list[Tensor] = []
         started = False
         async with aclosing(
-            self.streamed_mel(speech) if speed == 1 else self.whole_mel(speech, speed)
+            self.streamed_mel(speech) if streamed and speed == 1 else self.whole_mel(speech, speed)
         ) as hops:
             async for mel, last in hops:
                 held.append(mel)

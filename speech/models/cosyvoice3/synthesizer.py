@@ -5,8 +5,6 @@ from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from speech.errors import InputError
 from speech.events import Pcm, Progress
 from speech.layers.placement import Placement
@@ -16,18 +14,17 @@ from speech.models.cosyvoice3.flow import VoicePrompt
 from speech.models.cosyvoice3.frontend import Frontend
 from speech.models.cosyvoice3.tokenizer import TextTokenizer
 from speech.models.options import Arrays, Reference, SpeakOptions
-from speech.models.references import VoiceCache, transcript_of
+from speech.models.references import VoiceCache
 from speech.runtime.context import Context
 from speech.text.language import UNKNOWN, detect_language, language_code
 
 
 class Voices:
-    """Each reference's prompt and transcript, cached in memory and with a saved voice."""
+    """Each reference's prompt, cached in memory and with a saved voice."""
 
     def __init__(self, folder: Path) -> None:
         self._frontend = Frontend(folder)
         self._prompts = VoiceCache("cosyvoice3", *self._frontend.files)
-        self._transcripts = VoiceCache("cosyvoice3-transcript")
 
     async def prompt(self, context: Context, reference: Reference) -> VoicePrompt:
         async def extract() -> Arrays:
@@ -36,14 +33,6 @@ class Voices:
 
         arrays = await self._prompts.get(context, reference, extract)
         return VoicePrompt(reference.fingerprint, arrays["tokens"].tolist(), arrays["mel"], arrays["speaker"])
-
-    async def transcript(self, context: Context, reference: Reference) -> str:
-        async def transcribe() -> Arrays:
-            return {"utf8": np.array(list((await transcript_of(context, reference)).encode()), np.uint8)}
-
-        if reference.transcript:
-            return reference.transcript.strip()
-        return (await self._transcripts.get(context, reference, transcribe))["utf8"].tobytes().decode()
 
 
 class CosyVoice3:
@@ -60,21 +49,22 @@ class CosyVoice3:
             if not text.strip():
                 raise InputError("There is no text to speak.")
             ids = await context.work(self.tokenizer.words, text)
-            talk, language = partial(Utterance.of_text, text=ids), detect_language(text)
+            talk, language = partial(Utterance.of_text, text=ids), options.language or detect_language(text)
         else:
             pieces = (await context.work(self.tokenizer.words, piece) async for piece in text)
-            talk, language = partial(Utterance.of_pieces, pieces=pieces), None
+            talk, language = partial(Utterance.of_pieces, pieces=pieces), options.language
         voice, prompt = await self._prepare(context, options, language)
         async with self.generator.slots.take(wait=True) as slot:
             utterance = Utterance(context, self.generator.talker, slot, options.seed)
             speech = shorten_silences(talk(utterance, prompt))
-            audio = Token2Wav(context, self.generator, slot, voice).audio(speech, options.speed)
+            streamed = options.live or options.raw
+            audio = Token2Wav(context, self.generator, slot, voice).audio(speech, options.speed, streamed)
             async with aclosing(speech), aclosing(audio):
                 async for pcm in audio:
                     yield pcm
 
     async def _prepare(
-        self, context: Context, options: SpeakOptions, detected: str | None
+        self, context: Context, options: SpeakOptions, language: str | None
     ) -> tuple[VoicePrompt, Prompt]:
         """The flow always hears the reference. The talker does only if it can go on in the same manner."""
         reference, style = options.voice, (options.style or "").strip()
@@ -86,8 +76,8 @@ class CosyVoice3:
         voice = await self.voices.prompt(context, reference)
         if style:
             return voice, Prompt(instruction)
-        transcript = await self.voices.transcript(context, reference)
-        wanted = language_code(options.language) if options.language else detected
+        transcript = (reference.transcript or "").strip()
+        wanted = language_code(language) if language else None
         if not transcript or len({wanted, detect_language(transcript)} - {None, UNKNOWN}) > 1:
             return voice, Prompt(instruction, counted=len(instruction))
         return voice, Prompt(instruction, self.tokenizer.words(transcript, "transcript"), voice.tokens)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from speech.audio.effects import speech_gain
 from speech.errors import ModelError
 from speech.events import Notice, Pcm, Progress
-from speech.models.options import Arrays, Reference, SpeakOptions
+from speech.models.options import Arrays, Reference, SpeakOptions, Voice
 from speech.models.piper import presets
 from speech.models.piper.network import SAMPLE_RATE, Network
 from speech.models.references import VoiceCache
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from speech.models.piper.match import Match
 
 NETWORKS_IN_MEMORY = 4
+GAINS_IN_MEMORY = 256
+LOUDNESS_TEXT = "We always ask how loud this voice is."
 MATCH_VERSION = "1"  # change it with the recipe, so that cached matches are fitted again
 MAX_REFERENCE_SECONDS = 60  # of a raw reference, which may have any length
 
@@ -34,6 +37,7 @@ class Piper:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._networks: LruCache[Network] = LruCache(NETWORKS_IN_MEMORY)
+        self._gains: LruCache[float] = LruCache(GAINS_IN_MEMORY)
         files = (folder / file for file in presets.ENTRY.files)
         self._matches = VoiceCache("piper", *files, variant=MATCH_VERSION)
 
@@ -55,6 +59,16 @@ class Piper:
             chunks = match.stream(chunks, SAMPLE_RATE)
         while (pcm := await context.work(next, chunks, None)) is not None:
             yield pcm
+
+    async def gain(self, context: Context, voice: Voice) -> float:
+        """What brings this voice to the common loudness, from a sentence that it speaks once."""
+
+        async def measure() -> float:
+            chunks = [pcm async for pcm in self.speak(context, LOUDNESS_TEXT, SpeakOptions(voice, seed=0))]
+            return speech_gain(np.concatenate(chunks), SAMPLE_RATE)
+
+        name = voice.fingerprint if isinstance(voice, Reference) else voice or presets.HIGH_VOICE
+        return await self._gains.get(name, measure)
 
     async def _network(self, context: Context, name: str) -> Network:
         async def open_it() -> Network:
@@ -86,6 +100,5 @@ class Piper:
 
 async def load(context: Context, folder: Path, placement: Placement) -> Piper:
     piper = await context.work(Piper, folder)
-    async for _ in piper.speak(context, "Ready.", SpeakOptions()):  # the first run is several times slower
-        pass
+    await piper.gain(context, None)  # which is also its first run, several times slower than the next
     return piper

@@ -12,14 +12,12 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from speech.audio.resample import resample
 from speech.errors import InputError
 from speech.events import Notice, Pcm, Progress
 from speech.layers.placement import Placement
 from speech.models.options import Arrays, Reference, SpeakOptions
-from speech.models.references import VoiceCache, transcript_of
+from speech.models.references import VoiceCache
 from speech.models.voxcpm2.batch import DEFAULT_GUIDANCE, DEFAULT_STEPS, Generator, Prompt, SamplingParams
 from speech.models.voxcpm2.tokenizer import Tokenizer
 from speech.runtime.context import Context
@@ -92,26 +90,22 @@ class VoxCpm2:
             await context.emit(CUT_OFF)
 
     async def prompt(self, context: Context, style: str, text: str, options: SpeakOptions) -> Prompt:
-        """A clip is a reference, and is also continued unless there is a style, which would be read aloud.
+        """A clip is a reference. With its words and no style, which would be read aloud, it is continued too.
 
-        Raw speech uses a clip in one way only: continued if its words are given, and else as a reference.
+        Raw speech uses a clip in one way only: continued if it can be, and else as a reference.
         """
         voice, encode = options.voice, self.tokenizer.encode
         if voice is None:
             return Prompt(encode(style + text))
         if isinstance(voice, str):
             raise InputError(f"VoxCPM2 has no voice named {voice!r}. Give a saved voice, a clip or a style.")
-        has_words = bool(voice.transcript and voice.transcript.strip())
-        if style or (options.raw and not has_words):
+        transcript = voice.transcript or ""
+        if style or not transcript.strip():
             return Prompt(encode(style + text), await self._as_reference(context, voice))
         continued = await self._as_continued(context, voice)
-        transcript = continued["transcript"].tobytes().decode()
         if options.raw:
             return Prompt(encode(transcript.lstrip(" ") + text), continued=continued)
-        reference = await self._as_reference(context, voice)
-        if not transcript.strip():
-            return Prompt(encode(text), reference)
-        return Prompt(encode(joined(transcript, text)), reference, continued)
+        return Prompt(encode(joined(transcript, text)), await self._as_reference(context, voice), continued)
 
     async def _as_reference(self, context: Context, voice: Reference) -> Arrays:
         async def derive() -> Arrays:
@@ -121,9 +115,7 @@ class VoxCpm2:
 
     async def _as_continued(self, context: Context, voice: Reference) -> Arrays:
         async def derive() -> Arrays:
-            arrays = await self.generator.read_continued(context, await self._resampled(context, voice))
-            transcript = await transcript_of(context, voice)
-            return {**arrays, "transcript": np.frombuffer(transcript.encode(), np.uint8)}
+            return await self.generator.read_continued(context, await self._resampled(context, voice))
 
         return await self._continued.get(context, voice, derive)
 

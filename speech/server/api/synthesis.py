@@ -6,12 +6,15 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AliasPath, Field
 from starlette.responses import Response, StreamingResponse
 
 from speech.audio.encode import FORMATS, AudioEncoder, Format, StreamEncoder
-from speech.events import Audio
+from speech.events import Audio, Event
+from speech.jobs.narration.plan import NoWordsError
 from speech.jobs.speak import SpeakRequest, speak
+from speech.library.pronunciations import MAX_ENTRIES, parse_pronunciations
 from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange, begun, event_stream
 from speech.server.api.names import Name, given_options, model_for, named, option_fields, voice_for
@@ -19,6 +22,7 @@ from speech.server.api.tasks import in_thread
 from speech.text.language import CODES
 
 PCM_RATE = 24_000  # nothing in a `pcm` reply states it
+NO_WORDS_SECONDS = 0.25
 FILE_CHUNK_BYTES = 2**18
 
 _FORMATS = {
@@ -42,6 +46,7 @@ class SpeechBody(option_fields(SpeakRequest)):  # type: ignore[misc]
     stream_format: Literal["audio", "sse"] | None = None
     stream: bool | None = None
     language: Name | None = None
+    say: dict[Name, Name] | list[Name] | None = Field(None, max_length=MAX_ENTRIES)  # or of WORD=SPOKEN
     sample_rate: Annotated[int, Field(ge=8000, le=48_000)] | None = None
     ref_audio: str | None = named("ref_audio", AliasPath("references", 0, "audio_path"))
     ref_text: Name | None = named("ref_text", AliasPath("references", 0, "text"))
@@ -59,21 +64,33 @@ async def create_speech(exchange: Exchange) -> Response:
     options = {"style": asked.instructions or None, **given_options(asked, SpeakRequest)}
     if asked.language:
         options["language"] = _LANGUAGES.get(asked.language.title(), asked.language)
-    request = SpeakRequest(text=asked.input, model=entry.name, **await _voice(exchange, asked), **options)
-    events = exchange.events(speak(exchange.engine, request, exchange.caller))
-    audio = (event async for event in events if isinstance(event, Audio))
+    delivery = asked.stream_format or ("sse" if asked.stream else None)
+    # libsndfile, and so most Python programs, cannot read a FLAC file whose header states no length.
+    live = bool(delivery) or asked.format != "flac"
+    options |= await _voice(exchange, asked)
+    say = parse_pronunciations(asked.say) if isinstance(asked.say, list) else asked.say or {}
+    request = SpeakRequest(text=asked.input, model=entry.name, say=say, live=live, **options)
+    audio = _audio(exchange.events(speak(exchange.engine, request, exchange.caller)))
 
     media_type, kind = _FORMATS[asked.format]
     if asked.sample_rate and asked.format in ("pcm", "wav", "flac"):
         kind = replace(kind, rates=(asked.sample_rate,))
-    delivery = asked.stream_format or ("sse" if asked.stream else None)
-    # libsndfile, and so most Python programs, cannot read a FLAC file whose header states no length.
-    encode = _whole if asked.format == "flac" and not delivery else _streamed
+    encode = _streamed if live else _whole
     chunks = await begun(encode(exchange, audio, kind))
     headers = exchange.headers(entry.name)
     if delivery == "sse":
         return event_stream(_as_events(exchange, chunks, asked.format), "speech.audio.error", headers)
     return StreamingResponse(chunks, headers={**headers, "x-accel-buffering": "no"}, media_type=media_type)
+
+
+async def _audio(events: AsyncIterator[Event]) -> AsyncIterator[Audio]:
+    """A client that sends a reply line by line must not be stopped by a rule or an emoji."""
+    try:
+        async for event in events:
+            if isinstance(event, Audio):
+                yield event
+    except NoWordsError:
+        yield Audio(np.zeros(round(NO_WORDS_SECONDS * PCM_RATE), np.float32), PCM_RATE)
 
 
 async def _voice(exchange: Exchange, asked: SpeechBody) -> dict[str, Any]:

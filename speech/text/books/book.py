@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import regex
 
@@ -48,6 +50,20 @@ class Book:
     author: str | None = None
     language: str | None = None  # a code such as "en", as the file declares it
     cover: Cover | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return "\n\n".join(chapter.text for chapter in self.chapters)
+
+    def only(self, numbers: Iterable[int]) -> Self:
+        """With just these chapters, which count from 1, in reading order."""
+        wanted = sorted(set(numbers))
+        if not wanted:
+            raise InputError("Choose at least one chapter.")
+        if wanted[0] < 1 or wanted[-1] > len(self.chapters):
+            wrong = wanted[0] if wanted[0] < 1 else wanted[-1]
+            raise InputError(f"There is no chapter {wrong}: they go from 1 to {len(self.chapters)}.")
+        return replace(self, chapters=tuple(self.chapters[number - 1] for number in wanted))
 
 
 @dataclass(slots=True)

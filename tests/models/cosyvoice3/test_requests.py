@@ -9,11 +9,10 @@ import soundfile
 
 from speech.errors import InputError
 from speech.events import Audio, Spoken
-from speech.models.cosyvoice3 import synthesizer
 from speech.models.cosyvoice3.batch import TalkerBatch
 from speech.models.cosyvoice3.flow import FlowSolver
 from speech.models.cosyvoice3.frontend import Frontend
-from speech.models.options import Reference, SpeakOptions
+from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, clip, gather, loaded, one_by_one, reference
 from tests.support import jobs
 from tests.support.cli import run_cli
@@ -110,30 +109,26 @@ def test_audio_starts_before_the_text_has_ended(tiny):
 
 
 def test_a_saved_voice_is_prepared_once_for_all_runs(tiny, tmp_path, monkeypatch):
-    listens, transcriptions = spy_on(monkeypatch, Frontend, "extract"), []
-
-    async def transcribe(context, reference):
-        transcriptions.append(reference)
-        return "Ça va."
-
-    monkeypatch.setattr(synthesizer, "transcript_of", transcribe)
+    listens = spy_on(monkeypatch, Frontend, "extract")
     options = replace(OPTIONS, voice=reference(transcript=None, cache=tmp_path))
     first, second = tiny.speak("x", options), tiny.speak("x", options)
     with loaded(TINY.folder) as restarted:
         third = restarted.speak("x", options)
-    assert len(listens) == len(transcriptions) == 1
+    assert len(listens) == 1
     assert np.array_equal(first, second)
     assert np.array_equal(first, third)
-    assert np.array_equal(first, tiny.speak("x", replace(OPTIONS, voice=reference(transcript="Ça va."))))
 
 
-@pytest.mark.slow
-def test_whisper_supplies_a_missing_transcript(tiny, say):
-    speech = say("The river runs past the old mill.")
-    heard = tiny.run(
-        lambda context: tiny.model.voices.transcript(context, Reference(speech.pcm, speech.sample_rate))
-    )
-    assert "the old mill" in heard.lower()
+def test_without_a_transcript_the_talker_does_not_hear_the_clip(tiny):
+    options = replace(OPTIONS, voice=reference(transcript=None))
+    _, prompt = tiny.run(lambda context: tiny.model._prepare(context, options, "en"))
+    assert not prompt.speech and not prompt.transcript
+
+
+@pytest.mark.parametrize(("live", "raw", "whole"), [(True, False, 0), (False, False, 1), (False, True, 0)])
+def test_the_flow_is_solved_whole_when_nobody_listens(tiny, monkeypatch, live, raw, whole):
+    solves = spy_on(monkeypatch, FlowSolver, "solve_whole")
+    assert len(tiny.speak("x", replace(OPTIONS, live=live, raw=raw))) and len(solves) == whole
 
 
 @pytest.mark.parametrize(
@@ -173,7 +168,9 @@ def test_it_speaks_in_bfloat16_from_a_telephone_clip():
 
 @pytest.mark.slow
 def test_the_engine_streams_each_sentence(tiny):
-    events = list(jobs.speak(tiny.engine, "The river [breath] runs. The mill.", OPTIONS, model="cosyvoice3"))
+    events = list(
+        jobs.speak(tiny.engine, "The river [breath] runs.\n\nThe mill.", OPTIONS, model="cosyvoice3")
+    )
     kinds = [type(event) for event in events]
     assert [event.text for event in events if isinstance(event, Spoken)] == [
         "The river [breath] runs.",

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 
-from speech.audio.resample import resample
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Notice, Progress, Spoken
 from speech.layers.placement import Placement
@@ -51,6 +50,7 @@ def watch(monkeypatch, owner, name):
         (SpeakOptions(voice("prompt", "Hello."), style="soft"), "(soft)Go on.", True, False),
         (SpeakOptions(voice("prompt", "Hello."), style="soft", raw=True), "(soft)Go on.", True, False),
         (SpeakOptions(voice("prompt", "Hello."), raw=True), "Hello.Go on.", False, True),
+        (SpeakOptions(voice("prompt")), "Go on.", True, False),
         (SpeakOptions(voice("prompt"), style="soft"), "(soft)Go on.", True, False),
         (SpeakOptions(voice("prompt"), raw=True), "Go on.", True, False),
     ],
@@ -68,18 +68,6 @@ def test_an_opening_aside_is_spoken_unless_raw():
 
 def test_chinese_is_continued_without_a_space():
     assert joined("你好。\n", "谢谢。") == "你好。谢谢。"
-
-
-def test_a_missing_transcript_is_made_by_whisper(tiny, say):
-    speech = say("The weather is fine today.")
-    clip = Reference(resample(speech.pcm, speech.sample_rate, 24_000), 24_000)
-    prompt = prompt_for(tiny, "Go on.", SpeakOptions(clip))
-    assert "weather is fine" in prompt.continued["transcript"].tobytes().decode()
-
-
-def test_a_clip_without_words_is_only_a_reference(tiny):
-    prompt = prompt_for(tiny, "Go on.", SpeakOptions(Reference(np.zeros(8000, np.float32), 16_000)))
-    assert prompt.reference is not None and prompt.continued is None
 
 
 def test_a_saved_voice_is_prepared_once_and_survives_a_restart(tiny, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 
+import av
 import httpx
 import numpy as np
 import openai
@@ -124,6 +125,17 @@ def test_a_reference_comes_as_a_data_uri(server, say):
         assert len(voice.pcm) / voice.sample_rate == pytest.approx(clip.duration, abs=0.5)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"input": "---"}, {"input": "🙂", "response_format": "flac"}, {"input": "Hi", "say": {"hi": ""}}],
+)
+def test_a_text_without_words_is_a_short_silence(server, fields):
+    reply = server.http.post("/v1/audio/speech", json={"model": "tone", **fields})
+    with av.open(io.BytesIO(reply.content)) as file:
+        pcm = np.concatenate([frame.to_ndarray()[0] for frame in file.decode(audio=0)])
+    assert len(pcm) == 6000 and not pcm.any()
+
+
 def test_a_reference_is_never_fetched_or_read_from_disk(server, say, tmp_path):
     path, asked = tmp_path / "voice.wav", []
     path.write_bytes(wav(say(SENTENCE)))
@@ -145,7 +157,7 @@ def test_a_reference_is_never_fetched_or_read_from_disk(server, say, tmp_path):
     ("fields", "cause"),
     [
         ({"input": ""}, "is empty"),
-        ({"input": "🙂"}, "no words"),
+        ({"say": ["Hi"]}, "WORD=SPOKEN"),
         ({"input": "a" * 2_000_001}, "2,000,000"),
         ({"input": 5}, "input: "),
         ({"speed": 9}, "between 0.25 and 4"),
