@@ -81,7 +81,7 @@ def speak_to_file(engine: Engine, request: FileRequest, caller: Caller | None = 
     async def job(context: EngineContext) -> Speech:
         asked = replace(request.speech, live=False)
         entry = await context.work(engine.choose, asked.job, asked.model)
-        with _alone_in(workspace.runs):
+        with _disk_errors(request.output), _alone_in(workspace.runs):
             try:
                 speech = await read_aloud(context, asked, entry, keeper, recorder, retakes=False)
             except StorageError as error:  # its second sentence points to the page's history
@@ -107,6 +107,15 @@ def _check_writable(path: Path) -> None:
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         cause = "it is a folder" if path.is_dir() else f"{str(folder)!r} is no folder that you may write to"
         raise InputError(f"Cannot write {str(path)!r}: {cause}.")
+
+
+@contextmanager
+def _disk_errors(output: Path) -> Iterator[None]:
+    """The engine would take them for the model's."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"{error.filename or output}: {error.strerror or error}.") from error
 
 
 @contextmanager
