@@ -24,6 +24,8 @@ class Widget(gr.HTML):
     """`panel` names its markup in `assets/panels` and its script in `assets/js`. Its value is JSON."""
 
     def __init__(self, panel: str, constants: dict[str, Any] | None = None, **settings: Any) -> None:
+        # Gradio reads each argument back for the config, and would take a missing one for an event.
+        self.panel, self.constants = panel, None
         markup = (ASSETS / "panels" / f"{panel}.html").read_text(encoding="utf-8")
         script = loading(panel, panel=panel, markup=markup, **constants or {})
         super().__init__(

@@ -17,7 +17,7 @@ from tests.deploy.conftest import copy_files, project_files, started
 from tests.support.browser import ROOT, free_port
 
 PACKAGED = ("app.py", "speech/", "ui/", "assets/")
-NOT_INSTALLED = {"ray", "spaces"}  # an optional extra, and what every Space brings
+NOT_INSTALLED = {"ray", "spaces", "triton"}  # an optional extra, and what a Space and torch for CUDA bring
 
 
 def by_name(lines):
