@@ -1,6 +1,9 @@
-"""The mel filter bank that the audio front ends share."""
+"""The mel filter banks that the audio front ends share."""
+
+from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 # Slaney's scale is linear up to the knee and logarithmic above it.
@@ -20,6 +23,25 @@ def mel_filters(sample_rate: int, n_fft: int, bands: int, high: float | None = N
     bins = np.fft.rfftfreq(n_fft, 1 / sample_rate)
     triangles = np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre))
     return np.asarray(triangles.clip(min=0) * 2 / (right - left), dtype=np.float32)
+
+
+def speaker_fbank(pcm: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return Kaldi's 80 bands of 16 kHz audio, less their mean over time, shaped [frames, 80]."""
+    frames = sliding_window_view(pcm.astype(np.float64), 400)[::160]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    emphasised = frames - 0.97 * np.pad(frames[:, :-1], ((0, 0), (1, 0)), "edge")
+    power = np.abs(np.fft.rfft(emphasised * np.hanning(400) ** 0.85, 512)) ** 2
+    # A matrix product would wake BLAS threads, which then spin on the cores that the transcriber needs.
+    bands = np.log(np.vecdot(power[:, None], _kaldi_filters(16_000, 512, 80)).clip(min=2.0**-23))
+    return (bands - bands.mean(axis=0)).astype(np.float32)
+
+
+@cache
+def _kaldi_filters(sample_rate: int, n_fft: int, bands: int) -> NDArray[np.float64]:
+    """Triangles of equal height from 20 Hz up, with sides that are straight on the mel scale."""
+    bins = np.log1p(np.fft.rfftfreq(n_fft, 1 / sample_rate) / 700)
+    corners, width = np.linspace(np.log1p(20 / 700), bins[-1], bands + 2, retstep=True)
+    return (1 - np.abs(bins - corners[1:-1, None]) / width).clip(min=0)
 
 
 def _to_mel(hertz: float) -> float:

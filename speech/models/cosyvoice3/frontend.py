@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from speech.errors import InputError, ModelError
 from speech.events import Pcm
-from speech.layers.mel import mel_filters
+from speech.layers.mel import mel_filters, speaker_fbank
 from speech.models.cosyvoice3.config import FRAMES_PER_TOKEN
 from speech.models.options import Arrays
 from speech.runtime.onnx import open_session
@@ -95,16 +95,6 @@ def tokenizer_mel(pcm: Pcm) -> Features:
     return ((decades.clip(min=decades.max() - 8) + 4) / 4).astype(np.float32)
 
 
-def speaker_fbank(pcm: Pcm) -> Features:
-    """Kaldi's 80 bands, from 16 kHz, less their mean over time."""
-    frames = _frames(pcm, 400, 160)
-    frames = frames - frames.mean(axis=1, keepdims=True)
-    emphasised = frames - 0.97 * np.pad(frames[:, :-1], ((0, 0), (1, 0)), "edge")
-    power = _power(emphasised * np.hanning(400) ** 0.85, n_fft=512)
-    bands = np.log((power @ _kaldi_filters(512, 80).T).clip(min=2.0**-23))
-    return (bands - bands.mean(axis=0)).astype(np.float32)
-
-
 def flow_mel(pcm: Pcm) -> Features:
     """The 80 bands that the flow continues, from 24 kHz, at 50 frames a second."""
     power = _power(_frames(np.pad(pcm, 720, "reflect"), 1920, 480) * _hann(1920))
@@ -120,12 +110,5 @@ def _hann(length: int) -> NDArray[np.float64]:
     return np.hanning(length + 1)[:-1]
 
 
-def _power(frames: NDArray[np.float64], n_fft: int | None = None) -> NDArray[np.float64]:
-    return np.abs(np.fft.rfft(frames, n_fft)) ** 2
-
-
-def _kaldi_filters(n_fft: int, bands: int) -> NDArray[np.float64]:
-    """Triangles of equal height from 20 Hz up, with sides that are straight on the mel scale."""
-    bins = np.log1p(np.fft.rfftfreq(n_fft, 1 / TOKENIZER_RATE) / 700)
-    corners, width = np.linspace(np.log1p(20 / 700), bins[-1], bands + 2, retstep=True)
-    return (1 - np.abs(bins - corners[1:-1, None]) / width).clip(min=0)
+def _power(frames: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.abs(np.fft.rfft(frames)) ** 2

@@ -12,8 +12,8 @@ from speech.audio.resample import resample
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import ModelError
 from speech.events import Pcm
+from speech.layers.mel import speaker_fbank
 from speech.models.catalogue import SPEAKER_MODEL_FILE
-from speech.models.cosyvoice3.frontend import speaker_fbank
 from speech.models.options import Arrays, Reference
 from speech.models.references import VoiceCache
 from speech.models.speakers.clustering import Embeddings, unit
