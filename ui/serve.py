@@ -22,7 +22,7 @@ from speech.library.visitors import Guests, owner
 from speech.server import api
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard, KeyedCors
-from speech.server.page import captions, history, voices
+from speech.server.page import captions, history, transcripts, voices
 from speech.server.page.checks import Checks
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
@@ -69,6 +69,7 @@ def serving(
                     *history.router.routes,
                     *voices.router.routes,
                     *captions.router(engine, app.sessions).routes,
+                    *transcripts.router(engine, app.sessions).routes,
                     *api.routes(engine, api_key, login=bool(auth)),
                 ],
                 "middleware": [Middleware(Guard, guests=guests)],

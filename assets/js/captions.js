@@ -8,8 +8,9 @@ const AUDIBLE = 0.02;
 export class CaptionAudio {
   spoken = false; // anything but silence has come
   sampleRate;
+  #channels;
   #frames = [];
-  #first = 0; // in samples, as are the next two
+  #first = 0; // in samples of all channels, as are the next two
   #sent = 0;
   #captured = 0;
   #heard = 0;
@@ -17,17 +18,22 @@ export class CaptionAudio {
   #catchingUp = false;
   #ended = false;
 
-  constructor(sampleRate) {
+  constructor(sampleRate, channels) {
     this.sampleRate = sampleRate;
+    this.#channels = channels;
+  }
+
+  get #perSecond() {
+    return this.sampleRate * this.#channels;
   }
 
   // The time of the oldest sample that is held.
   get since() {
-    return this.#first / this.sampleRate;
+    return this.#first / this.#perSecond;
   }
 
   get lag() {
-    return Math.max(0, this.#captured / this.sampleRate - this.#heard);
+    return Math.max(0, this.#captured / this.#perSecond - this.#heard);
   }
 
   add({ samples, peak }) {
@@ -64,11 +70,11 @@ export class CaptionAudio {
   rewind(start) {
     if (start === null) [this.#first, this.#captured] = [0, this.#captured - this.#first];
     this.#heard = start ?? 0;
-    this.#sent = Math.max(this.#first, Math.round(this.#heard * this.sampleRate));
+    this.#sent = Math.max(this.#first, Math.round(this.#heard * this.sampleRate) * this.#channels);
   }
 
   #send() {
-    const limit = this.#catchingUp ? (this.#heard + AHEAD_SECONDS) * this.sampleRate : Infinity;
+    const limit = this.#catchingUp ? (this.#heard + AHEAD_SECONDS) * this.#perSecond : Infinity;
     while (this.#socket && this.#sent < Math.min(limit, this.#captured)) {
       const [offset, size] = [this.#sent - this.#first, this.#frames[0].length];
       const samples = this.#frames[Math.floor(offset / size)].subarray(offset % size);

@@ -11,6 +11,11 @@ export function clock(seconds) {
   return `${hours ? `${hours}:${pad(seconds / 60)}` : Math.floor(seconds / 60)}:${pad(seconds)}`;
 }
 
+// Not through `onkeydown`, where a handler that gives false swallows the key.
+export function onEnter(field, action) {
+  field.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && action(event));
+}
+
 // Makes a change to a list, and keeps its end in view unless the user has scrolled away.
 export function following(list, change) {
   const atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;

@@ -1,6 +1,6 @@
 // The History tab: a list that stays current, and one entry's details. Open fires "select" for Python.
 
-import { create, draw } from "./dom.js";
+import { create, draw, onEnter } from "./dom.js";
 import { BASE, ask } from "./server.js";
 
 const PAGE = 100; // entries
@@ -39,7 +39,7 @@ class HistoryTab {
     remove.onclick = () => confirm("Delete this entry and its files?") && this.#change("/remove", { ids: [this.#chosen] });
     open.onclick = () => gradio.trigger("select", { entry: this.#chosen, kind: this.#entry.kind });
     title.onchange = () => this.#change(`/${title.dataset.id}/rename`, { title: title.value });
-    title.onkeydown = ({ key }) => key === "Enter" && title.blur();
+    onEnter(title, () => title.blur());
 
     const shown = () => this.root.clientWidth && !document.hidden;
     const poll = () => shown() && !this.#loading && this.#load(this.#version);

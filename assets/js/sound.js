@@ -10,6 +10,10 @@ const MICROPHONE_ADVICE = {
   NotReadableError: "The microphone cannot be opened. Close other programs that use it and start again.",
 };
 
+const SHARING_BROWSERS = "That takes Chrome or Edge on a computer.";
+const NOTHING_SHARED = "Nothing was shared. Choose the meeting's tab when the browser asks, if it is allowed to.";
+const NO_SOUND_SHARED = `No sound was shared. Choose the meeting's tab or the whole screen, and turn on its audio. ${SHARING_BROWSERS}`;
+
 // Its message is written for the user.
 export class SoundError extends Error {}
 
@@ -20,6 +24,27 @@ function requireSecureOrigin() {
     "Browsers allow live audio only on localhost or over HTTPS. Serve the app over HTTPS, or run " +
       `“ssh -L 7860:localhost:${port} ${location.hostname}” and open http://localhost:7860.`,
   );
+}
+
+// Asks the user for a tab's or the system's sound. Call it during a click.
+export async function shareAudio() {
+  requireSecureOrigin();
+  if (!navigator.mediaDevices.getDisplayMedia) throw new SoundError(`This browser cannot share sound. ${SHARING_BROWSERS}`);
+  const controller = window.CaptureController && new CaptureController();
+  controller?.setFocusBehavior?.("no-focus-change"); // the question about the microphone comes in this tab
+  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  // Sound is shared only with a picture, which is not read.
+  const options = { video: { frameRate: 1 }, audio, systemAudio: "include", selfBrowserSurface: "exclude", controller };
+  const stream = await navigator.mediaDevices.getDisplayMedia(options).catch(({ name, message }) => {
+    throw new SoundError(name === "NotAllowedError" ? NOTHING_SHARED : `Sharing failed: ${message}`);
+  });
+  if (stream.getAudioTracks().length) return stream;
+  stopTracks(stream);
+  throw new SoundError(NO_SOUND_SHARED);
+}
+
+export function stopTracks(stream) {
+  for (const track of stream?.getTracks() ?? []) track.stop();
 }
 
 const capturing = new Set(); // of Sounds
@@ -49,6 +74,7 @@ export class Sound {
   #loaded;
   #tracks = [];
   #source;
+  #merger; // of the microphone and the far side
   #player;
   #closed = false;
   onlost = () => {}; // the system took the microphone or the speakers away
@@ -103,14 +129,28 @@ export class Sound {
     await this.#loaded;
   }
 
-  // Calls `onframe({samples, peak, time})` every 80 ms from now on.
-  capture(onframe) {
-    const options = { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" };
-    const node = new AudioWorkletNode(this.#context, "microphone", options);
+  // Calls `onframe({samples, peak, time})` every 80 ms from now on. Of two `channels`, the second is the far side.
+  capture(onframe, channels = 1) {
+    const options = { numberOfOutputs: 0, channelCount: channels, channelCountMode: "explicit" };
+    const node = new AudioWorkletNode(this.#context, "microphone", { ...options, processorOptions: { channels } });
     node.port.onmessage = ({ data }) => this.#closed || onframe(data);
-    this.#source.connect(node);
+    if (channels > 1) (this.#merger = new ChannelMergerNode(this.#context, { numberOfInputs: 2 })).connect(node);
+    this.#source.connect(this.#merger ?? node);
     capturing.add(this);
     showOnAir();
+  }
+
+  // Gives a stream from `shareAudio` to the second channel, which is silent again after `onended()`.
+  addFarSide(stream, onended) {
+    const source = this.#context.createMediaStreamSource(stream);
+    source.connect(this.#merger, 0, 1);
+    const [track] = stream.getAudioTracks();
+    track.onended = () => {
+      source.disconnect();
+      stopTracks(stream);
+      onended();
+    };
+    if (track.readyState === "ended") track.onended();
   }
 
   // Calls `onreport({peak, position, time, finished})` every 80 ms: at `time`, it had played to `position`.

@@ -1,207 +1,196 @@
-// The Transcribe tab's panel: timed lines from the microphone or from a file.
+// The Transcribe tab's panel: timed lines from live audio or from files, which can then be corrected.
 
-import { CaptionAudio } from "./captions.js";
-import { clock, create, following } from "./dom.js";
-import { Panel } from "./panel.js";
+import { Batch } from "./batch.js";
+import { Editor } from "./editor.js";
+import { Lines } from "./lines.js";
+import { ListeningPanel } from "./listening.js";
+import { stored } from "./outbox.js";
+import { Playback } from "./playback.js";
 import { ask } from "./server.js";
-import { FLOOR_DB, decibels } from "./waveform.js";
 
-// Models are trained on untreated sound, and a meeting that plays on this machine is no echo.
-const UNTREATED = { echoCancellation: false, noiseSuppression: false };
 const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
-const LEAD_SECONDS = 0.15; // of audio played before and after a line
-const RETRY_MS = 1000;
-const MAX_LAG_SECONDS = 30 * 60; // of audio that is held for an app that does not come back
+const SHOWN = "antiphon.transcript"; // the entry that a reload brings back
 
-class TranscribePanel extends Panel {
-  #lines = [];
-  #tentative = create("span", "tentative");
-  #audio = null; // of live captions
-  #options = null; // their settings
-  #excerpt = this.parts.excerpt;
+class TranscribePanel extends ListeningPanel {
+  lines = new Lines(this.parts.transcript);
+  #playback = new Playback(this.parts, this.lines);
+  #editor = new Editor(this.parts, this.lines, this.messages);
+  #batch = new Batch(this.parts.batch, (item) => (item.entry ? this.#open(item.entry) : this.#start(item)));
+  #ran = false; // the entry is a session's own, and was not opened
+  #title = "";
+  #cleared = 0; // counts, so that a late answer is not shown over other work
 
+  // `models` are [name, title], from the lightest up.
   constructor(gradio) {
     super(gradio);
-    const { toggle, copy, transcript } = this.parts;
-    toggle.onclick = () => (this.state === "idle" ? this.listen(UNTREATED, () => this.#capture()) : this.stop());
+    const { copy, redo, redoModel } = this.parts;
     copy.onclick = () => this.#copy();
-    transcript.onkeydown = (event) => this.#walk(event);
-    this.#excerpt.onpause = () => this.#excerpt.paused && this.#markPlaying(null);
-    this.#excerpt.onerror = () => {
-      this.#markPlaying(null);
-      this.messages.show("warning", { code: "excerpt", text: "The recording is no longer available." });
+    redo.onclick = () => this.#redo();
+    redoModel.append(...gradio.models.map(([name, title]) => new Option(title, name)));
+    this.lines.onplay = (index, toggles) => this.#playback.play(index, toggles, this.entryUrl);
+    this.#playback.onmissing = () => {
+      this.messages.show("warning", { code: "excerpt", text: "The recording cannot be loaded." });
     };
+    if (!gradio.props.value && stored(SHOWN)) this.#showStored(stored(SHOWN), { quietly: true });
   }
 
   render() {
-    const busy = this.sound ? "Stop" : "Cancel";
-    this.parts.toggle.textContent = this.state === "idle" ? "Start listening" : busy;
-    if (!this.sound) this.#showLevel(0);
+    super.render();
+    this.#batch.draw(this.entry, this.state === "idle");
+    this.parts.redo.disabled = this.state !== "idle";
   }
 
-  #capture() {
-    this.#audio = new CaptionAudio(this.sound.sampleRate);
-    this.sound.capture((frame) => {
-      this.#showLevel(frame.peak);
-      this.#audio.add(frame);
-      if (this.#audio.lag > MAX_LAG_SECONDS) this.fail("The captions fell half an hour behind.", "dropped");
-    });
-  }
-
-  clear() {
+  // An `offer` of Python's also ends the list of files. One of History's keeps it.
+  clear(offer) {
+    this.#editor.close();
     super.clear();
-    this.#clearLines();
-    this.#excerpt.pause();
-    this.parts.lag.textContent = this.parts.language.textContent = "–";
-  }
-
-  #clearLines() {
-    this.#lines = [];
-    this.parts.transcript.replaceChildren();
+    this.#cleared++;
+    this.#ran = false;
+    stored(SHOWN, null);
+    this.lines.clear();
+    this.#playback.load(null);
     this.parts.copy.disabled = true;
+    this.parts.lag.textContent = this.parts.language.textContent = "–";
+    if (offer?.ticket) this.#batch.items = [];
   }
 
-  connect(ticket) {
-    super.connect(ticket, this.#audio?.sampleRate); // the microphone may be closed by now
-  }
-
-  async accept({ options }) {
-    this.#options = options;
-  }
-
-  // What was said while the model loaded, or while the connection was down, is still transcribed.
-  get worthFinishing() {
-    if (!this.#audio) return super.worthFinishing;
-    return this.state === "running" || (this.#audio.spoken && !this.messages.has("consent"));
-  }
-
-  endAudio() {
-    this.#audio.end();
-  }
-
-  on_ready({ model }) {
-    this.messages.remove("dropped");
-    this.enter("running");
-    this.#audio?.sendTo(this.socket);
-    if (this.state !== "running") return;
-    if (this.#audio) this.messages.status(`Listening with ${model}.`);
-    else this.messages.progress({ text: `Transcribing with ${model}…` });
-  }
-
-  // `lines` are final text, and replace those from the index `first` on: the last line may grow.
-  on_lines({ first, lines, tentative, heard, language }) {
-    const { transcript, lag, copy } = this.parts;
-    following(transcript, () => {
-      lines.forEach((line, offset) => this.#setLine(first + offset, line));
-      this.#tentative.textContent = tentative;
-      if (tentative) (this.#lines.at(-1)?.lastChild ?? transcript).append(this.#tentative);
-      else this.#tentative.remove();
-    });
-    copy.disabled = !this.#lines.length;
-    if (language) this.parts.language.textContent = LANGUAGE_NAMES.of(language);
-    if (!this.#audio) return;
-    this.#audio.heard(heard);
-    lag.textContent = `${this.#audio.lag.toFixed(1)} s`;
-  }
-
-  #setLine(index, { text, start, end }) {
-    if (!this.#lines[index]) {
-      const line = (this.#lines[index] = create("button", "line"));
-      line.tabIndex = index ? -1 : 0; // one stop for the Tab key; the arrow keys go from line to line
-      line.append(create("time", "", clock(start)), create("span", ""));
-      line.lastChild.append(create("span", "final"));
-      this.parts.transcript.append(line);
+  async accept(offer) {
+    super.accept(offer);
+    for (const { name, path, signature } of offer.files ?? []) {
+      this.#batch.add({ name, path: "/transcripts", body: { path, signature, options: offer.options } });
     }
-    const line = this.#lines[index];
-    line.querySelector(".final").textContent = text;
-    line.onclick = () => this.#play(line, start, end);
+    if (offer.files) this.#batch.begin(this.#batch.next);
+    this.render();
+    this.root.scrollIntoView({ block: "nearest" }); // on a phone, the files and examples are below it
   }
 
-  #walk(event) {
-    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    const next = this.#lines[this.#lines.indexOf(event.target) + step];
-    if (!next) return;
-    event.preventDefault();
-    next.focus();
+  on_stored(message) {
+    super.on_stored(message);
+    this.#ran = true;
   }
 
-  #play(line, start, end) {
-    if (line.classList.contains("playing")) return this.#excerpt.pause();
-    const span = `start=${Math.max(0, start - LEAD_SECONDS)}&end=${end + LEAD_SECONDS}`;
-    this.#excerpt.src = `${this.entryUrl}/excerpt?${span}`;
-    this.#excerpt.play().catch(() => {}); // another click came first, or `onerror` tells the user
-    this.#markPlaying(line);
+  // `lines` are final text, and replace those from the index `first` on.
+  on_lines(message) {
+    super.on_lines(message);
+    this.lines.add(message.first, message.lines, message.tentative);
+    this.#showFacts(message);
   }
 
-  #markPlaying(line) {
-    this.parts.transcript.querySelector(".playing")?.classList.remove("playing");
-    line?.classList.add("playing");
+  #showFacts({ language }) {
+    this.parts.copy.disabled = !this.lines.all.length;
+    if (language) this.parts.language.textContent = LANGUAGE_NAMES.of(language);
+  }
+
+  // Of several files, each keeps its own messages in the list.
+  on_notice(notice) {
+    const text = notice.text.replace("with --track", "it under Sound track");
+    if (this.#batch.several && this.#batch.running) this.#batch.running.notes.push(text);
+    else super.on_notice({ ...notice, text });
+  }
+
+  on_error(error) {
+    if (this.#batch.several && this.#batch.running && this.socket) this.#batch.running.notes.push(error.text);
+    else super.on_error(error);
+  }
+
+  on_done({ completed, result }) {
+    const [batch, cancelled] = [this.#batch, this.state === "stopping"];
+    const listed = batch.running && batch.several;
+    batch.end(completed ? "done" : cancelled ? "stopped" : "failed", result.entry);
+    if (listed && !cancelled && batch.next) {
+      this.socket = null;
+      return this.#start(batch.next);
+    }
+    this.entry = result.entry ?? null;
+    const kept = result.entry ? " The transcript is kept in History." : "";
+    const word = completed || (listed && !cancelled) ? "Done." : "Stopped.";
+    const last = listed && !result.entry && batch.items.findLast(({ entry }) => entry);
+    if (last) this.entry = last.entry;
+    this.reset(listed ? `${word} ${batch.summary}` : word + kept);
+  }
+
+  // However work ends, what it has stored takes the place of the running text and labels.
+  reset(status) {
+    this.#batch.stop(this.entry);
+    this.lines.add(this.lines.all.length, [], "");
+    if (this.entry && this.parts.tools.hidden) this.offerDownloads();
+    super.reset(status);
+  }
+
+  offerDownloads() {
+    super.offerDownloads();
+    this.#showStored(this.entry);
+    this.render();
+  }
+
+  async #showStored(entry, { quietly = false } = {}) {
+    const cleared = this.#cleared;
+    const transcript = await ask(`/transcripts/${entry}`).catch((error) => error);
+    if (cleared !== this.#cleared) return;
+    if (transcript instanceof Error) {
+      // Work without words is not kept.
+      if (transcript.status === 404 && this.#ran && !this.lines.all.length) return this.clear();
+      const retry = { label: "Try again", action: () => this.#showStored(entry) };
+      const text = `The stored transcript cannot be opened. ${transcript.message}`;
+      return quietly || this.messages.show("warning", { code: "stored", text }, retry);
+    }
+    const { redoModel, redoSpeakers } = this.parts;
+    [this.entry, this.#title] = [entry, transcript.title];
+    if (quietly && this.state === "idle") this.messages.status("This is the transcript that was open last.");
+    stored(SHOWN, entry);
+    super.offerDownloads();
+    this.#editor.open(entry, transcript);
+    this.#playback.load(transcript.audible ? this.entryUrl : null);
+    this.#showFacts(transcript);
+    const used = [...redoModel.options].findIndex(({ value }) => value === transcript.model);
+    redoModel.selectedIndex = Math.min(used < 0 ? Math.floor(redoModel.length / 2) : used + 1, redoModel.length - 1);
+    redoSpeakers.checked = transcript.speakers;
+    this.render();
+  }
+
+  #open(entry) {
+    this.clear();
+    this.messages.clear();
+    this.#showStored(entry);
+  }
+
+  // Also straight after another item, without a return to idle.
+  async #start(item) {
+    const current = this.watchRun();
+    if (this.state === "idle") this.messages.clear();
+    this.enter("starting");
+    this.#batch.begin(item);
+    this.on_progress({ text: "Starting…" });
+    this.clear();
+    this.render();
+    const answer = await ask(item.path, item.body).catch((error) => error);
+    if (!current()) return;
+    if (answer.ticket) this.connect(answer.ticket);
+    else this.fail(answer.message, "dropped");
+  }
+
+  #redo() {
+    const { redoModel, redoSpeakers } = this.parts;
+    const [batch, entry] = [this.#batch, this.entry];
+    if (!batch.items.some((item) => item.entry === entry)) {
+      batch.items = [];
+      batch.add({ name: this.#title || "The first version", state: "done", entry });
+    }
+    const name = `${this.#title || "The same"}, with ${redoModel.selectedOptions[0].text}`;
+    const body = { model: redoModel.value, speakers: redoSpeakers.checked };
+    this.#start(batch.add({ name, path: `/transcripts/${entry}/redo`, body }));
   }
 
   async #copy() {
-    const text = this.#lines.map((line) => line.querySelector(".final").textContent).join("\n");
+    const named = ({ speaker, text }, index, lines) => (speaker && speaker !== lines[index - 1]?.speaker ? `${speaker}: ${text}` : text);
     try {
-      await navigator.clipboard.writeText(text);
+      await navigator.clipboard.writeText(this.lines.all.filter(({ text }) => text).map(named).join("\n"));
       this.parts.copy.textContent = "Copied";
       setTimeout(() => (this.parts.copy.textContent = "Copy"), 1500);
     } catch {
       const advice = "The browser refused the clipboard. Download the TXT file instead.";
       this.messages.show("warning", { code: "copy", text: advice });
     }
-  }
-
-  #showLevel(peak) {
-    const level = decibels(peak);
-    this.parts.level.setAttribute("aria-valuenow", Math.round(level));
-    this.parts.level.style.setProperty("--level", 1 - level / FLOOR_DB);
-  }
-
-  reset(status) {
-    this.#audio = null;
-    this.#tentative.remove();
-    super.reset(status);
-  }
-
-  on_done({ completed, result }) {
-    if (result.entry) this.offerDownloads();
-    const kept = result.entry ? " The transcript is kept in History." : "";
-    this.reset((completed ? "Done." : "Stopped.") + kept);
-  }
-
-  on_stalled() {
-    super.on_stalled();
-    this.#audio?.holdBack();
-  }
-
-  on_dropped({ text }) {
-    if (this.#audio) return this.#reconnect(text);
-    if (this.#lines.length) this.offerDownloads();
-    super.on_dropped({ text });
-  }
-
-  async #reconnect(reason) {
-    const current = this.watchRun();
-    this.#audio.sendTo(null);
-    this.messages.remove("stalled");
-    const text = `${reason} Keep this page open: what is said meanwhile is kept, and will be transcribed.`;
-    this.messages.show("warning", { code: "dropped", text });
-    this.messages.progress({ text: "Reconnecting…" });
-    while (current()) {
-      const where = { options: this.#options, entry: this.entry, since: this.#audio.since };
-      const answer = await ask("/captions/resume", where, 15_000).catch((error) => error);
-      if (!current()) return;
-      if (answer.status === 400) return this.fail(answer.message, "dropped");
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-      if (answer.ticket && current()) return this.#resume(answer);
-    }
-  }
-
-  #resume({ ticket, start, lines }) {
-    this.#clearLines();
-    this.on_lines(lines);
-    this.#audio.rewind(start);
-    if (start === null) this.entry = null;
-    this.connect(ticket);
   }
 }
 

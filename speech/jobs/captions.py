@@ -6,8 +6,9 @@ A final word counts as tentative while it waits for its label or its turn.
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from speech.events import Word, Words
 from speech.models.speakers.diarizer import Diarizer
@@ -40,11 +41,12 @@ class Channel:
 
 
 class Captions:
-    def __init__(self, channels: Sequence[Channel]) -> None:
-        self.channels = channels
+    def __init__(self, channels: Sequence[Channel], taken: Collection[str] = ()) -> None:
+        """`taken` are the names in the earlier part of a resumed transcript."""
+        self.channels, self._taken = channels, taken
         self._words: list[Word] = []
         self._language: str | None = None
-        self._numbers: dict[tuple[int, int], int] = {}  # by channel and the diarizer's number
+        self._names: dict[tuple[int, int], str] = {}  # by channel and the diarizer's number
 
     def add(self, number: int, update: Words) -> Words:
         """What a model's update for the channel of this number adds to the transcript."""
@@ -67,7 +69,7 @@ class Captions:
         for channel in self.channels:
             if channel.diarizer:
                 channel.diarizer.recluster()
-        self._numbers.clear()
+        self._names.clear()
         return self._speakers(self._words)
 
     def _release(self) -> Words:
@@ -103,6 +105,12 @@ class Captions:
         for word in words:
             who = next(found[word.channel]) if word.channel in found else self.channels[word.channel].name
             if isinstance(who, int):
-                who = f"Speaker {self._numbers.setdefault((word.channel, who), len(self._numbers) + 1)}"
+                who = self._name(word.channel, who)
             speakers.append(who)
         return speakers
+
+    def _name(self, channel: int, speaker: int) -> str:
+        if (channel, speaker) not in self._names:
+            names, taken = (f"Speaker {number}" for number in count(1)), {*self._taken, *self._names.values()}
+            self._names[channel, speaker] = next(name for name in names if name not in taken)
+        return self._names[channel, speaker]

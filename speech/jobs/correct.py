@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from pydantic import ValidationError, validate_call
+from pydantic import NonNegativeInt, ValidationError, validate_call
 
 from speech.audio.decode import AudioFile
 from speech.errors import InputError
@@ -13,6 +14,7 @@ from speech.jobs.transcribe import MEETING_SOURCE, TranscribeRequest
 from speech.library.documents import Record
 from speech.library.documents import transcript as corrections
 from speech.library.documents.transcript import Transcript
+from speech.library.entry import HistoryEntry
 from speech.library.history import History
 
 CORRECTIONS: dict[str, Callable[..., list[Record]]] = {
@@ -28,20 +30,28 @@ _one_at_a_time = threading.Lock()  # a correction is worked out from the transcr
 def correct(history: History, entry_id: str, correction: Mapping[str, Any]) -> Transcript:
     """Save a correction, such as `{"type": "text", "line": 0, "text": "Hello."}`. Blocks.
 
-    It may come straight from a browser. The result has the `lines` and the `speakers` to show.
+    It may come straight from a browser. The result has the `lines` and the `speakers` to show, and a
+    `revision` to which `{"type": "restore", "revision": ...}` goes back.
     """
-    fields = dict(correction)
-    if (kind := str(fields.pop("type", ""))) not in CORRECTIONS:
-        raise InputError(f"There is no correction {kind!r}. Choose from: {', '.join(CORRECTIONS)}.")
-    history.get_closed(entry_id)
+    fields, known = dict(correction), CORRECTIONS | {"restore": _restore(history.get_closed(entry_id))}
+    if (kind := str(fields.pop("type", ""))) not in known:
+        raise InputError(f"There is no correction {kind!r}. Choose from: {', '.join(known)}.")
     with _one_at_a_time:
         transcript = history.get(entry_id).document(Transcript)
         try:
-            records = validate_call(CORRECTIONS[kind])(transcript, **fields)
+            records = validate_call(known[kind])(transcript, **fields)
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"The correction's {first['loc'][0]}: {first['msg']}.") from error
         return history.amend(entry_id, records).document(Transcript)
+
+
+def _restore(entry: HistoryEntry) -> Callable[..., list[Record]]:
+    def restore(transcript: Transcript, revision: NonNegativeInt) -> list[Record]:
+        journal = islice(entry.journal(), min(revision, transcript.revision))
+        return corrections.restore(transcript, Transcript.replay(journal))
+
+    return restore
 
 
 def redo_request(history: History, entry_id: str, model: str | None, **options: Any) -> TranscribeRequest:

@@ -8,6 +8,7 @@ from speech.audio.decode import AudioFile
 from speech.audio.downmix import StereoSurvey, gated
 from speech.errors import InputError
 from speech.events import Notice, Pcm, Progress
+from speech.jobs.examples import Example
 from speech.runtime.context import Context
 
 
@@ -36,8 +37,12 @@ class Prepared:
         return map(gated, self.source)
 
 
-async def prepare(context: Context, source: AudioSource, track: int | None, meeting: bool) -> Prepared:
+async def prepare(
+    context: Context, source: AudioSource | Example, track: int | None, meeting: bool
+) -> Prepared:
     """The two channels of a `meeting` always go apart, and others if each holds a recording of its own."""
+    if isinstance(source, Example):
+        source = await source.record(context)
     if not isinstance(source, AudioFile):
         if track not in (None, 1):
             raise InputError(f"This audio has no sound track {track}: it has 1.")

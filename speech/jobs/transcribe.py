@@ -1,10 +1,12 @@
 """Transcribe: a recording or live audio becomes a `Transcript`."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +14,15 @@ from speech.audio.clip import AudioSource
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.engine.intake import Microphone, Recording
-from speech.errors import InputError
+from speech.errors import InputError, ModelError
 from speech.events import Notice, Pcm, Progress, Ready, Word, Words
 from speech.jobs.captions import Captions, Channel
+from speech.jobs.examples import Example
 from speech.jobs.recorder import Recorder, Resume
 from speech.jobs.request import Caller, Request, started
 from speech.jobs.sources import prepare
 from speech.library.documents.transcript import Transcript, speakers_record, words_record
+from speech.library.entry import HistoryEntry
 from speech.models.options import Reference, TranscribeOptions
 from speech.models.speakers.diarizer import Diarizer
 from speech.options import option
@@ -26,6 +30,7 @@ from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.feed import Feed
 
 MAX_SPEAKERS = 100
+CLIP_LINES = 5  # by which a speaker is known again when a transcript is resumed
 MEETING_SOURCE = "Online meeting"  # in the history's settings
 MEETING_SPEAKERS = ("You", "Others")
 
@@ -41,7 +46,7 @@ class TranscribeRequest(Request, TranscribeOptions):
         "Of a file with several, from 1. By default the file's own choice.",
         limits=(1, 999),
     )
-    source: AudioSource | None = None  # None takes live audio through `Stream.send`
+    source: AudioSource | Example | None = None  # None takes live audio through `Stream.send`
     sample_rate: int = CALL_RATE  # of live audio
     meeting: bool = False  # the audio has two channels: the user's microphone, then the far side
     known_speakers: Mapping[str, Reference] = field(default_factory=dict)  # besides the saved voices
@@ -74,9 +79,9 @@ def transcribe(
         duration = source.duration if source else None
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(entry.name))
-            channels = await _channels(context, stack, request, caller, intake.channels)
+            captions = await _captions(context, stack, request, caller, intake.channels)
             start = request.resume.start if request.resume else 0.0
-            work = _Transcription(context, recorder, channels, model.sample_rate, duration, start)
+            work = _Transcription(context, recorder, captions, model.sample_rate, duration, start)
             async with (
                 recorder.recording(context, request, entry, PurePath(request.file_name).stem),
                 intake.feeds(context, model.sample_rate, work.overhear) as feeds,
@@ -93,28 +98,52 @@ def transcribe(
     return caller.run(engine, job, None if request.source else microphone, recorder.document)
 
 
-async def _channels(
-    context: Context, stack: AsyncExitStack, request: TranscribeRequest, caller: Caller, channels: int
-) -> list[Channel]:
+async def _captions(
+    context: EngineContext, stack: AsyncExitStack, request: TranscribeRequest, caller: Caller, channels: int
+) -> Captions:
     """How the speakers of each channel are told. `stack` keeps the speaker model."""
     meeting = request.meeting and channels == 2
-    if not request.speakers:
-        return [Channel(MEETING_SPEAKERS[number] if meeting else None) for number in range(channels)]
-    encoder = await stack.enter_async_context(context.borrow("speakers"))
+    if not (request.speakers and (encoder := await _speaker_model(context, stack))):
+        return Captions([Channel(MEETING_SPEAKERS[n] if meeting else None) for n in range(channels)])
     saved = await context.work(
         lambda: {voice.name: voice.reference() for voice in caller.visitor.voices.list()}
     )
-    known = {**saved, **request.known_speakers}
+    count, earlier = None if request.speakers is True else int(request.speakers), {}
+    if request.resume:  # not everyone need speak again, so the count is not used
+        entry = await context.work(caller.visitor.history.get_closed, request.resume.entry)
+        count, earlier = None, await context.work(_voices_in, entry, channels - 1)
+    known = {**saved, **earlier, **request.known_speakers}
     voices = {name: await encoder.embed_voice(context, reference) for name, reference in known.items()}
-    count = None if request.speakers is True else int(request.speakers)
     if meeting:
-        return [
-            Channel(MEETING_SPEAKERS[0]),
-            Channel(None, Diarizer(encoder, voices, count and max(count - 1, 1))),
-        ]
+        far_side = Channel(None, Diarizer(encoder, voices, count and max(count - 1, 1)))
+        return Captions([Channel(MEETING_SPEAKERS[0]), far_side], earlier)
     if channels == 2:  # nothing says how a larger count divides between them
         count = 1 if count in (1, 2) else None
-    return [Channel(None, Diarizer(encoder, voices, count)) for _ in range(channels)]
+    return Captions([Channel(None, Diarizer(encoder, voices, count)) for _ in range(channels)], earlier)
+
+
+async def _speaker_model(context: EngineContext, stack: AsyncExitStack) -> Any:
+    """None if it cannot be downloaded, as the words matter more. A wrong `--model-dir` stays an error."""
+    try:
+        return await stack.enter_async_context(context.borrow("speakers"))
+    except ModelError as error:
+        if context.models.settings.of("speakers").folder:
+            raise
+        await context.emit(
+            Notice(f"Speakers are not told apart, as their model is missing. {error}", "speakers")
+        )
+        return None
+
+
+def _voices_in(entry: HistoryEntry, channel: int) -> dict[str, Reference]:
+    """A clip of each speaker on one channel of a stored transcript, from their longest lines. Blocks."""
+    lines = [line for line in entry.document(Transcript).lines if line.channel == channel]
+    clips: defaultdict[str, list[Pcm]] = defaultdict(list)
+    for line in sorted(lines, key=lambda line: line.start - line.end):
+        if line.speaker and len(clips[line.speaker]) < CLIP_LINES:
+            blocks = [np.atleast_2d(pcm.T)[channel] for pcm in entry.samples(line.start, line.end)]
+            clips[line.speaker].append(np.concatenate([np.zeros(1, np.float32), *blocks]))
+    return {name: Reference(np.concatenate(parts), entry.sample_rate) for name, parts in clips.items()}
 
 
 class _Transcription:
@@ -124,17 +153,17 @@ class _Transcription:
         self,
         context: Context,
         recorder: Recorder[Transcript],
-        channels: list[Channel],
+        captions: Captions,
         sample_rate: int,
         duration: float | None,
         start: float,  # of its audio, in seconds of the transcript
     ) -> None:
         self._context, self._recorder = context, recorder
         self._sample_rate, self._duration, self._start = sample_rate, duration, start
-        self._captions = Captions(channels)
+        self._captions = captions
         self._diarized = {  # what each diarizer has yet to hear
             number: Feed(sample_rate, live=False)
-            for number, channel in enumerate(channels)
+            for number, channel in enumerate(captions.channels)
             if channel.diarizer
         }
         self._language: str | None = None

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -6,9 +7,10 @@ import soundfile
 
 from speech.audio.clip import Clip
 from speech.audio.decode import AudioFile
-from speech.errors import InputError
+from speech.errors import InputError, ModelError
 from speech.events import Notice, Stored, Words, text_of
 from speech.jobs.correct import correct, redo_request
+from speech.jobs.recorder import Resume
 from speech.jobs.request import Caller
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
@@ -87,6 +89,30 @@ def test_a_meeting_has_two_sides_in_one_recording_and_can_be_redone_with_speaker
     redone = history.get(again).document(Transcript).words
     assert speakers_at(redone, 0, 2) + speakers_at(redone, 1, 2, 8) == ["You", "Speaker 1", "Speaker 2"]
     assert history.get(entry).document(Transcript).words == tuple(words)
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_resumed_captions_know_their_speakers_again_and_give_a_newcomer_a_new_name(engine, say):
+    first, second = dialogue(say)
+    request = TranscribeRequest(model="meter", sample_rate=RATE, speakers=True)
+    entry, _ = stored(engine, request, first)
+    stored(engine, replace(request, resume=Resume(entry, 6)), np.concatenate([second, first]))
+    words = owner().history.get(entry).document(Transcript).words
+    assert speakers_at(words, 0, 2, 8, 14) == ["Speaker 1", "Speaker 2", "Speaker 1"]
+
+
+def test_the_words_come_even_if_the_speaker_model_does_not(engine, monkeypatch):
+    def refuse(*arguments):
+        raise ModelError("The hub is down.")
+
+    engine.unload("speakers")
+    monkeypatch.setattr("speech.hub.downloads.cached", lambda *arguments: None)
+    monkeypatch.setattr("speech.hub.downloads.download", refuse)
+    clip = Clip(np.full(RATE, 0.1, np.float32), RATE)
+    stream = jobs.transcribe(engine, model="meter", source=clip, speakers=2)
+    (notice,) = [event for event in stream if isinstance(event, Notice)]
+    assert notice.warning and "not told apart" in notice.text and "The hub is down." in notice.text
+    assert {word.speaker for word in stream.result().words} == {None}
 
 
 def test_a_meeting_refuses_audio_that_is_not_in_pairs(engine):

@@ -144,10 +144,10 @@ def choose(page, label, option):
     page.get_by_role("option", name=option).click()
 
 
-def say(page, clip):
-    """Start to speak a clip into the open microphone, and return at once."""
+def say(page, clip, far_side=False):
+    """Start to speak a clip into the open microphone or the shared sound, and return at once."""
     samples = base64.b64encode(clip.pcm.astype("<f4").tobytes()).decode()
-    page.evaluate("([samples, rate]) => testAudio.say(samples, rate)", [samples, clip.sample_rate])
+    page.evaluate("parts => testAudio.say(...parts)", [samples, clip.sample_rate, far_side])
 
 
 def speaking(page):

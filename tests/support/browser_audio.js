@@ -15,6 +15,7 @@ const TAP = `registerProcessor("tap", class extends AudioWorkletProcessor {
 });`;
 
 let mouth;
+let farSide;
 let tape = { blocks: [], sampleRate: 24000 };
 const taps = new WeakMap();
 const connect = AudioNode.prototype.connect;
@@ -36,17 +37,21 @@ AudioNode.prototype.connect = function (target, ...rest) {
   return connect.call(this, target, ...rest);
 };
 
+function silentSource() {
+  const source = new AudioContext({ latencyHint: "playback" }).createMediaStreamDestination();
+  const hush = new ConstantSourceNode(source.context, { offset: 0 }); // keeps the stream flowing
+  hush.connect(source);
+  hush.start();
+  return source;
+}
+
 if (navigator.mediaDevices) {
   const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
   navigator.mediaDevices.getUserMedia = async (constraints) => {
     const device = await getUserMedia(constraints); // the permission is the real one
     for (const track of device.getTracks()) track.stop();
     mouth?.context.close();
-    mouth = new AudioContext({ latencyHint: "playback" }).createMediaStreamDestination();
-    const hush = new ConstantSourceNode(mouth.context, { offset: 0 }); // keeps the stream flowing
-    hush.connect(mouth);
-    hush.start();
-    return mouth.stream;
+    return (mouth = silentSource()).stream;
   };
 }
 
@@ -61,12 +66,23 @@ window.WebSocket = class extends WebSocket {
 window.testAudio = {
   speaking: false,
 
-  say(encoded, sampleRate) {
+  // From now on, the browser's sharing gives a far side that speaks on cue, or else only a picture.
+  offerSharing(withSound) {
+    const picture = () => document.createElement("canvas").captureStream();
+    navigator.mediaDevices.getDisplayMedia = async () => (withSound ? (farSide = silentSource()).stream : picture());
+  },
+
+  endSharing() {
+    farSide.stream.getTracks()[0].dispatchEvent(new Event("ended"));
+  },
+
+  say(encoded, sampleRate, far) {
+    const speaker = far ? farSide : mouth;
     const samples = new Float32Array(Uint8Array.from(atob(encoded), (letter) => letter.charCodeAt(0)).buffer);
     const buffer = new AudioBuffer({ length: samples.length, sampleRate });
     buffer.copyToChannel(samples, 0);
-    const source = new AudioBufferSourceNode(mouth.context, { buffer });
-    source.connect(mouth);
+    const source = new AudioBufferSourceNode(speaker.context, { buffer });
+    source.connect(speaker);
     source.onended = () => (this.speaking = false);
     source.start();
     this.speaking = true;

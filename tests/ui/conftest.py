@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.browser import chromium, open_page, running_app
 from tests.support.cases import case
+from tests.support.speaker_model import speaker_model_folder
 
 
 @pytest.fixture(scope="package")
@@ -11,6 +12,7 @@ def app(tmp_path_factory):
     """One app for all: the light models, and the smallest checkpoints of three large ones."""
     large = ("personaplex", "voxcpm2", "cosyvoice3")
     folders = [f"--model-dir={model}={case(model, 'tiny').folder}" for model in large]
+    folders.append(f"--model-dir=speakers={speaker_model_folder()}")
     with running_app(tmp_path_factory.mktemp("home"), *folders, "--device", "cpu") as app:
         yield app
 

@@ -31,7 +31,7 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
     expect(page.locator(".card .downloads")).to_contain_text("SRT")
 
-    page.get_by_label("Entry's name").fill("Grüße / <b>")
+    page.get_by_label("Entry's name").press_sequentially("Grüße / <b>")
     page.keyboard.press("Enter")
     expect(page.get_by_role("radio", name="Grüße / <b>")).to_be_checked()
     with page.expect_download() as download:
@@ -83,9 +83,8 @@ def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
     reopen("Minutes", "Transcribe")
     expect(shown(page, "Model")).to_have_value("Whisper tiny")
     expect(shown(page, "Language")).to_have_value("German")
-    with page.expect_response(re.compile("excerpt")) as excerpt:
-        page.locator(".line", has_text="Minutes").click()
-    assert excerpt.value.ok
+    page.locator(".editable .line", has_text="Minutes").click()
+    page.wait_for_function("document.querySelector('.live-transcribe .player').ended")
 
     reopen("Ahoy", "Talk")
     expect(page.locator(".turn.agent p")).to_have_text("Ahoy there")

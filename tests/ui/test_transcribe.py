@@ -11,6 +11,7 @@ from tests.support.browser import button, choose, download, show
 
 pytestmark = pytest.mark.browser
 TEXT = "The meeting starts in the garden. We planted potatoes this year. Then come the budget and the party."
+PLAYER = "document.querySelector('.live-transcribe .player')"
 
 
 def upload(page, path):
@@ -27,6 +28,9 @@ def test_words_appear_while_the_microphone_is_still_speaking(visit, app, say):
     expect(page.locator(".tentative")).to_have_css("font-style", "italic")
     assert browser.speaking(page)
     expect(page.locator("[data-part=lag]")).to_have_text(re.compile(r"\d\.\d s"))
+    with page.expect_response(re.compile("excerpt")) as excerpt:  # the whole recording is not stored yet
+        page.locator(".line").first.click()
+    assert excerpt.value.ok
     page.wait_for_function("!testAudio.speaking")
     page.get_by_role("button", name="Stop").click()
 
@@ -93,18 +97,20 @@ def test_a_file_is_transcribed_exported_and_heard_line_by_line(visit, app, say, 
 
     transcript = json.loads(download(page, "JSON").read_text())
     assert re.search("meeting.*potatoes.*budget.*party", transcript["text"], re.I)
+    page.locator("[data-part=speed]").select_option("2")
     expect(page.locator(".final")).to_have_text([line["text"] for line in transcript["lines"]])
     assert download(page, "SRT").read_text().startswith("1\n00:00:0")
     assert download(page, "VTT").read_text().startswith("WEBVTT")
     assert app.history.list()[0].settings["language"] == "en"
 
-    page.locator(".line").first.focus()
+    page.locator(".editable .line").first.focus()
     page.keyboard.press("ArrowDown")
-    with page.expect_response(re.compile("excerpt")) as excerpt:
-        page.keyboard.press("Enter")
-    start = float(re.search(r"start=([\d.]+)", excerpt.value.url)[1])
-    assert excerpt.value.ok and start == pytest.approx(transcript["lines"][1]["start"], abs=0.2)
-    expect(page.locator(".line.playing")).to_have_count(0)  # it has played to its end
+    page.keyboard.press("Enter")
+    page.wait_for_function(f"{PLAYER}.ended")
+    assert page.evaluate(f"{PLAYER}.played.start(0)") == pytest.approx(
+        transcript["lines"][1]["start"], abs=0.2
+    )
+    expect(page.locator(".line.playing .final")).to_have_text(transcript["lines"][-1]["text"])
     expect(page.locator(".live-transcribe .message")).to_have_count(0)
 
 

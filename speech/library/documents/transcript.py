@@ -11,10 +11,11 @@ The records of its journal, where a word is `[text, start, end, speaker, channel
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from itertools import chain, groupby, islice
+from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -35,6 +36,7 @@ class Transcript:
     language: str | None
     # The first lines, once a correction has fixed where they break. An emptied one holds one empty word.
     _fixed: tuple[tuple[Word, ...], ...] = field(default=(), repr=False, compare=False)
+    revision: int = field(default=0, repr=False, compare=False)  # how many records it was made from
 
     kind: ClassVar[Kind] = "transcript"
     formats: ClassVar[tuple[str, ...]] = subtitles.FORMATS
@@ -43,8 +45,9 @@ class Transcript:
     def replay(cls, journal: Iterable[Record]) -> Self:
         fixed: list[list[Word]] = []
         loose: list[Word] = []
-        language = None
+        language, revision = None, 0
         for record in journal:
+            revision += 1
             match record["type"]:
                 case "words":
                     loose += (Word(*word) for word in record["words"])
@@ -62,7 +65,7 @@ class Transcript:
                     for words in (*fixed, loose):
                         words[:] = (_renamed(word, record["old"], record["new"]) for word in words)
         kept = (word for word in chain(*fixed) if word.text)
-        return cls((*kept, *loose), language, tuple(map(tuple, fixed)))
+        return cls((*kept, *loose), language, tuple(map(tuple, fixed)), revision)
 
     @staticmethod
     def journal_of_format_1(folder: Path) -> Iterator[Record]:
@@ -86,6 +89,11 @@ class Transcript:
     def speakers(self) -> list[str]:
         """In the order in which they first speak."""
         return list(dict.fromkeys(line.speaker for line in self.lines if line.speaker))
+
+    @property
+    def open_line(self) -> Sequence[Word]:
+        """The words of the last line, if further words may still join it."""
+        return self._words_by_line[-1] if len(self._words_by_line) > len(self._fixed) else ()
 
     def export(self, format: str) -> str:
         """As `txt`, `srt`, `vtt` or `json`."""
@@ -128,20 +136,53 @@ def rename_speaker(transcript: Transcript, old: str, new: str) -> list[Record]:
 
 
 def replace_text(transcript: Transcript, old: str, new: str, match_case: bool = False) -> list[Record]:
-    """Every `old` that is not part of a longer word, also where it runs on in its speaker's next line."""
+    """Every `old` that `find_text` finds."""
+    pattern, new, lines = _pattern(old, match_case), " ".join(new.split()), transcript.lines
+    texts: list[str] = []
+    for turn in _turns(lines):
+        texts += pattern.sub(lambda found: new + "\n" * found[0].count("\n"), turn).split("\n")
+    changed = {index: text for index, text in enumerate(texts) if text != lines[index].text}
+    return _rewritten(transcript, changed) if changed else []
+
+
+def restore(transcript: Transcript, earlier: Transcript) -> list[Record]:
+    """Takes back the corrections that were made since `earlier`."""
+    now, then = transcript._words_by_line, earlier._words_by_line
+    if len(now) != len(then):
+        raise InputError("The transcript has grown since then, so this cannot be undone.")
+    return _changed(transcript, {line: words for line, words in enumerate(then) if [*words] != [*now[line]]})
+
+
+def find_text(transcript: Transcript, old: str, match_case: bool = False) -> list[tuple[int, int, int]]:
+    """Every `old` that is not part of a longer word, also where it runs on in its speaker's next line.
+
+    Gives the line in which each begins, and the slice of that line's text.
+    """
+    pattern, lines = _pattern(old, match_case), transcript.lines
+    starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
+    places, offset = [], 0
+    for turn in _turns(lines):
+        for found in pattern.finditer(turn):
+            line = bisect(starts, offset + found.start()) - 1
+            first = offset + found.start() - starts[line]
+            places.append((line, first, min(first + len(found[0]), len(lines[line].text))))
+        offset += len(turn) + 1
+    return places
+
+
+def _pattern(old: str, match_case: bool) -> re.Pattern[str]:
     if not old.split():
         raise InputError("Say what to find.")
     letter = r"[^\W\u0e00-\u9fff]"  # of a script that puts spaces between words
     phrase = r"\s+".join(map(re.escape, old.split()))
     outside = f"(?:(?<!{letter})|(?!{letter}))"
-    pattern = re.compile(outside + phrase + outside, 0 if match_case else re.IGNORECASE)
-    new, lines = " ".join(new.split()), transcript.lines
-    texts: list[str] = []
+    return re.compile(outside + phrase + outside, 0 if match_case else re.IGNORECASE)
+
+
+def _turns(lines: Iterable[Line]) -> Iterator[str]:
+    """The text of each run of one speaker's lines, with line ends between them."""
     for _, turn in groupby(lines, lambda line: (line.speaker, line.channel)):
-        text = "\n".join(line.text for line in turn)
-        texts += pattern.sub(lambda found: new + "\n" * found[0].count("\n"), text).split("\n")
-    changed = {index: text for index, text in enumerate(texts) if text != lines[index].text}
-    return _rewritten(transcript, changed) if changed else []
+        yield "\n".join(line.text for line in turn)
 
 
 def _rewritten(transcript: Transcript, texts: Mapping[int, str]) -> list[Record]:

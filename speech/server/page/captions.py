@@ -9,13 +9,14 @@ from fastapi import APIRouter, Body
 from speech.engine import Engine
 from speech.errors import InputError
 from speech.jobs.recorder import Resume
-from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.jobs.transcribe import transcribe
 from speech.library.documents.transcript import Transcript
 from speech.library.entry import HistoryEntry
 from speech.library.history import History
 from speech.server.page.routes import SignedIn
 from speech.server.page.session import LineView, Message, Session
 from speech.server.page.tickets import PREFIX, Sessions
+from speech.server.page.transcripts import request_of
 
 MAX_GAP_SECONDS = 60  # between the stored audio and the browser's. Only a power cut leaves one
 
@@ -34,7 +35,7 @@ def router(engine: Engine, sessions: Sessions) -> APIRouter:
 
         Without a `start`, the entry is gone and a new transcript begins.
         """
-        request, view, transcript, start = _request(options), LineView(), Transcript((), None), None
+        request, view, transcript, start = request_of(options), LineView(), Transcript((), None), None
         if entry and (kept := _closed(sessions, visitor.history, entry)):
             kept.document(Transcript)  # for its errors
             transcript = Transcript.replay(kept.journal(provisional=False))
@@ -42,7 +43,8 @@ def router(engine: Engine, sessions: Sessions) -> APIRouter:
             if start > kept.seconds + MAX_GAP_SECONDS:
                 raise InputError("The stored transcript ends too early to go on with it.")
             request = replace(request, resume=Resume(entry, start))
-        session = Session(partial(transcribe, engine, request), visitor, view, listens=True)
+        job = partial(transcribe, engine, request)
+        session = Session(job, visitor, view, listens=True, channels=1 + request.meeting)
         return {"ticket": sessions.offer(session), "start": start, "lines": view.whole(transcript)}
 
     return routes
@@ -56,11 +58,3 @@ def _closed(sessions: Sessions, history: History, entry_id: str) -> HistoryEntry
         return history.get_closed(entry_id)
     except InputError:
         return None
-
-
-def _request(options: dict[str, Any]) -> TranscribeRequest:
-    types = {"model": str} | {name: option.type for name, option in TranscribeRequest.declared().items()}
-    for name, value in options.items():
-        if name not in types or not isinstance(value, int | float if types[name] is float else types[name]):
-            raise InputError(f"Captions have no option {name!r} that takes {value!r}.")
-    return TranscribeRequest(**options)

@@ -25,6 +25,7 @@ class Session:
     visitor: Visitor
     view: View = lambda event: ()  # messages beyond audio, progress, notices and errors
     listens: bool = False  # the job takes the microphone
+    channels: int = 1  # of that audio, interleaved
     # Handlers of the browser's further messages, by type. They run on the event loop, and must not block.
     commands: Mapping[str, Callable[[Stream, Message], None]] = field(default_factory=dict)
     details: Message = field(default_factory=dict)  # for the panel, which gets them with the ticket
@@ -58,20 +59,25 @@ class LineView:
 
     def whole(self, transcript: Transcript) -> Message:
         """A stored transcript, as the first message. Later words continue it."""
-        (message,) = self(Words(transcript.words, (), 0, transcript.language))
-        return message
+        lines, self._builder.open = transcript.lines, [*transcript.open_line]
+        self._complete = len(lines) - bool(self._builder.open)
+        return _lines_message(0, lines, Words((), (), 0, transcript.language))
 
     def __call__(self, event: Event) -> Iterator[Message]:
         if not isinstance(event, Words):
             return
         complete = self._builder.add(event.final)
         changed = complete + subtitles.lines(self._builder.open) if event.final else []
-        yield {
-            "type": "lines",
-            "first": self._complete,
-            "lines": [asdict(line) for line in changed],
-            "tentative": text_of(event.tentative),
-            "heard": event.heard,
-            "language": event.language,
-        }
+        yield _lines_message(self._complete, changed, event)
         self._complete += len(complete)
+
+
+def _lines_message(first: int, lines: Iterable[subtitles.Line], update: Words) -> Message:
+    return {
+        "type": "lines",
+        "first": first,
+        "lines": [asdict(line) for line in lines],
+        "tentative": text_of(update.tentative),
+        "heard": update.heard,
+        "language": update.language,
+    }

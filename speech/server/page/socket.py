@@ -1,9 +1,9 @@
 """One open socket, joining a browser to a session.
 
-Binary messages are mono 16-bit audio at the browser's rate, both ways. Text messages are JSON with a
-`type`. The browser sends `end` (no more audio), `cancel`, `consent` and the session's commands. It gets
-`progress`, `consent`, `stored`, `ready`, `notice`, `error`, the view's messages, `alive` every second, and
-last of all `done`.
+Binary messages are 16-bit audio at the browser's rate, both ways: mono, or from the browser in the
+session's `channels`. Text messages are JSON with a `type`. The browser sends `end` (no more audio),
+`cancel`, `consent` and the session's commands. It gets `progress`, `consent`, `stored`, `ready`, `notice`,
+`error`, the view's messages, `alive` every second, and last of all `done`.
 """
 
 import asyncio
@@ -42,7 +42,7 @@ class SessionSocket:
         self._sample_rate = sample_rate
         self._may_consent = may_consent
         self._loop = asyncio.get_running_loop()
-        self._microphone = Resampler(sample_rate, CALL_RATE)
+        self._microphone = Resampler(sample_rate, CALL_RATE, session.channels)
         self._speaker: Resampler | None = None
         self._stream: Stream | None = None
         self._printed: tuple[str, int] | None = None
@@ -98,7 +98,10 @@ class SessionSocket:
         if len(data.encode() if isinstance(data, str) else data) > MAX_MESSAGE_BYTES:
             raise InputError("A message was larger than the limit of 1 MiB.")
         if isinstance(data, bytes):
-            pcm = self._microphone(from_int16(data))
+            pcm, channels = from_int16(data), self._session.channels
+            if len(pcm) % channels:
+                raise InputError(f"This session's audio needs {channels} channels, interleaved.")
+            pcm = self._microphone(pcm.reshape(-1, channels) if channels > 1 else pcm)
             if self._stream and self._listening and len(pcm):
                 self._stream.send(pcm)
             return
