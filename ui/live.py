@@ -38,12 +38,14 @@ class Live(Widget):
     ) -> None:
         """On any trigger, run the session that `prepare(visitor, values of the inputs)` gives.
 
-        `name` is the event's in Gradio's API.
+        The panel's own value among them is what it sent with its trigger. `name` is the event's in
+        Gradio's API.
         """
 
-        def offer(request: gr.Request, values: Values) -> Message:
+        def offer(request: gr.Request, event: gr.EventData, values: Values) -> Message:
+            sent = event._data if event and isinstance(event._data, dict) else {}
             try:
-                session = prepare(app.visitor(request), values)
+                session = prepare(app.visitor(request), {**values, self: sent})
             except AntiphonError as error:
                 return _fresh(error=error_message(error), listens=listens)
             return _fresh(ticket=app.sessions.offer(session), listens=listens, **session.details)

@@ -8,7 +8,13 @@ from gradio.events import Dependency
 
 from speech.server.page.tickets import PREFIX
 
-_SCRIPT = f'(await import(window.gradio_config.root.replace(/\\/$/, "") + "{PREFIX}/js/memory.js"))'
+
+def script(name: str) -> str:
+    """A module in `assets/js`, as an expression for an event's async `js`."""
+    return f'(await import(window.gradio_config.root.replace(/\\/$/, "") + "{PREFIX}/js/{name}.js"))'
+
+
+_SCRIPT = script("memory")
 
 
 class Memory:

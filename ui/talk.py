@@ -1,31 +1,25 @@
 """The Talk tab: a live call."""
 
-import json
-import tomllib
-from functools import partial
-
 import gradio as gr
 
-from assets import ASSETS
-from speech.jobs.talk import TalkRequest, talk
-from speech.library.documents.call import Call
+from speech.jobs.talk import TalkRequest
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.options import DEFAULT_PERSONA
-from speech.server.page.session import Session, TurnView, turn_message
+from speech.server.page import call
+from speech.server.page.session import Session
+from speech.text.language import CODES
+from ui import talk_chat
 from ui.context import App, Updates, Values
 from ui.form import Form, part_picker
 from ui.lists import picker
 from ui.live import Live
+from ui.memory import script
+from ui.talk_personas import Personas
 from ui.voice_picker import relisted, voice_picker
 
-PERSONAS = {"Assistant": DEFAULT_PERSONA, **tomllib.loads((ASSETS / "personas.toml").read_text("utf-8"))}
-OWN_PERSONA = "Your own"
-# Gradio counts leaving a list as input. That erases no edit, since the list then names no preset.
-_TEXTS = json.dumps(PERSONAS)
-_INSTRUCTIONS = f"(name, text) => ({_TEXTS})[name] ?? text"
-_PRESET = f"(text) => Object.entries({_TEXTS}).find(([, own]) => own === text)?.[0] ?? '{OWN_PERSONA}'"
+_TELL_PANEL = f"async (commands, patience) => {script('talk')}.follow({{ commands, patience }})"
 
 
 def build(app: App) -> None:
@@ -36,33 +30,60 @@ def build(app: App) -> None:
 
     with gr.Row(elem_classes="workspace"):
         with gr.Column(scale=3):
-            panel = Live("talk")
+            panel = Live("talk", {"examples": call.EXAMPLES, "maxTyped": call.MAX_TYPED_CHARACTERS})
         with gr.Column(scale=2, elem_classes="settings"):
             form = Form(app, TalkRequest)
+            personas = Personas(app, form)
+            form.add("persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=2, max_lines=8))
             first = form.first_entry and speaking(form.first_entry, declared["synthesizer"].default)
             voice = form.add("voice", voice_picker(first))
-            preset = picker([(name, name) for name in (*PERSONAS, OWN_PERSONA)], "Assistant", "Persona")
-            persona = form.add(
-                "persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=3, max_lines=8)
-            )
+            language = form.add("language", picker([("Any language", ""), *CODES.items()], "", "Talk in"))
+            patience = form.add("patience")
+            if not app.public:
+                talk_chat.build(app, form)
+            keeping = gr.Accordion("Save as a persona", open=False)
             with gr.Accordion("More settings", open=False):
+                form.add("greeting")
                 synthesizer = form.add("synthesizer", part_picker("speak", declared["synthesizer"]))
                 form.add("transcriber", part_picker("transcribe", declared["transcriber"]))
                 form.add_the_rest()
+            with keeping:
+                personas.add_controls()
+    takes_commands = gr.Checkbox(
+        not form.first_entry or "commands" in form.first_entry.controls, visible="hidden", container=False
+    )
 
-    def list_voices(visitor: Visitor, values: Values) -> Updates:
-        return {voice: relisted(speaking(form.entry(values), values[synthesizer]), visitor, values[voice])}
+    def adapt(visitor: Visitor, values: Values) -> Updates:
+        entry = form.entry(values)
+        spoken = values[language] if "language" in entry.controls else None
+        return {
+            voice: relisted(speaking(entry, values[synthesizer]), visitor, values[voice], spoken),
+            takes_commands: "commands" in entry.controls,
+        }
 
     def prepare(visitor: Visitor, values: Values) -> Session:
-        request = TalkRequest(**form.fields(values))
-        return Session(partial(talk, app.engine, request), visitor, TurnView(), listens=True)
+        continues = values[panel].get("continues")
+        request = TalkRequest(**form.fields(values), continues=str(continues) if continues else None)
+        return call.call_session(app.engine, request, visitor)
 
     def reopen(entry: HistoryEntry) -> Updates:
-        return {panel: panel.showing(entry, map(turn_message, entry.document(Call).turns))}
+        return {panel: panel.showing(entry, call.turn_messages(entry)) | {"continuable": _continuable(entry)}}
 
-    preset.input(None, [preset, persona], persona, js=_INSTRUCTIONS)
-    gr.on([persona.change, app.memory.filled.change], None, persona, preset, js=_PRESET)
-    form.follow(list_voices, [synthesizer, voice], [voice], synthesizer.change)
+    call.serve_examples(app.engine, app.sessions)
+    form.follow(
+        adapt, [synthesizer, voice, language], [voice, takes_commands], synthesizer.change, language.change
+    )
+    changes = [takes_commands.change, patience.change, app.memory.filled.change, app.tab.select]
+    gr.on(changes, None, [takes_commands, patience], js=_TELL_PANEL)
     form.reopens("call", reopen, [panel])
     panel.listen(app, prepare, form.inputs, "talk")
     panel.select(None, None, form.model, js="() => 'cascade'")  # offered when a model is gated
+
+
+def _continuable(entry: HistoryEntry) -> bool:
+    """Format 1 names the model only by its title."""
+    return any(
+        entry.request.get("model") == model.name or entry.settings.get("model") == model.title
+        for model in catalogue.entries("talk")
+        if "earlier" in model.controls
+    )

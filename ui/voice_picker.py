@@ -35,9 +35,18 @@ def usable_voice(entry: Entry, visitor: Visitor, chosen: str | None) -> str:
     return name if name in names or _in_hub(entry, name) else names[0]
 
 
-def relisted(entry: Entry, visitor: Visitor, chosen: str | None, **more: Any) -> dict[str, Any]:
-    """The picker's update. It sets no value unless it must, since the user may be choosing one right now."""
-    if (usable := usable_voice(entry, visitor, chosen)) != chosen:
+def relisted(
+    entry: Entry, visitor: Visitor, chosen: str | None, language: str | None = None, **more: Any
+) -> dict[str, Any]:
+    """The picker's update. It sets no value unless it must, since the user may be choosing one right now.
+
+    A voice that speaks only another language gives way to one that speaks `language`.
+    """
+    usable, hub = usable_voice(entry, visitor, chosen), entry.voice_hub
+    if language and hub and hub.language_of(usable) not in (None, language):
+        names = (*entry.presets, *hub.SUGGESTIONS)
+        usable = next((name for name in names if hub.language_of(name) == language), usable)
+    if usable != chosen:
         more["value"] = usable
     return gr.update(choices=voice_choices(entry, visitor), **more)
 

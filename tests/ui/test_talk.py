@@ -74,7 +74,7 @@ def test_speaking_over_the_reply_stops_it(visit, say):
     assert not page.locator(".turn.agent p").first.inner_text().endswith("."), "the reply ended by itself"
 
 
-def test_personaplex_runs_through_the_same_tab(visit, app, say):
+def test_personaplex_runs_through_the_same_tab_and_hears_an_example(visit, app, say):
     greeting = say("Good morning, how are you?", ASKER)
     page = visit()
     choose(page, "Model", "PersonaPlex")
@@ -82,12 +82,18 @@ def test_personaplex_runs_through_the_same_tab(visit, app, say):
     page.get_by_role("button", name="More settings").first.click()
     expect(page.get_by_text("Audio temperature")).to_be_visible()
     expect(page.get_by_text("Speaks with")).to_be_hidden()
+    for label in ("Type a turn", "Push to talk", "Talk in", "number input for Patience"):
+        expect(page.get_by_label(label)).to_be_hidden()
+    expect(page.get_by_text("Chat model")).to_be_hidden()
     page.get_by_label("Seed").first.fill("7")
     page.get_by_label("number input for Text top-k").fill("2.5")
-    start_call(page)
+    page.get_by_role("button", name="Why is the sky blue?").click()
     expect(page.locator("[data-part=model]")).to_contain_text("PersonaPlex")
+    expect(page.locator(".turn.user").first).to_contain_text("sky")
+    page.get_by_role("button", name="Use microphone").click()
+    expect(page.get_by_text("Microphone on")).to_be_visible()
     browser.say(page, greeting)
-    expect(page.locator(".turn.user").first).to_contain_text("morning")
+    expect(page.locator(".turn.user").last).to_contain_text("morning")
     expect(page.locator(".turn.agent p").first).not_to_be_empty()
     assert np.abs(browser.playback(page).pcm).max() > 0
     page.get_by_role("button", name="Stop").click()

@@ -1,0 +1,192 @@
+"""Typed turns, push-to-talk, patience, personas, the chat server and Continue."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from speech.library.personas import PersonaLibrary
+from tests.support import browser, stand_ins
+from tests.support.browser import button, choose, download, open_page, running_app, show, shown
+from tests.support.servers import chat_server
+from tests.ui.test_talk import ASKER
+
+pytestmark = pytest.mark.browser
+KEY = "sk-never-shown-1234"
+NAME = "Frau <b>Kühn</b>"
+
+
+def unfold(page, title):
+    page.get_by_role("button", name=title).first.click()
+
+
+def type_turn(page, text):
+    page.get_by_label("Type a turn").fill(text)
+    page.keyboard.press("Enter")
+
+
+def commands_of(page):
+    """A list that gets the commands which the page sends from now on."""
+    sent = []
+
+    def note(frame):
+        if isinstance(frame, str):
+            sent.append(json.loads(frame))
+
+    page.on("websocket", lambda socket: socket.on("framesent", note))
+    return sent
+
+
+@pytest.fixture
+def server(app):
+    with chat_server("Very well.") as (url, requests):
+        yield url, requests
+    (app.home / "chat-server.json").unlink(missing_ok=True)
+
+
+def test_a_typed_call_with_a_chosen_chat_server_is_continued_from_history(visit, app, server):
+    url, requests = server
+    page = visit(permissions=[])
+    unfold(page, "Chat model: SmolLM2")
+    shown(page, "Address").fill(url.removesuffix("/v1"))
+    shown(page, "Key").fill(KEY)
+    button(page, "List models").click()
+    expect(page.locator(".chat-note.trouble")).to_contain_text("404")
+    shown(page, "Address").fill(url)
+    button(page, "List models").click()
+    expect(shown(page, "The server's model")).to_have_value("any")
+    shown(page, "The server's model").fill("llama")
+    page.keyboard.press("Enter")
+    shown(page, "Further options").fill('{"max_tokens": 50}')
+    button(page, "Test").click()
+    expect(page.locator(".chat-note")).to_have_text("llama answers: “Very well.”")
+    button(page, "Use it").dblclick()
+    expect(page.get_by_text("Chat model: llama")).to_be_visible()
+    expect(shown(page, "Key")).to_have_value("")
+
+    type_turn(page, "My name is <i>Ada</i>.")
+    expect(page.locator(".turn p")).to_have_text(["My name is <i>Ada</i>.", "Very well."])
+    expect(page.get_by_label("Type a turn")).to_have_value("")
+    expect(page.locator(".live-talk [data-part=model]")).to_contain_text("llama")
+    assert abs(browser.playback(page).pcm).max() > browser.AUDIBLE
+    assert (requests[-1]["authorization"], requests[-1]["max_tokens"]) == (f"Bearer {KEY}", 50)
+    button(page, "Stop").click()
+    expect(button(page, "Continue")).to_be_visible()
+    assert app.history.list()[0].state == "complete"
+
+    page.reload()
+    show(page, "History")
+    button(page, "Open").first.click()
+    expect(page.locator(".turn p")).to_have_count(2)
+    button(page, "Continue").click()
+    expect(page.get_by_text("The microphone is off.")).to_be_visible()
+    type_turn(page, "What is my name?")
+    expect(page.locator(".turn p")).to_have_text(
+        [re.compile("Ada"), "Very well.", re.compile("my"), "Very well."]
+    )
+    assert [message["content"] for message in requests[-1]["messages"][1:]] == [
+        "My name is <i>Ada</i>.",
+        "Very well.",
+        "What is my name?",
+    ]
+    button(page, "Stop").click()
+    assert download(page, "Transcript").read_text().count("Very well.") == 2
+
+    unfold(page, "Chat model: llama")
+    expect(shown(page, "Address")).to_have_value(url)
+    kept = json.dumps(page.context.storage_state(indexed_db=True)) + page.evaluate(
+        "JSON.stringify(sessionStorage)"
+    )
+    assert KEY not in kept + page.content() + page.request.get(f"{app.url}/config").text()
+    holders = [
+        path.name for path in app.home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
+    ]
+    assert holders == ["chat-server.json"]
+    button(page, "Back to the built-in model").click()
+    expect(page.get_by_text("Chat model: SmolLM2")).to_be_visible()
+    assert not (app.home / "chat-server.json").exists()
+
+
+def test_an_example_is_answered_and_a_held_turn_outlasts_its_pause(visit, say):
+    page = visit()
+    sent = commands_of(page)
+    button(page, "Why is the sky blue?").dblclick()
+    expect(page.locator(".turn.user p")).to_have_text(["Why is the sky blue?"])
+    browser.wait_for_sound(page)
+    expect(page.get_by_text("Microphone on")).to_be_hidden()
+    shown(page, "number input for Patience").fill("3")
+    button(page, "Use microphone").click()
+    page.get_by_label("Push to talk").check()
+    button(page, "Stop").focus()
+    page.keyboard.down("Space")
+    for words in ("I like apples.", "And bananas."):
+        browser.say(page, say(words, ASKER))
+        page.wait_for_function("!testAudio.speaking")
+    browser.wait_for_silence(page, 1)
+    expect(page.locator(".turn.user")).to_have_count(1)
+    page.keyboard.up("Space")
+    expect(page.locator(".turn.user p").last).to_have_text(re.compile("apples.*banana", re.I))
+    expect(page.locator(".turn.agent")).to_have_count(2)
+
+    button(page, "Hold to talk").click()
+    expect(page.locator(".live-talk .message")).to_have_text([re.compile("No words were heard")])
+    assert {"type": "patience", "seconds": 3} in sent
+    assert [message["type"] for message in sent[-4:]] == ["press", "release"] * 2
+
+
+def test_a_persona_is_saved_chosen_updated_and_deleted(visit, app):
+    page, library = visit(), PersonaLibrary(app.home / "personas")
+    page.get_by_label("Instructions").fill("Du bist eine Lehrerin.")
+    choose(page, "Talk in", "German")
+    expect(shown(page, "Voice")).to_have_value(re.compile("^de_DE"))
+    shown(page, "number input for Patience").fill("2")
+    unfold(page, "More settings")
+    shown(page, "Greeting").fill("Guten Tag!")
+    unfold(page, "Save as a persona")
+    button(page, "Save persona").click()
+    expect(page.get_by_text("A persona needs a name")).to_be_visible()
+    shown(page, "Save as").fill(NAME)
+    button(page, "Save persona").click()
+    expect(shown(page, "Persona")).to_have_value(NAME)
+
+    choose(page, "Persona", "Teacher")
+    expect(shown(page, "Greeting")).to_have_value("")
+    expect(shown(page, "Voice")).to_have_value(re.compile("^en_US"))
+    page.reload()
+    expect(shown(page, "Persona")).to_have_value("Teacher")
+    choose(page, "Persona", NAME)
+    expect(shown(page, "Talk in")).to_have_value("German")
+    expect(shown(page, "Voice")).to_have_value(re.compile("^de_DE"))
+    expect(shown(page, "number input for Patience")).to_have_value("2")
+    expect(shown(page, "Persona")).to_have_value(NAME)
+    shown(page, "number input for Patience").fill("4")
+    expect(shown(page, "Persona")).to_have_value("Your own")
+    unfold(page, "Save as a persona")
+    button(page, "Update persona").click()
+    expect(shown(page, "Persona")).to_have_value(NAME)
+    assert (
+        library.find(NAME).settings.items()
+        >= {"patience": 4, "greeting": "Guten Tag!", "language": "de"}.items()
+    )
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete persona").click()
+    expect(shown(page, "Persona")).to_have_value("Your own")
+    expect(page.get_by_label("Instructions")).to_have_value("Du bist eine Lehrerin.")
+    assert library.find(NAME) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("public", [True, False])
+def test_only_the_owner_sees_the_chat_server_and_is_told_of_flags(browser, tmp_path, server, public):
+    flags = ["--chat-url", server[0], "--chat-model", "llama", "--model", "echo", *["--public"] * public]
+    with running_app(tmp_path, *flags, program=stand_ins.PROGRAM) as app, open_page(browser, app.url) as page:
+        config = page.request.get(f"{app.url}/config").text()
+        assert server[0] not in config
+        assert [word in config for word in ("_chat_server", "_chat_models", "Further options")] == [
+            not public
+        ] * 3
+        choose(page, "Model", "Cascade")
+        expect(shown(page, "Talk in")).to_be_visible()
+        expect(page.get_by_text("Chat model: llama (set by flags)")).to_have_count(int(not public))
