@@ -41,13 +41,12 @@ def build(app: App) -> None:
             patience = form.add("patience")
             if not app.public:
                 talk_chat.build(app, form)
-            keeping = gr.Accordion("Save as a persona", open=False)
             with gr.Accordion("More settings", open=False):
                 form.add("greeting")
                 synthesizer = form.add("synthesizer", part_picker("speak", declared["synthesizer"]))
                 form.add("transcriber", part_picker("transcribe", declared["transcriber"]))
                 form.add_the_rest()
-            with keeping:
+            with gr.Accordion("Save as a persona", open=False):
                 personas.add_controls()
     takes_commands = gr.Checkbox(
         not form.first_entry or "commands" in form.first_entry.controls, visible="hidden", container=False
@@ -69,6 +68,7 @@ def build(app: App) -> None:
     def reopen(entry: HistoryEntry) -> Updates:
         return {panel: panel.showing(entry, call.turn_messages(entry)) | {"continuable": _continuable(entry)}}
 
+    personas.connect()
     call.serve_examples(app.engine, app.sessions)
     form.follow(
         adapt, [synthesizer, voice, language], [voice, takes_commands], synthesizer.change, language.change

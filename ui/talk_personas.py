@@ -31,18 +31,18 @@ class Personas:
         self._list = picker(_choices(built_in()), built_in()[0].name, "Persona")
 
     def add_controls(self) -> None:
-        """Those that save and delete. Call it once the form is complete."""
-        app, form = self._app, self._form
+        """Those that save and delete."""
         self._name = gr.Textbox(label="Save as", placeholder="A name for all these settings", max_lines=1)
-        form.remember("persona_name", self._name)
+        self._form.remember("persona_name", self._name)
         with gr.Row():
-            save = gr.Button("Save persona", variant="primary", size="md", min_width=120)
-            delete = gr.Button("Delete persona", size="md", min_width=120, interactive=False)
+            self._saves = gr.Button("Save persona", variant="primary", size="md", min_width=120)
+            self._deletes = gr.Button("Delete persona", size="md", min_width=120, interactive=False)
         self._damage = gr.HTML(visible=False, apply_default_css=False, elem_classes="bare")
-        self._table = gr.Textbox(_table(built_in()), visible="hidden", container=False, render=False)
-        with app.tab:  # a closed accordion's controls fire no events
-            self._table.render()
 
+    def connect(self) -> None:
+        """Call it once the form is complete, and outside an accordion: a closed one fires no events."""
+        app, form, save, delete = self._app, self._form, self._saves, self._deletes
+        self._table = gr.Textbox(_table(built_in()), visible="hidden", container=False)
         controls = {"model": form.model, **form.controls}
         inputs = [self._table, self._list, self._name, *controls.values()]
 
@@ -51,8 +51,7 @@ class Personas:
                 f"async (...values) => {script('personas')}.{function}({json.dumps([*controls])}, ...values)"
             )
 
-        chosen = self._list.input(None, inputs, [self._name, *controls.values()], js=js("fill"))
-        app.memory.note_filled(chosen)
+        self._list.input(None, inputs, [app.memory.filled, self._name, *controls.values()], js=js("fill"))
         changes = [control.change for control in (app.memory.filled, self._table, *controls.values())]
         gr.on(changes, None, inputs, self._list, js=js("matching"))
         changes = [control.change for control in (app.memory.filled, self._table, self._name)]

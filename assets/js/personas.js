@@ -9,14 +9,15 @@ function holds({ fields }, names, values) {
   return names.every((name, index) => name === "model" || !(name in fields) || same(fields[name], values[index]));
 }
 
-// The name to save under, and the fields. Gradio counts leaving the list as a choice, which changes nothing.
+// The page's sign that it has filled controls, the name to save under, and the fields. Gradio counts leaving the
+// list as a choice, which must change nothing.
 export function fill(names, table, chosen, savedAs, ...values) {
   const persona = JSON.parse(table).find(({ name }) => name === chosen);
   const filled = persona && holds(persona, names, values) && (!persona.saved || chosen === savedAs);
-  if (!persona || filled) return [KEEP, ...names.map(() => KEEP)];
+  if (!persona || filled) return [KEEP, KEEP, ...names.map(() => KEEP)];
   const keepsVoice = same(persona.fields.language, values[names.indexOf("language")]);
   const fields = keepsVoice ? persona.fields : { voice: "", ...persona.fields };
-  return [persona.saved ? chosen : "", ...names.map((name) => (name in fields ? fields[name] : KEEP))];
+  return [Math.random(), persona.saved ? chosen : "", ...names.map((name) => (name in fields ? fields[name] : KEEP))];
 }
 
 // The persona that the fields amount to, if any.

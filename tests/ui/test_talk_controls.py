@@ -26,18 +26,6 @@ def type_turn(page, text):
     page.keyboard.press("Enter")
 
 
-def commands_of(page):
-    """A list that gets the commands which the page sends from now on."""
-    sent = []
-
-    def note(frame):
-        if isinstance(frame, str):
-            sent.append(json.loads(frame))
-
-    page.on("websocket", lambda socket: socket.on("framesent", note))
-    return sent
-
-
 @pytest.fixture
 def server(app):
     with chat_server("Very well.") as (url, requests):
@@ -108,33 +96,38 @@ def test_a_typed_call_with_a_chosen_chat_server_is_continued_from_history(visit,
     assert not (app.home / "chat-server.json").exists()
 
 
-def test_an_example_is_answered_and_a_held_turn_outlasts_its_pause(visit, say):
+@pytest.mark.slow
+def test_an_example_is_answered_and_push_to_talk_and_patience_act_in_mid_call(visit, say):
     page = visit()
-    sent = commands_of(page)
     button(page, "Why is the sky blue?").dblclick()
     expect(page.locator(".turn.user p")).to_have_text(["Why is the sky blue?"])
     browser.wait_for_sound(page)
     expect(page.get_by_text("Microphone on")).to_be_hidden()
-    shown(page, "number input for Patience").fill("3")
     button(page, "Use microphone").click()
+    expect(page.get_by_text("Microphone on")).to_be_visible()
     page.get_by_label("Push to talk").check()
     button(page, "Stop").focus()
     page.keyboard.down("Space")
     for words in ("I like apples.", "And bananas."):
         browser.say(page, say(words, ASKER))
         page.wait_for_function("!testAudio.speaking")
-    browser.wait_for_silence(page, 1)
+        page.wait_for_timeout(2000)
     expect(page.locator(".turn.user")).to_have_count(1)
     page.keyboard.up("Space")
     expect(page.locator(".turn.user p").last).to_have_text(re.compile("apples.*banana", re.I))
     expect(page.locator(".turn.agent")).to_have_count(2)
-
     button(page, "Hold to talk").click()
-    expect(page.locator(".live-talk .message")).to_have_text([re.compile("No words were heard")])
-    assert {"type": "patience", "seconds": 3} in sent
-    assert [message["type"] for message in sent[-4:]] == ["press", "release"] * 2
+    expect(page.locator(".live-talk .message[data-code=unheard]")).to_be_visible()
+
+    page.get_by_label("Push to talk").uncheck()
+    shown(page, "number input for Patience").fill("6")
+    browser.say(page, say("What is the capital of France?", ASKER))
+    question = page.locator(".turn.user", has_text="France")
+    answered = question.locator("+ .turn.agent").get_attribute("data-start")
+    assert float(answered) - float(question.get_attribute("data-end")) > 5.8
 
 
+@pytest.mark.slow
 def test_a_persona_is_saved_chosen_updated_and_deleted(visit, app):
     page, library = visit(), PersonaLibrary(app.home / "personas")
     page.get_by_label("Instructions").fill("Du bist eine Lehrerin.")
