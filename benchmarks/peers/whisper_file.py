@@ -16,7 +16,7 @@ from benchmarks.transcription import english_clips, error_rate
 from speech.audio.clip import Clip
 from speech.engine import Engine
 from speech.events import Word, Words
-from speech.models.whisper.transcriber import RECORDING_BEAMS
+from speech.models.whisper.transcriber import BEAMS
 from tests.support import jobs
 from tests.support.cases import scratch_folder
 
@@ -51,9 +51,7 @@ def peer(setup: Setup) -> Timings:
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
     def transcribe(pipeline: Any, clip: Clip) -> list[Word]:
-        segments, _ = pipeline.transcribe(
-            clip.pcm, beam_size=RECORDING_BEAMS, word_timestamps=True, vad_filter=True
-        )
+        segments, _ = pipeline.transcribe(clip.pcm, beam_size=BEAMS, word_timestamps=True, vad_filter=True)
         return [Word(word.word, word.start, word.end) for segment in segments for word in segment.words]
 
     model = WhisperModel(str(setup.folder), "cpu", compute_type="int8", cpu_threads=torch.get_num_threads())

@@ -1,11 +1,13 @@
 """Every model that the app offers. Reading this imports none of them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Literal, Protocol, TypeAlias, cast
 
 from speech.errors import InputError
+from speech.models.whisper.repository import USUAL_FILES, RepositoryFiles
 
 Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize", "endpoint"]
 GB = 10**9
@@ -36,7 +38,7 @@ class Entry:
     licence: str
     repo: str = ""
     revision: str = ""  # the commit to download; by default the newest
-    files: tuple[str, ...] = ()  # all that loading needs, and all that is downloaded
+    files: Sequence[str] = ()  # all that loading needs, and all that is downloaded
     download_bytes: int = 0
     memory_bytes: int = 0  # loaded with one stream; a large model's in 16 bits
     linear_weights: int = 0  # how many weights `--quantize` shrinks
@@ -78,20 +80,19 @@ def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: 
         loader="speech.models.whisper.transcriber:load",
         licence="Apache-2.0",
         repo=f"openai/whisper-{size}",
-        files=(
-            "config.json",
-            "generation_config.json",
-            "preprocessor_config.json",
-            "tokenizer.json",
-            "tokenizer_config.json",
-            "model.safetensors",
-        ),
+        files=USUAL_FILES,
         download_bytes=download_mb * MB,
         memory_bytes=memory_mb * MB,
         live_cost=live_cost,
-        controls=frozenset({"language"}),
+        controls=_words("language vocabulary translate"),
     )
 
+
+_TURBO = replace(
+    _whisper("whisper-large-v3-turbo", "large-v3-turbo", 1621, 1800, 1.0),
+    licence="MIT",
+    controls=_words("language vocabulary"),  # it was not trained to translate
+)
 
 _PERSONAPLEX = Entry(
     name="personaplex",
@@ -306,12 +307,14 @@ CATALOGUE = {
         _whisper("whisper", "base", 293, 300, 0.5),
         _whisper("whisper-tiny", "tiny", 154, 200, 0.3),
         _whisper("whisper-small", "small", 970, 700, 1.0),
+        _TURBO,
         _SPEAKERS,
     )
 }
 # Found by name, but not offered. No job needs Mimi by itself, as PersonaPlex brings its own copy.
 _UNLISTED = {
     "whisper-base": CATALOGUE["whisper"],
+    _TURBO.repo: _TURBO,
     "openai/whisper-base": CATALOGUE["whisper"],
     "mimi": _MIMI,
     "kyutai/mimi": _MIMI,
@@ -330,7 +333,8 @@ def find(name: str, job: Job | None = None) -> Entry:
     """A model by its name. `owner/name` means a Whisper repository on Hugging Face."""
     entry = CATALOGUE.get(name) or _UNLISTED.get(name)
     if entry is None and REPOSITORY.fullmatch(name):
-        entry = replace(CATALOGUE["whisper"], name=name, title=name, repo=name, download_bytes=0)
+        files = RepositoryFiles(name)
+        entry = replace(CATALOGUE["whisper"], name=name, title=name, repo=name, files=files, download_bytes=0)
     if entry is None or job not in (None, entry.job):
         known = ", ".join(other.name for other in (entries(job) if job else CATALOGUE.values()))
         raise InputError(f"There is no {job + ' ' if job else ''}model named {name!r}. Choose from: {known}.")

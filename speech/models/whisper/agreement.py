@@ -1,26 +1,30 @@
-"""Live transcription by local agreement: a word is final once two passes in a row have heard it.
+"""Live transcription by local agreement: a word is final once it is certain, or two passes have heard it.
 
 Each pass decodes the audio that is held, and is made to begin with the final words in that audio.
 So it can only continue them, and the audio can be cut between any two of them without harm.
 """
 
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from speech.audio.spans import within
 from speech.events import Pcm, Words
-from speech.models.whisper.decoding import MARGIN_SECONDS, Hypothesis, Recogniser, stops_short
+from speech.models.whisper.alignment import Hypothesis, stops_short
+from speech.models.whisper.decoding import MARGIN_SECONDS, Recogniser
 from speech.runtime.endpointing import Endpointer
 
 PAUSE_SECONDS = 0.8  # ends an utterance: all its words become final
 MIN_PASS_SECONDS = 0.5  # less audio than this yields only invented words
 EDGE_SECONDS = 0.06  # a word that starts closer to the newest sample is invented
-LOOKAHEAD_SECONDS = 0.5  # of audio after a word, before it may become final,
-UNSURE_LOOKAHEAD_SECONDS = 2.0  # and after one whose probability is under SURE_OF_WORD
-SURE_OF_WORD = 0.7
+CERTAIN = 0.9  # the probability at which a word needs no second pass,
+SURE = 0.7  # and under which beams look for a better one
+# By a word's probability, the audio that must follow before it may become final.
+LOOKAHEAD_SECONDS = {CERTAIN: 0.3, SURE: 0.5, 0.4: 1.5, 0.0: 3.0}
+SEARCH_SECONDS = 1.0  # of audio after an unsure word, from which it is near enough to final to be worth beams
 HELD_SECONDS = 6.0  # beyond this, the audio of final words is dropped,
 CONTEXT_SECONDS = 2.0  # except for at least this much
 CUT_RANGE_SECONDS = 1.5  # in which the longest gap between words is chosen for the cut
 STALLED_SECONDS = 7.0  # after this long without agreement, words become final without it
+HURRIED_SECONDS = 10.0  # the same where no agreement is sought
 
 
 class Agreement:
@@ -32,7 +36,8 @@ class Agreement:
         self._prefix: list[Hypothesis] = []  # the final words in the audio that is held
         self._tentative: list[Hypothesis] = []
 
-    def hear(self, pcm: Pcm) -> Words:
+    def hear(self, pcm: Pcm, *, hurry: bool = False) -> Words:
+        """In a `hurry`, audio is decoded only once, when its utterance ends or has grown long."""
         endpointer = self.endpointer
         endpointer.hear(pcm)
         now = endpointer.audio.end
@@ -42,9 +47,12 @@ class Agreement:
         if not self._prefix:
             onset = next((span.start for span in endpointer.speech), now - MARGIN_SECONDS)
             endpointer.forget(before=onset - MARGIN_SECONDS)
-        if (speech := endpointer.speech) and now - speech[0].start >= MIN_PASS_SECONDS:
+        if hurry:
+            self._tentative = []
+        elif (speech := endpointer.speech) and now - speech[0].start >= MIN_PASS_SECONDS:
             final += self._agree()
-        if now - (self._prefix[-1].end if self._prefix else endpointer.audio.start) > STALLED_SECONDS:
+        waiting = now - (self._prefix[-1].end if self._prefix else endpointer.audio.start)
+        if waiting > (HURRIED_SECONDS if hurry else STALLED_SECONDS):
             earlier, _ = endpointer.audio.since(now - STALLED_SECONDS / 2).halves()
             final += self._close(earlier.end)
         return self._report(final)
@@ -56,18 +64,27 @@ class Agreement:
     def _agree(self) -> list[Hypothesis]:
         """Take a pass, and return the words that it makes final."""
         now, speech = self.endpointer.audio.end, self.endpointer.speech
-        words = self._recogniser.attempt(self.endpointer.audio, speech, self._prefix).words
+        doubtful = any(
+            word.probability < SURE and word.end < now - SEARCH_SECONDS for word in self._tentative
+        )
+        words, _, changes_at = self._recogniser.attempt(
+            self.endpointer.audio, speech, self._prefix, greedy=not doubtful
+        )
+        if changes_at is not None:
+            return self._close(changes_at)
         words = list(takewhile(lambda word: word.start < now - EDGE_SECONDS, words))
-        if (text := self._prefix + words) and stops_short(speech, text[-1].end):
+        if not self._recogniser.timed:  # without times, audio cannot be cut between two words
+            self._tentative = words
+            return []
+        agreed = _count_agreed(words, self._tentative)
+        if agreed == len(words) and (text := self._prefix + words) and stops_short(speech, text[-1].end):
             self._start_afresh(text[-1].end)
             return words
-        earlier = "".join(word.spelling for word in self._tentative)
         final = []
-        for word in words[:-1]:  # the last waits for a successor, which decides its punctuation
-            wait = LOOKAHEAD_SECONDS if word.probability >= SURE_OF_WORD else UNSURE_LOOKAHEAD_SECONDS
-            if not earlier.startswith(word.spelling) or word.end > now - wait:
+        for index, word in enumerate(words[:-1]):  # the last waits for the next to decide its punctuation
+            wait = next(seconds for least, seconds in LOOKAHEAD_SECONDS.items() if word.probability >= least)
+            if word.end > now - wait or (index >= agreed and word.probability < CERTAIN):
                 break
-            earlier = earlier.removeprefix(word.spelling)
             final.append(word)
         self._prefix += final
         self._tentative = words[len(final) :]
@@ -102,3 +119,9 @@ class Agreement:
     def _report(self, final: list[Hypothesis]) -> Words:
         words, tentative = (tuple(each.word for each in part) for part in (final, self._tentative))
         return Words(words, tentative, self.endpointer.audio.end, self._recogniser.language)
+
+
+def _count_agreed(words: list[Hypothesis], earlier: list[Hypothesis]) -> int:
+    """How many of the first words an earlier pass had too, however it spaced them."""
+    letters = "".join(word.spelling for word in earlier)
+    return sum(map(letters.startswith, accumulate(word.spelling for word in words)))

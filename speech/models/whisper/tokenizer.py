@@ -23,7 +23,8 @@ class WhisperTokenizer:
         self._control = {text.strip("<|>"): id for text, id in added.items()}
         self._multilingual = multilingual
         self.no_timestamps = self._control["notimestamps"]
-        self.end_of_text = self._tokenizer.token_to_id("<|endoftext|>")
+        self.start_of_prompt = self._control["startofprev"]
+        self.end_of_text = self._control["startoftranscript"] - 1  # it lies between the text and the controls
         codes = sorted(name for name in self._control if re.fullmatch("[a-z]{2,3}", name))
         self.languages = codes if multilingual else ["en"]
 
@@ -36,10 +37,19 @@ class WhisperTokenizer:
             raise InputError(f"This Whisper model has no language {code!r}. Choose from: {known}.")
         return name
 
-    def task(self, language: str) -> list[int]:
-        """Return the tokens that ask for a transcript."""
-        names = ["startoftranscript", *([language, "transcribe"] if self._multilingual else [])]
+    def task(self, language: str, *, translate: bool = False) -> list[int]:
+        """Return the tokens that ask for a transcript, or for its translation into English."""
+        verb = "translate" if translate and language != "en" else "transcribe"
+        names = ["startoftranscript", *([language, verb] if self._multilingual else [])]
         return [self._control[name] for name in names]
+
+    def encode(self, text: str) -> list[int]:
+        """Return the tokens of a user's text, without any that would steer the model."""
+        tokens = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return [token for token in tokens if token < self.end_of_text]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(tokens)
 
     def words(self, tokens: Sequence[int]) -> list[tuple[str, tuple[int, ...]]]:
         """Group the tokens into words, each with its leading space and its punctuation."""
@@ -60,6 +70,11 @@ class WhisperTokenizer:
             if not text.endswith(_INCOMPLETE) or index == len(tokens):
                 yield text.replace(_INCOMPLETE, ""), run
                 run = ()
+
+
+def spelling_of(text: str) -> str:
+    """The text without case, spaces or punctuation."""
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def is_unspaced(text: str) -> bool:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from speech.audio.spans import MIN_PAUSE_SECONDS, Span, within
 from speech.audio.vad import SAMPLE_RATE
-from speech.events import Pcm, Words
+from speech.events import Notice, Pcm, Words
 from speech.models.options import TranscribeOptions
 from speech.models.whisper.agreement import Agreement
 from speech.models.whisper.decoding import MARGIN_SECONDS, TRAILING_SECONDS, WINDOWS_SECONDS, Recogniser
@@ -24,13 +28,18 @@ if TYPE_CHECKING:
 
 STEP = SAMPLE_RATE // 2  # the new samples that a live pass waits for,
 MAX_STEP = 6 * SAMPLE_RATE  # and the most that it takes when it is behind
-MAX_LAG_SECONDS = 8.0  # then the waiting audio is skipped
+SLOW_PASS_SECONDS = 2.5  # then there is no time to hear audio twice
+MAX_LAG_SECONDS = 12.0  # then the waiting audio is skipped
 ADVICE = "Choose a smaller model, such as whisper-tiny, close other programs, or transcribe a recording."
+IN_A_HURRY = "A pass of this model takes {:.0f} s here, so words come late, a sentence at a time. " + ADVICE
 
 EXCERPT_SECONDS = WINDOWS_SECONDS[0] - TRAILING_SECONDS  # in longer ones, Whisper skips sentences
 MIN_EXCERPT_SHARES = (0.45, 0.15)  # of that length: by preference, and if there is no later pause
 LONG_PAUSE_SECONDS = 2.0  # Whisper tends to stop at a longer one, or to fill it with invented text
-RECORDING_BEAMS = 3  # about one error fewer in 100 words, for 40% more time; where someone waits, one beam
+BEAMS = 3  # about one error fewer in 100 words, for 40% more time; a call's turn gets one
+UNSURE_OF_LANGUAGE = (
+    "The language was unclear, so your usual one ({}) was taken. If that is wrong, choose one."
+)
 
 
 class Whisper:
@@ -39,14 +48,28 @@ class Whisper:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def transcribe(self, context: Context, audio: Feed, options: TranscribeOptions) -> AsyncGenerator[Words]:
-        if audio.live:  # agreement rests on the times of words
-            return _live(context, audio, Recogniser(self._network, options.language, word_times=True))
+    async def transcribe(
+        self, context: Context, audio: Feed, options: TranscribeOptions
+    ) -> AsyncGenerator[Words]:
         window = WINDOWS_SECONDS[-1]
-        one_pass = not options.word_times and audio.ended and audio.backlog <= window * SAMPLE_RATE
-        beams = 1 if one_pass else RECORDING_BEAMS
-        recogniser = Recogniser(self._network, options.language, word_times=options.word_times, beams=beams)
-        return _recorded(context, audio, recogniser, window if one_pass else EXCERPT_SECONDS)
+        if audio.live:  # agreement rests on the times of words
+            recogniser = Recogniser(self._network, replace(options, word_times=True), BEAMS)
+            updates = _live(context, audio, recogniser)
+        else:
+            one_pass = not options.word_times and audio.ended and audio.backlog <= window * SAMPLE_RATE
+            recogniser = Recogniser(self._network, options, 1 if one_pass else BEAMS)
+            updates = _recorded(context, audio, recogniser, window if one_pass else EXCERPT_SECONDS)
+        if left_out := recogniser.vocabulary.left_out:
+            text = f"The vocabulary is too long for Whisper, so all up to {left_out[-40:]!r} is left out."
+            await context.emit(Notice(text, "vocabulary_too_long"))
+        told = False
+        async with aclosing(updates):
+            async for words in updates:
+                if words.final and recogniser.languages.assumed and not told:
+                    told = True
+                    text = UNSURE_OF_LANGUAGE.format(recogniser.languages.current)
+                    await context.emit(Notice(text, "language_unsure", warning=False))
+                yield words
 
 
 async def load(context: Context, folder: Path, placement: Placement) -> Whisper:
@@ -57,10 +80,17 @@ async def load(context: Context, folder: Path, placement: Placement) -> Whisper:
 async def _live(context: Context, audio: Feed, recogniser: Recogniser) -> AsyncGenerator[Words]:
     agreement = await context.work(Agreement, recogniser)
     pacer = Pacer(context, audio, ADVICE)
+    passes = deque([0.0, 0.0], maxlen=2)  # seconds that the latest steps with words took
+    told = False
     while len(pcm := await audio.read(STEP, at_most=MAX_STEP)):
+        if (hurry := fmean(passes) > SLOW_PASS_SECONDS) and not told:
+            told = True
+            await context.emit(Notice(IN_A_HURRY.format(max(passes)), "too_slow"))
         started = monotonic()
-        words = await context.work(agreement.hear, pcm)
-        await pacer.record(monotonic() - started, len(pcm))
+        words = await context.work(agreement.hear, pcm, hurry=hurry)
+        await pacer.record(took := monotonic() - started, len(pcm))
+        if words.final or words.tentative:
+            passes.append(took)
         yield words
         if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
             yield await context.work(agreement.finish)

@@ -20,6 +20,11 @@ def base_folder(engine):
     return engine.run(fetch).result()
 
 
+@pytest.fixture(scope="session")
+def network(base_folder):
+    return Network(base_folder)
+
+
 @pytest.fixture
 def passes(monkeypatch):
     """The seconds of audio and of the window in each pass of the encoder."""

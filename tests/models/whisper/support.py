@@ -1,11 +1,14 @@
 import re
 
 import numpy as np
+import pytest
 
 from speech.audio.clip import Clip
+from speech.audio.decode import read_audio
 from speech.audio.resample import resample
 from speech.events import Notice, Words
 from tests.support import jobs
+from tests.support.needs import SPEECH_CLIPS
 
 RATE = 16_000
 UNBROKEN = (
@@ -27,6 +30,12 @@ def noise(seconds, level):
     return np.random.default_rng(0).normal(0, level, int(seconds * RATE)).astype(np.float32)
 
 
+def human(name):
+    """One of the human clips, or of the `cases` beside them, by the start of its path."""
+    found = sorted(SPEECH_CLIPS.parent.glob(f"{name}*")) or pytest.skip(f"needs the clip {name}")
+    return read_audio(found[0], RATE).pcm
+
+
 def plain(text):
     return re.findall(r"\w+", text.lower())
 
@@ -43,16 +52,16 @@ def notices(events):
     return [event for event in events if isinstance(event, Notice)]
 
 
-def recorded(engine, pcm, options=None):
-    return list(jobs.transcribe(engine, options, source=Clip(pcm, RATE)))
+def recorded(engine, pcm, options=None, model=None):
+    return list(jobs.transcribe(engine, options, model, source=Clip(pcm, RATE)))
 
 
-def in_lockstep(engine, pcm, options=None, step_seconds=1):
+def in_lockstep(engine, pcm, options=None, step_seconds=1, model=None):
     """The events of a live stream that gets its next audio only after each update, so no clock matters."""
     step = int(step_seconds * RATE)
     pcm = np.pad(pcm, (0, -len(pcm) % step))
     events = []
-    with jobs.transcribe(engine, options, sample_rate=RATE) as stream:
+    with jobs.transcribe(engine, options, model, sample_rate=RATE) as stream:
         incoming = iter(stream)
         for chunk in pcm.reshape(-1, step):
             stream.send(chunk)

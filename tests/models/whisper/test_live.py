@@ -1,16 +1,18 @@
 from itertools import count, pairwise
 from types import SimpleNamespace
 
+import jiwer
 import numpy as np
 import pytest
 
 from speech.audio import vad
 from speech.audio.decode import read_audio
 from speech.events import Words
+from speech.models.options import TranscribeOptions
 from speech.models.whisper import transcriber
 from speech.models.whisper.agreement import Agreement
+from speech.models.whisper.alignment import Hypothesis
 from speech.models.whisper.decoding import Attempt, Recogniser
-from speech.models.whisper.network import Network
 from tests.models.whisper.support import (
     RATE,
     UNBROKEN,
@@ -67,14 +69,14 @@ def test_german_is_detected_live(engine):
 
 def test_held_audio_is_bounded_when_speech_yields_no_words(speech):
     class Mute:
-        language = None
+        language, timed = None, True
         longest = 0
 
         def transcribe(self, audio, speech, prefix):
             self.longest = max(self.longest, audio.seconds)
             return []
 
-        def attempt(self, *args):
+        def attempt(self, *args, greedy):
             return Attempt(self.transcribe(*args), None)
 
     recogniser = Mute()
@@ -102,14 +104,35 @@ def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(e
     assert 39.8 < final_words(events)[0].start < 40.4
 
 
-def test_a_stream_goes_on_when_a_skip_ends_in_the_last_sound_of_a_word(base_folder, monkeypatch):
+def test_a_model_too_slow_to_hear_audio_twice_says_so_and_skips_nothing(engine, speech, passes, monkeypatch):
+    monkeypatch.setattr(transcriber, "monotonic", lambda: 6 * len(passes))
+    events = in_lockstep(engine, np.concatenate([speech(UNBROKEN), silence(1)]))
+    assert jiwer.wer(" ".join(plain(UNBROKEN)), " ".join(heard(events))) < 0.1  # 3 errors in 49 words
+    (notice,) = notices(events)
+    assert notice.code == "too_slow" and "6 s" in notice.text and len(passes) <= 4
+
+
+def test_a_pass_that_ends_early_on_a_new_word_does_not_make_it_final(speech):
+    first, wrong = (
+        Hypothesis(text, (), start, start + 0.2, 0.5) for text, start in ((" The", 0), (" chill", 0.2))
+    )
+    attempts = [[first], [first, wrong], [wrong]]
+    recogniser = SimpleNamespace(
+        language="en", timed=True, attempt=lambda *_, greedy: Attempt(attempts.pop(0), None)
+    )
+    agreement, pcm = Agreement(recogniser), speech(UNBROKEN)
+    finals = [agreement.hear(part).final for part in np.split(pcm[: 2 * RATE], [RATE, 7 * RATE // 4])]
+    assert wrong.word not in finals[1] and wrong.word in finals[2]
+
+
+def test_a_stream_goes_on_when_a_skip_ends_in_the_last_sound_of_a_word(network, monkeypatch):
     """Its first window began before the skip, so what is left of the sound is too short to be speech."""
 
     def any_sound_is_speech(outputs, inputs):
         return np.float32(inputs["input"][0, vad.CONTEXT :].any()), inputs["state"]
 
     monkeypatch.setattr(vad, "_session", lambda: SimpleNamespace(run=any_sound_is_speech))
-    agreement = Agreement(Recogniser(Network(base_folder), "en", word_times=True))
+    agreement = Agreement(Recogniser(network, TranscribeOptions("en")))
     agreement.hear(np.zeros(500, np.float32))
     agreement.finish()
     agreement.endpointer.skip(8 * RATE)

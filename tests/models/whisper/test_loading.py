@@ -13,7 +13,8 @@ from speech.hub import conversion
 from speech.models.options import TranscribeOptions
 from speech.models.whisper.checkpoint import for_ctranslate2
 from speech.models.whisper.network import Network
-from tests.models.whisper.support import recorded
+from tests.models.whisper.support import RATE, final_words, heard, in_lockstep, plain, recorded
+from tests.support.needs import downloaded
 
 
 @pytest.fixture
@@ -42,12 +43,60 @@ def checkpoint(tmp_path, base_folder):
 
 
 @pytest.mark.slow
-def test_an_english_only_checkpoint_with_128_bands_runs(checkpoint, cache, speech):
+def test_an_english_only_checkpoint_with_128_bands_runs(checkpoint, cache, speech, passes):
     with Engine(Settings({"whisper": ModelSettings(checkpoint)}, {"transcribe": "whisper"})) as engine:
         events = recorded(engine, speech("Please close the door."))
         assert [event.language for event in events if isinstance(event, Words)] == ["en"]
+        assert {window for _, window in passes} == {30}  # a shorter one is untried on this shape
         with pytest.raises(InputError, match=r"no language 'de'\. Choose from: en\."):
             recorded(engine, speech("Please close the door."), TranscribeOptions(language="de"))
+
+
+@pytest.mark.slow
+def test_a_fine_tune_in_the_older_layout_runs(tmp_path, base_folder, cache, speech):
+    """Pickled shards, no tokenizer.json, no list of languages, and the alignment heads of a larger model."""
+    import torch
+    from safetensors.torch import load_file
+
+    folder = tmp_path / "checkpoint"
+    folder.mkdir()
+    tensors = load_file(base_folder / "model.safetensors")
+    shards = {name: f"pytorch_model-0000{1 + ('decoder' in name)}-of-00002.bin" for name in tensors}
+    for shard in set(shards.values()):
+        torch.save({name: tensors[name] for name in tensors if shards[name] == shard}, folder / shard)
+    tokenizer = json.loads((base_folder / "tokenizer.json").read_bytes())
+    for name, content in {
+        "pytorch_model.bin.index.json": {"metadata": {}, "weight_map": shards},
+        "generation_config.json": {"alignment_heads": [[25, 6]]},
+        "vocab.json": tokenizer["model"]["vocab"],
+        "added_tokens.json": {token["content"]: token["id"] for token in tokenizer["added_tokens"]},
+    }.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / "merges.txt").write_text("\n".join(tokenizer["model"]["merges"]), "utf-8")
+    for name in ("config.json", "tokenizer_config.json"):
+        shutil.copy(base_folder / name, folder)
+    with Engine(Settings({"whisper": ModelSettings(folder)}, {"transcribe": "whisper"})) as engine:
+        assert heard(recorded(engine, speech("Please close the door."))) == plain("Please close the door.")
+
+
+@pytest.mark.slow
+@pytest.mark.real_weights
+def test_turbo_transcribes_a_file_and_live_audio(engine, speech):
+    model, text = "whisper-large-v3-turbo", "The teacher bought a new table for the kitchen."
+    downloaded(model)
+    events = recorded(engine, speech(text), model=model)
+    assert heard(events) == plain(text)
+    assert final_words(events)[-1].end == pytest.approx(len(speech(text)) / RATE, abs=0.5)
+    assert heard(in_lockstep(engine, speech(text), step_seconds=2, model=model)) == plain(text)
+    engine.unload(model)
+
+
+def test_a_conversion_without_alignment_heads_is_refused(tmp_path, base_folder):
+    for file in for_ctranslate2(base_folder).iterdir():
+        shutil.copy(file, tmp_path)
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(ModelError, match="without alignment heads"):
+        Network(tmp_path)
 
 
 def test_a_checkpoint_is_converted_once_and_again_when_it_changes(tmp_path, cache, monkeypatch):

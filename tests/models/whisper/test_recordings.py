@@ -95,6 +95,11 @@ def test_a_failed_pass_is_repeated_on_less_audio(engine, speech, monkeypatch, fa
     assert said in (words, words[:2] + words[3:])  # a cut in mid-speech may leave a stray sound
 
 
+def test_near_silence_is_not_raised_into_words(engine, speech, passes):
+    events = recorded(engine, speech(FIRST) / np.abs(speech(FIRST)).max() * 10 ** (-78 / 20))
+    assert not passes and [notice.code for notice in notices(events)] == ["no_speech"]
+
+
 def test_a_chosen_language_is_not_detected(engine, speech, monkeypatch):
     monkeypatch.delattr(Network, "languages")
     events = recorded(engine, speech(FIRST), TranscribeOptions(language="en-GB"))
