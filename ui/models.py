@@ -22,13 +22,19 @@ _JOBS = {
     "transcribe": "Transcribe",
     "diarize": "Transcribe",
 }
+_ON_CLICK = """
+element.addEventListener("click", ({ target }) => {
+    const { action, model, question } = target.closest("button")?.dataset ?? {};
+    if (action && (!question || confirm(question))) trigger("click", { action, model });
+});
+"""
 
 
 def build(app: App) -> None:
     downloads = Downloads(app.engine)
     listing = gr.HTML(
         '<p class="aside">Looking at this machine…</p>',
-        js_on_load=loading("models"),
+        js_on_load=_ON_CLICK + loading("check"),
         apply_default_css=False,
         elem_classes=["bare", "models"],
     )
@@ -132,7 +138,7 @@ def _controls(status: Status, downloads: Downloads) -> str:
     if status.missing:
         controls.append(button("download", "Download" if status.files == "not downloaded" else "Continue"))
     else:
-        controls.append(button("check", "Check"))
+        controls.append(f'<button data-check="{escape(entry.name)}">Check</button>')
     if status.loaded and entry.repo:
         controls.append(button("unload", "Unload"))
     if status.removable:

@@ -15,8 +15,16 @@ export async function offerChecks(messages) {
   }
 }
 
+// The Models tab's buttons.
+export function mount({ element }) {
+  element.addEventListener("click", ({ target }) => {
+    const model = target.closest("button")?.dataset.check;
+    if (model) showCheck(model);
+  });
+}
+
 // The check goes on if the dialog is closed, and a second call shows it again.
-export async function showCheck(model) {
+async function showCheck(model) {
   const dialog = create("dialog", "card check");
   const [status, report] = [create("p", "", "Checking…"), create("pre", "")];
   const [copy, close] = [create("button", "", "Copy the report"), create("button", "", "Close")];

@@ -1,5 +1,6 @@
 """Managing models, against the stand-in hub and a temporary cache."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -21,7 +22,7 @@ from speech.models.catalogue import CATALOGUE, GB
 from tests.hub.test_downloads import Hub, stand_in  # noqa: F401
 from tests.server.page.conftest import served
 from tests.support import jobs, stand_ins
-from tests.support.browser import open_page, wait_until
+from tests.support.browser import button, open_page, show, wait_until
 from tests.support.cli import run_cli
 
 ECHO = replace(stand_ins.ENTRIES["echo"], repo="some/echo", files=("a.json", "b.bin"), download_bytes=11_000)
@@ -171,6 +172,27 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
         page.once("dialog", lambda dialog: dialog.accept())
         press("Remove", "Not downloaded")
         assert not stored(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.browser
+def test_a_first_download_shows_its_size_in_the_tab_that_waits(browser, engine, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(Hub, "do_GET", lambda handler: released.wait())
+    monkeypatch.setattr(transfer, "PAUSES", ())
+    waits = {"Talk": "Start talking", "Speak": "Speak", "Transcribe": "Start listening"}
+    with served(engine) as site, open_page(browser, site.url) as page:
+        try:
+            for tab, label in waits.items():
+                show(page, tab)
+                if tab == "Speak":
+                    page.get_by_placeholder("Type or paste").fill("Hello.")
+                button(page, label).click()
+                status = page.locator(".live [data-part=status]").locator("visible=true")
+                expect(status).to_have_text(re.compile(r"Downloading (piper|whisper): 0 of \d{3} MB"))
+                button(page, "Stop").click()
+        finally:
+            released.set()
 
 
 def test_the_request_that_removes_a_model_does_nothing_on_a_public_server(engine):
