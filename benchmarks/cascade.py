@@ -6,6 +6,7 @@ Both ends are recorded on one clock inside the page, so the times include the so
 
 import tempfile
 from argparse import ArgumentParser
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -33,6 +34,7 @@ QUESTIONS = (
 )
 LISTEN_SECONDS = 0.8  # to each answer, before the next question
 GAP_SECONDS = 0.7  # of silence, that ends a question or an answer
+TURN_TIMES = "(turns) => turns.map((turn) => [turn.matches('.user'), +turn.dataset.start, +turn.dataset.end])"
 
 
 def spoken() -> list[Clip]:
@@ -73,12 +75,17 @@ def main() -> None:
             page.wait_for_timeout(LISTEN_SECONDS * 1000)
             memory.append(psutil.Process(app.process.pid).memory_info().rss)
         recorded = drive.playback(page)
+        delay = page.locator("[data-part=delay]").inner_text()
+        turns = page.locator(".turn").evaluate_all(TURN_TIMES)
 
     asked, answered = (stretches(pcm, recorded.sample_rate) for pcm in (recorded.microphone, recorded.pcm))
     waits = [min(start for start, _ in answered if start > end) - end for _, end in asked]
     stops = [end - cut for cut, _ in asked for start, end in answered if start < cut < end]
     print(f"First audio after the end of speech, {len(waits)} turns: median {np.median(waits):.2f} s", end="")
     print(f", longest {max(waits):.2f} s (target: a median of 0.8 s)")
+    print("  Each:", *(f"{wait:.2f}" for wait in waits))
+    inside = [start - end for (asks, _, end), (again, start, _) in pairwise(turns) if asks and not again]
+    print(f"  Of that, on the call's own clock: median {np.median(inside):.2f} s. Audio delay: {delay}")
     print(f"Silence after an interruption, {len(stops)} of them: median {np.median(stops):.2f} s", end="")
     print(f", longest {max(stops):.2f} s (target: 0.5 s)")
     print(f"The app's memory, at most: {max(memory) / 1e9:.2f} GB (target: under 2.5 GB)")

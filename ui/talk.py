@@ -1,21 +1,28 @@
 """The Talk tab: a live call."""
 
+import base64
+import secrets
+
 import gradio as gr
 
+from speech.jobs.narration.languages import voice_language
+from speech.jobs.speak import SpeakRequest
 from speech.jobs.talk import TalkRequest
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.options import DEFAULT_PERSONA
 from speech.server.page import call
+from speech.server.page.history import wav_bytes
 from speech.server.page.session import Session
 from speech.text.language import CODES
 from ui import talk_chat
-from ui.context import App, Updates, Values
+from ui.context import App, Updates, Values, explained
 from ui.form import Form, part_picker
 from ui.lists import picker
 from ui.live import Live
 from ui.memory import script
+from ui.speak_examples import COUNTING, GREETINGS
 from ui.talk_personas import Personas
 from ui.voice_picker import relisted, voice_picker
 
@@ -37,6 +44,9 @@ def build(app: App) -> None:
             form.add("persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=2, max_lines=8))
             first = form.first_entry and speaking(form.first_entry, declared["synthesizer"].default)
             voice = form.add("voice", voice_picker(first))
+            with gr.Row(elem_classes="chips") as hearing:
+                hear = gr.Button("Hear this voice", size="sm")
+                sample = gr.HTML(apply_default_css=False, elem_classes="bare", min_height=28)
             language = form.add("language", picker([("Any language", ""), *CODES.items()], "", "Talk in"))
             patience = form.add("patience")
             if not app.public:
@@ -55,10 +65,25 @@ def build(app: App) -> None:
     def adapt(visitor: Visitor, values: Values) -> Updates:
         entry = form.entry(values)
         spoken = values[language] if "language" in entry.controls else None
+        speaker = speaking(entry, values[synthesizer])
         return {
-            voice: relisted(speaking(entry, values[synthesizer]), visitor, values[voice], spoken),
+            voice: relisted(speaker, visitor, values[voice], spoken),
+            hearing: gr.update(visible=speaker.job == "speak"),
             takes_commands: "commands" in entry.controls,
         }
+
+    @explained
+    def play_sample(request: gr.Request, model: str, name: str | None) -> str:
+        code = voice_language(catalogue.find(model, "speak"), name or None) or "en"
+        asked = SpeakRequest(
+            text=GREETINGS.get(code, COUNTING), model=model, voice=name or None, language=code
+        )
+        audio = call.spoken(app.engine, asked, app.visitor(request))
+        wav = base64.b64encode(wav_bytes(audio.pcm, audio.sample_rate)).decode()
+        # The browser redraws, and so plays, only markup that differs from the last.
+        return (
+            f'<audio autoplay data-nonce="{secrets.token_hex(4)}" src="data:audio/wav;base64,{wav}"></audio>'
+        )
 
     def prepare(visitor: Visitor, values: Values) -> Session:
         continues = values[panel].get("continues")
@@ -68,10 +93,15 @@ def build(app: App) -> None:
     def reopen(entry: HistoryEntry) -> Updates:
         return {panel: panel.showing(entry, call.turn_messages(entry)) | {"continuable": _continuable(entry)}}
 
+    hear.click(play_sample, [synthesizer, voice], sample, show_progress="minimal")
     personas.connect()
     call.serve_examples(app.engine, app.sessions)
     form.follow(
-        adapt, [synthesizer, voice, language], [voice, takes_commands], synthesizer.change, language.change
+        adapt,
+        [synthesizer, voice, language],
+        [voice, hearing, takes_commands],
+        synthesizer.change,
+        language.change,
     )
     changes = [takes_commands.change, patience.change, app.memory.filled.change, app.tab.select]
     gr.on(changes, None, [takes_commands, patience], js=_TELL_PANEL)

@@ -39,7 +39,10 @@ def test_a_question_asked_aloud_is_answered_aloud(visit, app, engine, say):
     browser.wait_for_silence(page, 1)
     expect(page.locator("[data-part=delay]")).to_have_text(re.compile(r"\d+ ms"))
     played = browser.playback(page)
+    browser.say(page, say("Thank you and goodbye.", ASKER))
+    page.wait_for_function("!testAudio.speaking")
     page.get_by_role("button", name="Stop").click()
+    expect(page.locator(".turn.user").last).to_contain_text("bye")
 
     assert re.match(r"user: .*France.*\nagent: .*Paris", download(page, "Transcript").read_text(), re.I)
     assert "paris" in words_in(engine, played.pcm, played.sample_rate)

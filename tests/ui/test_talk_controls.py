@@ -99,6 +99,8 @@ def test_a_typed_call_with_a_chosen_chat_server_is_continued_from_history(visit,
 @pytest.mark.slow
 def test_an_example_is_answered_and_push_to_talk_and_patience_act_in_mid_call(visit, say):
     page = visit()
+    button(page, "Hear this voice").click()
+    page.wait_for_function("document.querySelector('audio[autoplay]')?.currentTime > 0")
     button(page, "Why is the sky blue?").dblclick()
     expect(page.locator(".turn.user p")).to_have_text(["Why is the sky blue?"])
     browser.wait_for_sound(page)

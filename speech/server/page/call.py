@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import Path, Query, Response
 
 from speech.audio.pcm import to_int16
@@ -89,8 +90,13 @@ def serve_examples(engine: Engine, sessions: Sessions) -> None:
         rate: Annotated[int, Query(ge=8000, le=384_000)],
     ) -> Response:
         """Mono 16-bit samples."""
-        with speak(engine, SpeakRequest(text=EXAMPLES[index], model="piper"), Caller(visitor)) as stream:
-            chunks = [event for event in stream if isinstance(event, Audio)]
-        resampler = Resampler(chunks[0].sample_rate, rate)
-        pieces = [*(resampler(chunk.pcm) for chunk in chunks), resampler.flush()]
-        return Response(b"".join(to_int16(pcm).tobytes() for pcm in pieces))
+        audio = spoken(engine, SpeakRequest(text=EXAMPLES[index], model="piper"), visitor)
+        resampler = Resampler(audio.sample_rate, rate)
+        return Response(to_int16(np.concatenate([resampler(audio.pcm), resampler.flush()])).tobytes())
+
+
+def spoken(engine: Engine, request: SpeakRequest, visitor: Visitor) -> Audio:
+    """A short text in one piece, which is not kept. Blocks."""
+    with speak(engine, request, Caller(visitor)) as stream:
+        chunks = [event for event in stream if isinstance(event, Audio)]
+    return Audio(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate)
