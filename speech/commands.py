@@ -40,6 +40,7 @@ class Respond:
     tools: tuple[Tool, ...] | None = None
     tool_choice: ToolChoice | None = None
     speaks: bool | None = None
+    text: str = ""  # is said in place of the chat model's answer
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,17 @@ class AddItem:
 
 
 @dataclass(frozen=True)
+class AddCall:
+    """A function call for the chat history, as if the chat model had made it."""
+
+    call: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
 class RemoveItem:
-    item: str  # of an `AddItem`, a turn or a response
+    item: str  # of an `AddItem`, a turn or a response. That of a function call removes its whole response
 
 
 @dataclass(frozen=True)
@@ -94,5 +104,15 @@ class Update:
 
 
 Command: TypeAlias = (
-    TypedTurn | Commit | Clear | Respond | Cancel | Truncate | AddItem | RemoveItem | FunctionResult | Update
+    TypedTurn
+    | Commit
+    | Clear
+    | Respond
+    | Cancel
+    | Truncate
+    | AddItem
+    | AddCall
+    | RemoveItem
+    | FunctionResult
+    | Update
 )

@@ -11,6 +11,7 @@ from speech import commands
 from speech.commands import Command
 from speech.errors import AntiphonError, InputError
 from speech.events import (
+    FunctionCall,
     Notice,
     Obeyed,
     Refused,
@@ -186,13 +187,15 @@ class Dialogue:
                     )
             case commands.Update(voice=voice, language=language, patience=patience):
                 TalkOptions.declared()["patience"].check(patience)
-                responder = self.responder
-                if voice is not None or language is not None:
-                    found_voice = await self.context.work(self.options.find_voice, voice or None)
-                    await responder.choose(
-                        responder.voice if voice is None else found_voice,
-                        responder.language if language is None else language,
-                    )
+                old = self.responder.voice, self.responder.language
+                found = (
+                    old[0]
+                    if voice is None
+                    else await self.context.work(self.options.find_voice, voice or None)
+                )
+                new = found, old[1] if language is None else language or None
+                if new != old:  # or a model that invents its voice would get another
+                    await self.responder.choose(*new)
 
     async def _carry_out(self, command: Command, now: float) -> None:
         match command:
@@ -205,7 +208,7 @@ class Dialogue:
             case commands.Clear():
                 await self.listener.clear()
             case commands.Respond():
-                await self.respond(await self._brief_with(command))
+                await self.respond(await self._brief_with(command), command.text)
             case commands.Cancel():
                 await self.end_response(cancelled=True)
             case commands.Truncate(item, seconds):
@@ -216,6 +219,9 @@ class Dialogue:
                     await self.context.emit(Truncated(item, heard.text))
             case commands.AddItem(role, text, item):
                 self.history = self.history.plus(Item(role, text, item))
+            case commands.AddCall(call, name, arguments):
+                calls = (FunctionCall(call, name, arguments),)
+                self.history = self.history.plus(Item("assistant", "", calls=calls))
             case commands.RemoveItem(item) if old := self.history.find(item):
                 self.history = self.history.replacing(old, None)
             case commands.FunctionResult(call, output) if old := self.history.find(call):

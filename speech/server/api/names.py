@@ -1,5 +1,6 @@
 """From the names that other servers' clients send to our models, voices and options."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, create_model
@@ -44,6 +45,15 @@ def listed_model(name: str) -> Entry | None:
     return next((entry for entry in CATALOGUE.values() if wanted in _names(entry)), None)
 
 
+def job_named(name: str | None) -> str | None:
+    """What a model of this name does, if it is ours or one of OpenAI's that take live audio."""
+    if entry := listed_model(name or ""):
+        return entry.job
+    if re.search("whisper|transcribe|voxtral", name or "", re.IGNORECASE):
+        return "transcribe"
+    return "talk" if re.match("gpt-.*(realtime|audio)", name or "", re.IGNORECASE) else None
+
+
 async def model_for(engine: Engine, job: Job, name: str | None) -> Entry:
     """Any name that is not one of ours, such as OpenAI's, means the default."""
     entry = listed_model(name) if name else None
@@ -68,6 +78,20 @@ def voice_for(library: VoiceLibrary, name: str | None) -> str | None:
     """One of OpenAI's voices means the model's default, unless a saved voice has that name. Blocks."""
     foreign = not name or (name.lower() in DEFAULT_VOICES and name not in library)
     return None if foreign else name
+
+
+def listed_voice(library: VoiceLibrary, speaker: Entry, name: str | None) -> str | None:
+    """`voice_for`, held to the saved voices and to those that the model lists. Blocks."""
+    if not (name := voice_for(library, name)) or name in library:
+        return name
+    listed = (*speaker.presets, *(speaker.voice_hub.SUGGESTIONS if speaker.voice_hub else ()))
+    if found := next((voice for voice in listed if voice.lower() == name.lower().removesuffix(".pt")), None):
+        return found
+    raise RequestError(
+        f"No voice is saved as {name!r}, and {speaker.title} lists none of that name.",
+        "voice_not_found",
+        param="voice",
+    )
 
 
 def _names(entry: Entry) -> set[str]:

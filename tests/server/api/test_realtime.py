@@ -112,6 +112,8 @@ def test_openais_client_gets_a_transcript_for_each_pause(server, say):
             event = connection.recv()
             events.append(type(event).model_validate(event.to_dict()).to_dict())
             assert not event.type.endswith(("error", "failed")), event
+        connection.input_audio_buffer.commit()  # after the server's own
+        assert connection.recv().error.code == "input_audio_buffer_commit_empty"
     completed, committed = of_type(events, "completed"), of_type(events, "committed")
     assert says(completed[0]["transcript"], FIRST) and says(completed[1]["transcript"], SECOND)
     items = [event["item_id"] for event in completed]
@@ -161,6 +163,17 @@ def test_openai_commits_what_was_not_taken_for_speech_and_reports_failure(server
         send(socket, "session.update", session=session("huge-transcribe", turn_detection=None))
         send(socket, APPEND, audio=encoded(tone(-20, 1, 24_000)))
         assert "models download" in until(socket, "failed")[-1]["error"]["message"]
+
+
+def test_a_partial_update_keeps_the_other_fields(server):
+    first = session(format={"rate": 16_000}, turn_detection={"silence_duration_ms": 900})
+    changes = {"transcription": {"language": "de"}, "turn_detection": {"threshold": 0.7}}
+    with server.connect("/v1/realtime") as socket:
+        for update in (first, {"audio": {"input": changes}}, {"audio": None}):
+            send(socket, "session.update", session=update)
+            kept = until(socket, "updated")[-1]["session"]["audio"]["input"]
+    assert (kept["transcription"], kept["format"]["rate"]) == ({"model": "meter", "language": "de"}, 16_000)
+    assert (kept["turn_detection"]["silence_duration_ms"], kept["turn_detection"]["threshold"]) == (900, 0.7)
 
 
 def test_metrics_count_late_frames(server):

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 from pydantic import BaseModel, Field
 
-from speech.audio.pcm import from_int16
+from speech.audio.pcm import from_int16, to_int16
 from speech.audio.resample import Resampler
 from speech.audio.spans import THRESHOLD
 from speech.audio.vad import SAMPLE_RATE
@@ -36,6 +36,12 @@ class AudioFormat(BaseModel):
             return from_int16(data)
         raw = {"format": "RAW", "subtype": _G711[self.type], "samplerate": _G711_RATE, "channels": 1}
         return soundfile.read(io.BytesIO(data), dtype="float32", **raw)[0]
+
+    def encode(self, pcm: Pcm) -> bytes:
+        if self.type not in _G711:
+            return to_int16(pcm).tobytes()
+        soundfile.write(data := io.BytesIO(), to_int16(pcm), _G711_RATE, _G711[self.type], format="RAW")
+        return data.getvalue()
 
 
 class TurnDetection(BaseModel):

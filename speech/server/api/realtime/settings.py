@@ -1,0 +1,205 @@
+"""The fields of a conversation's client events, and what they mean for a call. Others are ignored."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
+
+from speech import commands
+from speech.engine import Engine
+from speech.jobs.talk import TalkRequest
+from speech.library.visitors import Visitor
+from speech.models import catalogue
+from speech.models.catalogue import Entry
+from speech.server.api.errors import RequestError, checked
+from speech.server.api.names import Name, listed_model, listed_voice, model_for
+from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
+from speech.server.api.realtime.openai import Transcription, merged, new_id
+from speech.server.api.tasks import in_thread
+from speech.text.language import language_code
+
+MAX_TEXT_CHARACTERS = 32_000
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
+Id = Annotated[str, Field(min_length=1, max_length=200)]
+Modalities = Annotated[
+    list[Literal["text", "audio"]],
+    Field(min_length=1),
+    AfterValidator(lambda asked: ["audio" if "audio" in asked else "text"]),  # audio has its transcript
+]
+
+
+class Function(BaseModel):
+    type: Literal["function"] = "function"
+    name: Id
+    description: Text | None = None
+    parameters: dict[str, JsonValue] | None = None
+
+
+class Answering(BaseModel):
+    """What a session sets, and a `response.create` may set for itself."""
+
+    instructions: Text | None = None
+    tools: list[Function] | None = None
+    tool_choice: Literal["auto", "none", "required"] | Function | None = None
+    output_modalities: Modalities | None = None
+
+    def brief(self) -> dict[str, Any]:
+        """For a `Respond` or an `Update`."""
+        tools = (tool.model_dump(exclude={"type"}, exclude_none=True) for tool in self.tools or ())
+        return {
+            "instructions": self.instructions,
+            "tools": None if self.tools is None else tuple(tools),
+            "tool_choice": self.tool_choice.name
+            if isinstance(self.tool_choice, Function)
+            else self.tool_choice,
+            "speaks": self.output_modalities and "audio" in self.output_modalities,
+        }
+
+
+class ResponseOptions(Answering):
+    conversation: Literal["auto"] | None = None
+    input: None = None
+    metadata: dict[str, Text] | None = None
+
+
+class Turns(TurnDetection):
+    create_response: bool = True
+    interrupt_response: bool = True
+
+
+class Input(BaseModel):
+    format: AudioFormat = AudioFormat()
+    transcription: Transcription | None = None
+    turn_detection: Turns | None = Turns()
+
+
+class Output(BaseModel):
+    format: AudioFormat = AudioFormat()
+    voice: Annotated[Name | None, BeforeValidator(lambda v: v.get("id") if isinstance(v, dict) else v)] = None
+
+
+class Sound(BaseModel):
+    input: Input = Input()
+    output: Output = Output()
+
+
+class Session(Answering):
+    type: Literal["realtime"] = "realtime"
+    model: Name | None = None
+    audio: Sound = Sound()
+
+    def updated(self, event: dict[str, Any]) -> Self:
+        return checked(type(self), merged(self.model_dump(exclude_unset=True), _object(event, "session")))
+
+    def described(self) -> dict[str, Any]:
+        fields = {"output_modalities": ["audio"], "tools": [], "tool_choice": "auto"}
+        fields |= self.model_dump(exclude_none=True)
+        return dict(merged({"audio": {"input": {"turn_detection": None}}}, fields))
+
+    async def request(self, engine: Engine, visitor: Visitor, running: Entry | None) -> TalkRequest:
+        """The session's own values, over those of the saved persona that its instructions may name."""
+        named = self.model and listed_model(self.model) and await model_for(engine, "talk", self.model)
+        if running and named and named is not running:
+            raise RequestError("The model cannot change during a call.", "cannot_update_model")
+        given = await self._options(engine)
+        persona = await in_thread(TalkRequest.of, visitor, **given)
+        entry = running or named or await model_for(engine, "talk", persona.model)
+        speaker = catalogue.find(persona.synthesizer, "speak") if "synthesizer" in entry.controls else entry
+        voice = await in_thread(listed_voice, visitor.voices, speaker, self.audio.output.voice)
+        options = TalkRequest.heeded(entry, persona.values())
+        return TalkRequest(model=entry.name, voice=voice or persona.voice, clocked=False, **options)
+
+    async def _options(self, engine: Engine) -> dict[str, Any]:
+        heard, turns = self.audio.input.transcription or Transcription(), self.audio.input.turn_detection
+        given: dict[str, Any] = {} if self.instructions is None else {"persona": self.instructions}
+        if heard.model and listed_model(heard.model):
+            given["transcriber"] = (await model_for(engine, "transcribe", heard.model)).name
+        if heard.language and heard.language.lower() != "auto":
+            given["language"] = language_code(heard.language)
+        if turns and "silence_duration_ms" in turns.model_fields_set:
+            given["patience"] = turns.silence_duration_ms / 1000
+        if turns and "interrupt_response" in turns.model_fields_set:
+            given["interruptible"] = turns.interrupt_response
+        return given
+
+    def command(self, request: TalkRequest) -> commands.Update:
+        """Brings a running call to this session and its request."""
+        turns = self.audio.input.turn_detection
+        return commands.Update(
+            **self.brief() | {"instructions": request.persona},
+            voice=str(request.voice or ""),
+            language=request.language or "",
+            detects_turns=turns is not None,
+            responds=turns is None or turns.create_response,
+            interruptible=request.interruptible,
+            patience=request.patience,
+        )
+
+    @property
+    def needs_commands(self) -> bool:
+        turns = self.audio.input.turn_detection
+        return bool(self.tools or self.output_modalities == ["text"] or not (turns and turns.create_response))
+
+
+class Part(BaseModel):
+    type: Literal["input_text", "output_text", "text", "input_audio", "output_audio"]
+    text: Text | None = None
+    transcript: Text | None = None
+
+
+class Item(BaseModel):
+    id: Id = Field(default_factory=lambda: new_id("item"))
+
+
+class Message(Item):
+    type: Literal["message"]
+    role: commands.Role
+    content: list[Part] = Field(max_length=64)
+
+    def command(self) -> commands.Command:
+        texts = [part.text if part.transcript is None else part.transcript for part in self.content]
+        if None in texts:
+            raise RequestError("An item needs text. Send audio with input_audio_buffer.append.", param="item")
+        return commands.AddItem(self.role, " ".join(filter(None, texts)), self.id)
+
+
+class Call(Item):
+    type: Literal["function_call"]
+    call_id: Id = Field(default_factory=lambda: new_id("call"))
+    name: Id
+    arguments: Text
+
+    def command(self) -> commands.Command:
+        return commands.AddCall(self.call_id, self.name, self.arguments)
+
+
+class CallOutput(Item):
+    type: Literal["function_call_output"]
+    call_id: Id
+    output: Text
+
+    def command(self) -> commands.Command:
+        return commands.FunctionResult(self.call_id, self.output)
+
+
+class CreateItem(BaseModel):
+    item: Message | Call | CallOutput = Field(discriminator="type")
+    previous_item_id: Id | None = None
+
+
+class CreateResponse(BaseModel):
+    response: ResponseOptions | None = None
+
+
+class AboutItem(BaseModel):
+    item_id: Id
+
+
+class TruncateItem(AboutItem):
+    audio_end_ms: int = Field(ge=0, le=2**31)
+
+
+def _object(event: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(value := event.get(name), dict):
+        raise RequestError(f"`{name}` must be a JSON object.", "invalid_event", param=name)
+    return value
