@@ -187,15 +187,11 @@ class Dialogue:
                     )
             case commands.Update(voice=voice, language=language, patience=patience):
                 TalkOptions.declared()["patience"].check(patience)
-                old = self.responder.voice, self.responder.language
-                found = (
-                    old[0]
-                    if voice is None
-                    else await self.context.work(self.options.find_voice, voice or None)
-                )
-                new = found, old[1] if language is None else language or None
-                if new != old:  # or a model that invents its voice would get another
-                    await self.responder.choose(*new)
+                now = self.responder.voice, self.responder.language
+                named = await self.context.work(self.options.find_voice, voice or None)
+                wanted = now[0] if voice is None else named, now[1] if language is None else language or None
+                if wanted != now:  # or a model that invents its voice would get another
+                    await self.responder.choose(*wanted)
 
     async def _carry_out(self, command: Command, now: float) -> None:
         match command:

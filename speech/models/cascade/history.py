@@ -9,6 +9,7 @@ from speech.events import FunctionCall
 from speech.models.chat import Message
 
 KEPT_AFTER_CUT = 2 / 3  # several turns go at once, since the chat model then has to read the rest again
+MAX_ITEMS = 1000  # also of those that the limit on characters never drops
 NO_RESULT = "No result has come yet."  # servers refuse a function call that no result follows
 
 
@@ -50,7 +51,7 @@ class ChatHistory:
         return messages
 
     def plus(self, item: Item) -> Self:
-        items = [*self.items, replace(item, text=item.text[-self.kept_characters :])]
+        items = [*self.items[1 - MAX_ITEMS :], replace(item, text=item.text[-self.kept_characters :])]
         # By preference after an answer, so that a question does not change the chat model's prefilled cache.
         if _characters(items) > self.kept_characters * (1 if item.role == "assistant" else 2):
             while len(turns := [old for old in items if old.role != "system"]) > 2 and (

@@ -62,7 +62,17 @@ async def load_meter(context, folder, placement):
 
 
 def _unfetched(job):
-    return Entry(f"huge-{job}", job, "Huge", "", "MIT", "nobody/huge", ("weights",), 3 * GB, presets=("any",))
+    return Entry(
+        f"huge-{job}",
+        job,
+        "Huge",
+        "",
+        "MIT",
+        "nobody/huge",
+        files=("weights",),
+        download_bytes=3 * GB,
+        presets=("any",),
+    )
 
 
 ENTRIES = {

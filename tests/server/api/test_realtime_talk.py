@@ -20,7 +20,7 @@ from speech.server.api.realtime.buffer import AudioFormat
 from speech.server.api.realtime.duplex import DuplexTurns
 from tests.audio.media import sweep
 from tests.models.personaplex.support import open_engine
-from tests.server.api.conftest import PATIENCE_SECONDS, says, send, served, until
+from tests.server.api.conftest import PATIENCE_SECONDS, SENTENCE, says, send, served, until
 from tests.server.api.test_realtime import APPEND, encoded, of_type, tone
 from tests.support import scripted
 from tests.support.scripted import WORD_SECONDS, silence, speech
@@ -240,6 +240,13 @@ def test_a_persona_greets_once_in_the_sessions_format(call):
     assert live.asked == ["Good day.", "Hi."]
 
 
+def test_a_saved_voice_is_used_by_name(server, say, request):
+    server.add_voice("Grace", say(SENTENCE)).raise_for_status()
+    live = request.getfixturevalue("call")()
+    live.update(audio={"output": {"voice": {"id": "Grace"}}}).write("Hi.").respond()
+    assert scripted.spoken[-1][1].voice.transcript == SENTENCE
+
+
 def test_a_call_that_cannot_start_says_why_and_closes(server):
     with calling(server, "huge-talk") as live:
         assert "models download huge-talk" in live.hear(silence(0.1)).refusal()["message"]
@@ -288,11 +295,12 @@ def test_the_light_models_answer_aloud(server, say):
 
 def test_personaplex_answers_and_refuses_what_it_cannot_do():
     with open_engine("tiny") as engine, served(engine) as server, calling(server) as live:
-        session = {"instructions": "You sell hats.", "audio": {"output": {"voice": "natf2"}}}
+        owner().personas.save("Hatter", "You sell hats.", {"text_temperature": 0, "audio_temperature": 0})
+        session = {"instructions": "Hatter", "audio": {"output": {"voice": "natf2"}}}
         assert live.update(**session).until("updated")["session"]["model"] == "personaplex"
         assert live.update(audio=BY_HAND).refusal()["code"] == "unsupported_by_model"
         assert server.metric("antiphon_streams") == 0
-        live.hear(sweep(0.4, 24_000)).until("transcript.delta")
+        live.hear(sweep(0.48, 24_000)).until("transcript.delta")
         live.update(**session).until("updated")
         for ask in (lambda: live.write("Hi."), lambda: live.update(instructions="Other.")):
             assert "?model=cascade" in ask().refusal()["message"]

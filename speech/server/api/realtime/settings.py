@@ -1,5 +1,6 @@
 """The fields of a conversation's client events, and what they mean for a call. Others are ignored."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
@@ -125,8 +126,9 @@ class Session(Answering):
     def command(self, request: TalkRequest) -> commands.Update:
         """Brings a running call to this session and its request."""
         turns = self.audio.input.turn_detection
-        return commands.Update(
-            **self.brief() | {"instructions": request.persona},
+        return replace(
+            commands.Update(**self.brief()),
+            instructions=request.persona,
             voice=str(request.voice or ""),
             language=request.language or "",
             detects_turns=turns is not None,
