@@ -37,7 +37,7 @@ class Antiphon:
     """One engine, which any number of threads may share. Models load on first use and stay until `close`.
 
     A `model` is by default the best for this machine. A `voice` is the name of a preset or a saved
-    voice, or the `Path` of a clip. `options` are the job's, as listed in docs/options.md. Leaving one of
+    voice, or the `Path` of a clip. `options` are the job's, as listed in docs/cli.md. Leaving one of
     the iterators early cancels its work.
     """
 

@@ -10,6 +10,7 @@ from speech.engine.inventory import Downloads, Status, survey
 from speech.errors import InputError
 from speech.models import catalogue
 from speech.models.catalogue import GB, MB
+from speech.models.whisper.cost import estimate
 from ui.context import App, explained
 from ui.widget import loading
 
@@ -91,7 +92,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
     else:
         licence += escape(f": {', '.join(entry.parts)}")
     short = "" if status.loaded or status.fit.fits else "short"
-    speed, slow = status.fit.speed, "" if status.fit.keeps_up else "short"
+    speed, slow = estimate(entry) or status.fit.speed, "" if status.fit.keeps_up else "short"
     return f"""
         <section class="card" aria-label="{escape(entry.title)}">
           <header>

@@ -11,6 +11,7 @@ from rich.text import Text
 from speech.cli.console import download
 from speech.engine import Engine, inventory
 from speech.models.catalogue import GB
+from speech.models.whisper.cost import estimate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,7 +39,8 @@ def print_models(engine: Engine) -> None:
     for status in inventory.survey(engine):
         entry, fit = status.entry, status.fit
         size, memory = f"{status.download_bytes / GB:.1f} GB", f"{fit.needed / GB:.1f} GB, {status.verdict}"
-        rows.append((entry.name, entry.job, size, memory, fit.speed, status.files, entry.licence))
+        speed = str(estimate(entry) or fit.speed)
+        rows.append((entry.name, entry.job, size, memory, speed, status.files, entry.licence))
     print_table(rows)
 
 

@@ -115,7 +115,7 @@ class TalkOptions(Options):
     restore_prompt: bool = option(
         True,
         "Keep voice and persona in long calls",
-        "Without this they slide out of the model's window, as in the publisher's code.",
+        "Voice and persona are pinned in the model's window, or else slide out as in the publisher's code.",
         flag="--no-restore",
         per_model=True,
     )
