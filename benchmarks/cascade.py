@@ -74,9 +74,9 @@ def main() -> None:
             drive.wait_for_sound(page)
             page.wait_for_timeout(LISTEN_SECONDS * 1000)
             memory.append(psutil.Process(app.process.pid).memory_info().rss)
-        recorded = drive.playback(page)
         delay = page.locator("[data-part=delay]").inner_text()
         turns = page.locator(".turn").evaluate_all(TURN_TIMES)
+        recorded = drive.playback(page)  # last, since it stalls the page
 
     asked, answered = (stretches(pcm, recorded.sample_rate) for pcm in (recorded.microphone, recorded.pcm))
     waits = [min(start for start, _ in answered if start > end) - end for _, end in asked]

@@ -52,10 +52,10 @@ class Personas:
             )
 
         self._list.input(None, inputs, [app.memory.filled, self._name, *controls.values()], js=js("fill"))
-        changes = [control.change for control in (app.memory.filled, self._table, *controls.values())]
-        gr.on(changes, None, inputs, self._list, js=js("matching"))
-        changes = [control.change for control in (app.memory.filled, self._table, self._name)]
-        gr.on(changes, None, inputs, [save, delete], js=js("buttons"))
+        relisted = [app.memory.filled.change, self._table.change]
+        edits = [control.change for control in controls.values()]
+        gr.on([*relisted, *edits], None, inputs, self._list, js=js("matching"))
+        gr.on([*relisted, self._name.change], None, inputs, [save, delete], js=js("buttons"))
 
         listing = [self._list, self._table, self._damage]
         form.follow(lambda visitor, values: self._listed(visitor), [], listing)

@@ -110,13 +110,13 @@ def test_an_example_is_answered_and_push_to_talk_and_patience_act_in_mid_call(vi
     page.get_by_label("Push to talk").check()
     button(page, "Stop").focus()
     page.keyboard.down("Space")
-    for words in ("I like apples.", "And bananas."):
+    for words in ("I like apples.", "The weather is nice today."):
         browser.say(page, say(words, ASKER))
         page.wait_for_function("!testAudio.speaking")
         page.wait_for_timeout(2000)
     expect(page.locator(".turn.user")).to_have_count(1)
     page.keyboard.up("Space")
-    expect(page.locator(".turn.user p").last).to_have_text(re.compile("apples.*banana", re.I))
+    expect(page.locator(".turn.user p").last).to_have_text(re.compile("apples.*today", re.I))
     expect(page.locator(".turn.agent")).to_have_count(2)
     button(page, "Hold to talk").click()
     expect(page.locator(".live-talk .message[data-code=unheard]")).to_be_visible()
