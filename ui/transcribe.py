@@ -1,5 +1,6 @@
 """The Transcribe tab: the microphone, an online meeting, files, or an example."""
 
+import html
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,8 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
+from speech.models.catalogue import GB, Entry
+from speech.models.whisper.cost import estimate
 from speech.server.page.session import LineView, Session
 from speech.server.page.transcripts import file_session, upload
 from speech.text.language import CODES
@@ -29,10 +32,9 @@ SPEAKER_COUNTS = range(1, 21)
 
 
 def build(app: App) -> None:
-    by_size = sorted(catalogue.entries("transcribe"), key=lambda entry: entry.memory_bytes)
     with gr.Row(elem_classes="workspace"):
         with gr.Column(scale=7):
-            panel = Live("transcribe", {"models": [(entry.name, entry.title) for entry in by_size]})
+            panel = Live("transcribe", {"models": [(entry.name, entry.title) for entry in _by_size()]})
         with gr.Column(scale=3, elem_classes="settings"):
             files = gr.File(label="Audio or video files", file_count="multiple", elem_classes="drop")
             dropped = gr.State(())  # their paths, so that `files` is free for the next ones
@@ -45,7 +47,7 @@ def build(app: App) -> None:
             settings = _Settings(app)
 
     def listen(visitor: Visitor, values: Values, meeting: bool = False) -> Session:
-        options = settings.options(values) | {"meeting": meeting}
+        options: dict[str, Any] = settings.options(values) | {"meeting": meeting}
         start = partial(transcribe, app.engine, TranscribeRequest(**options))
         # The panel gives the options back to go on after a dropped connection.
         details = {"options": options}
@@ -93,6 +95,7 @@ def build(app: App) -> None:
 class _Settings:
     def __init__(self, app: App) -> None:
         self.form = form = Form(app, TranscribeRequest)
+        costs = gr.HTML(_costs(form.first_entry), apply_default_css=False, elem_classes="costs")
         language = gr.Dropdown(
             [("Detect", ""), *CODES.items()],
             label="Language",
@@ -119,10 +122,10 @@ class _Settings:
         form.add("track", self.track, remembered=False)
         form.add_the_rest()
 
-        def offer_count(visitor: Visitor, values: Values) -> Updates:
-            return {self.count: gr.update(visible=bool(values[speakers]))}
+        def adapt(visitor: Visitor, values: Values) -> Updates:
+            return {self.count: gr.update(visible=bool(values[speakers])), costs: _costs(form.entry(values))}
 
-        form.follow(offer_count, [speakers], [self.count], speakers.change)
+        form.follow(adapt, [speakers], [self.count, costs], speakers.change)
 
     @property
     def inputs(self) -> set[Any]:
@@ -133,6 +136,23 @@ class _Settings:
         if (track := options.pop("track", 0)) and with_track:
             options["track"] = track
         return options | {"speakers": bool(options.get("speakers")) and (values[self.count] or True)}
+
+
+def _by_size() -> list[Entry]:
+    return sorted(catalogue.entries("transcribe"), key=lambda entry: entry.memory_bytes)
+
+
+def _costs(chosen: Entry | None) -> str:
+    """What the chosen model costs on this machine, which unfolds into what each does."""
+    rows = "".join(f"<dt>{html.escape(each.title)}</dt><dd>{_cost(each)}</dd>" for each in _by_size())
+    cost = chosen and estimate(chosen)
+    summary = f"On this machine: {cost}" if cost else "What each model costs on this machine"
+    return f"<details><summary>{summary}</summary><dl>{rows}</dl><p>These are estimates.</p></details>"
+
+
+def _cost(entry: Entry) -> str:
+    speed = estimate(entry) or "made for a GPU"
+    return f"{speed}; {entry.memory_bytes / GB:.1f} GB of memory, {entry.download_bytes / GB:.1f} GB download"
 
 
 def _has_tracks(path: str) -> bool:

@@ -132,6 +132,7 @@ def test_the_list_follows_the_player_unless_the_user_scrolls_or_types(visit, app
     assert page.evaluate(f"{PLAYER}.paused")
 
 
+@pytest.mark.slow
 def test_an_online_meeting_has_two_sides_also_after_a_drop(visit, app, say):
     page = visit("Transcribe")
     message = page.locator(".live-transcribe .message")
