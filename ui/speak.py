@@ -121,7 +121,7 @@ def build(app: App) -> None:
     def prepare_sample(visitor: Visitor, values: Values) -> Session:
         """It is not kept, and leaves the result as it is."""
         language = voice_language(form.entry(values), values[voice] or None) or "en"
-        fields = form.fields(values) | {"language": language, "check": False}
+        fields: dict[str, Any] = {**form.fields(values), "language": language, "check": False}
         request = SpeakRequest(text=GREETINGS.get(language, COUNTING), **fields)
         return Session(
             lambda caller: speak(app.engine, request, replace(caller, keeps=False)),

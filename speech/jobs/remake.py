@@ -50,8 +50,9 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
         chunks: list[Pcm] = []
         async with context.borrow(entry.name) as model:
             narrator = Narrator(context, model, entry, options, anchor=anchor)
-            for news in (Ready(entry.title), *planned.notices):
-                await context.emit(news)
+            await context.emit(Ready(entry.title))
+            for notice in planned.notices:
+                await context.emit(notice)
             for index, piece in enumerate(planned.pieces):
                 async with aclosing(narrator.say(index, piece)) as events:
                     async for event in events:
