@@ -17,6 +17,7 @@ from speech.jobs.speak import SpeakRequest, preview, speak
 from speech.library.documents.speech import Speech
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
+from speech.models import catalogue
 from speech.models.catalogue import Entry
 from speech.server.page.session import Session
 from speech.text.language import CODES, preload_detector
@@ -36,7 +37,10 @@ LANGUAGES = {"Detect it": "", **CODES}
 _HIDE = "() => ({ __type__: 'update', visible: false })"
 # An example replaces the text, so they are offered only while there is none to lose.
 _SAFE_TEXTS = json.dumps(["", *(example["text"] for example in EXAMPLES.values())])
-_OFFER_EXAMPLES = f"(text) => ({{ __type__: 'update', visible: {_SAFE_TEXTS}.includes(text ?? '') }})"
+_OFFER_EXAMPLES = f"""(text) => Array.from(
+    {{ length: {len(EXAMPLES)} }},
+    () => ({{ __type__: "update", interactive: {_SAFE_TEXTS}.includes(text ?? "") }})
+)"""
 
 
 def _voice_note(entry: Entry, is_saved: bool) -> str:
@@ -54,7 +58,7 @@ def build(app: App) -> None:
     with gr.Row(elem_classes="workspace"):
         with gr.Column(scale=3):
             source = Source(app)
-            with gr.Row(elem_classes="chips examples") as offered:
+            with gr.Row(elem_classes="chips examples"):
                 examples = {name: gr.Button(name, size="sm", elem_classes="plays") for name in EXAMPLES}
             with gr.Row(elem_classes="actions"):
                 start = gr.Button("Speak", variant="primary", scale=2, min_width=280, elem_classes="plays")
@@ -88,6 +92,9 @@ def build(app: App) -> None:
 
     def asked(visitor: Visitor, values: Values) -> SpeakRequest:
         """Nobody sits through a book while it is made."""
+        if any(values[voice] in other.presets for other in catalogue.entries("speak")):
+            # The list of voices follows a change of model only after the server's answer.
+            values = {**values, voice: usable_voice(form.entry(values), visitor, values[voice])}
         read, earlier = source.read(visitor, values), values[result.entry_id] or None
         return SpeakRequest(text=read, live=isinstance(read, str), earlier=earlier, **form.fields(values))
 
@@ -156,7 +163,7 @@ def build(app: App) -> None:
     show.click(show_preview, inputs, pieces, show_progress="hidden")
     app.memory.note_filled(upload.upload(source.open_file, upload, source.outputs, show_progress="minimal"))
     gr.on([text.focus, start.click, upload.upload], None, None, pieces, js=_HIDE)
-    gr.on([text.change, app.memory.filled.change], None, text, offered, js=_OFFER_EXAMPLES)
+    gr.on([text.change, app.memory.filled.change], None, text, [*examples.values()], js=_OFFER_EXAMPLES)
     form.follow(list_voices, [voice], [voice], voice.input)
     form.reopens("speech", result.show, result.outputs)
     app.on_open("speech", reopen_source, {*source.outputs, pieces})
