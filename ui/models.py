@@ -92,7 +92,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
     else:
         licence += escape(f": {', '.join(entry.parts)}")
     short = "" if status.loaded or status.fit.fits else "short"
-    speed, slow = estimate(entry) or status.fit.speed, "" if status.fit.keeps_up else "short"
+    speed, slow = str(estimate(entry) or status.fit.speed), "" if status.fit.keeps_up else "short"
     return f"""
         <section class="card" aria-label="{escape(entry.title)}">
           <header>

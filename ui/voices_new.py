@@ -127,6 +127,8 @@ class NewVoice:
                 for heard in stream:
                     if isinstance(heard, Notice):
                         warnings.append(heard.text)
+                    elif isinstance(heard, Progress):
+                        yield {self._notes: notes(warnings, "warning") + notes([heard.text])}
                     elif isinstance(heard, Audio):
                         wav = _encoded(heard)
                         yield {

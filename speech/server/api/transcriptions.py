@@ -147,7 +147,7 @@ def _speaker_segments(transcript: Transcript) -> list[dict[str, Any]]:
     letters = {f"Speaker {number}": letter for number, letter in enumerate(ascii_uppercase, 1)}
     return [
         {"type": "transcript.text.segment", "id": f"seg_{index}", "text": f" {line.text}", **_span(line)}
-        | {"speaker": letters.get(line.speaker or "", line.speaker)}
+        | {"speaker": letters.get(line.speaker or "", line.speaker or "A")}
         for index, line in enumerate(transcript.lines)
     ]
 
