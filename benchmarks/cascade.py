@@ -17,6 +17,7 @@ from speech.events import Audio
 from speech.models.options import SpeakOptions
 from tests.support import browser as drive
 from tests.support import jobs
+from tests.support.servers import chat_server
 from tests.support.turn_model import turn_model_folder
 
 QUESTIONS = (
@@ -32,6 +33,7 @@ QUESTIONS = (
     "Where should I travel next summer?",
     "Which is the largest animal in the sea?",
 )
+SCRIPTED_ANSWER = "That is a good question, and the answer to it takes a little while to explain in full."
 LISTEN_SECONDS = 0.8  # to each answer, before the next question
 GAP_SECONDS = 0.7  # of silence, that ends a question or an answer
 TURN_TIMES = "(turns) => turns.map((turn) => [turn.matches('.user'), +turn.dataset.start, +turn.dataset.end])"
@@ -58,11 +60,18 @@ def stretches(pcm: np.ndarray, sample_rate: int) -> np.ndarray:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--model-dir", metavar="FOLDER", help="Smart Turn's; by default the tests' copy")
-    turn_model = parser.parse_args().model_dir or turn_model_folder()
+    parser.add_argument("--instant-chat", action="store_true", help="a scripted chat server, not SmolLM2")
+    arguments = parser.parse_args()
+    turn_model = arguments.model_dir or turn_model_folder()
     clips = spoken()
     with (
         tempfile.TemporaryDirectory() as home,
-        drive.running_app(home, "--model-dir", f"turns={turn_model}") as app,
+        chat_server(SCRIPTED_ANSWER) as (chat_url, _),
+        drive.running_app(
+            home,
+            f"--model-dir=turns={turn_model}",
+            *([f"--chat-url={chat_url}", "--chat-model=any"] if arguments.instant_chat else []),
+        ) as app,
         drive.chromium() as browser,
         drive.open_page(browser, app.url) as page,
     ):
