@@ -102,6 +102,7 @@ def test_speak_plays_every_sample(alsa, say, tmp_path):
     np.testing.assert_allclose(audible(card.played), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_speak(alsa, tmp_path):
     words = ("speak", "This goes on and on. " * 200, "--model", "piper", *OUTPUT)
     with sound_card(tmp_path, PIPER_RATE) as card, terminal(card, *words) as screen:
@@ -121,7 +122,8 @@ def test_transcribe_shows_the_level_and_ctrl_c_finishes_the_last_words(alsa, say
         assert screen.lines[-2:] == ["Listening. Press Ctrl-C to finish.", "The weather is very nice today."]
 
 
-@pytest.mark.parametrize("headphones", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("headphones", [False, True])
+@pytest.mark.slow
 def test_the_cascade_hears_its_own_echo_only_if_headphones_are_claimed(alsa, say, tmp_path, headphones):
     question = say("What is the capital of France?", "en_US-john-medium")
     flags = ["--model", "cascade", *INPUT, *OUTPUT, "-o", tmp_path / "agent.wav"] + [

@@ -85,6 +85,7 @@ def show(page, tab):
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_two_visitors_of_a_space_have_nothing_in_common(browser, space, say, tmp_path):
     speech = say(PASSAGE, "en_US-john-medium")
     soundfile.write(tmp_path / "voice.wav", speech.pcm, speech.sample_rate)

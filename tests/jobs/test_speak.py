@@ -74,6 +74,7 @@ def test_stopping_keeps_what_was_spoken_but_no_half_remade_sentence(engine, call
     assert kept(remake, engine, RemakeRequest(entry.id, 0, f"{LONG} " * 20), caller, stop_at=Spoken) == entry
 
 
+@pytest.mark.slow
 def test_a_script_keeps_its_speakers_apart_and_equally_loud(engine, caller, say):
     clip = say(LONG, "en_US-john-medium")
     caller.visitor.voices.add("Ada", Clip(clip.pcm[: 2 * clip.sample_rate] / 8, clip.sample_rate))

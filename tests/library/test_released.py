@@ -56,6 +56,7 @@ def test_a_sentence_of_stored_speech_can_be_remade(engine, visitor):
     assert read_audio(visitor.history.list()[0].audio).duration == pytest.approx(speech.pieces[-1].end)
 
 
+@pytest.mark.slow
 def test_a_remake_follows_a_renamed_voice_and_not_its_old_name(engine, visitor):
     old = visitor.history.list()[-1]
     old = visitor.history.amend(old.id, created=old.created.replace(year=2020))  # whatever today's date is

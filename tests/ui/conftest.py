@@ -7,7 +7,7 @@ from tests.support.cases import case
 from tests.support.speaker_model import speaker_model_folder
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def app(tmp_path_factory):
     """One app for all: the light models, and the smallest checkpoints of three large ones."""
     large = ("personaplex", "voxcpm2", "cosyvoice3")

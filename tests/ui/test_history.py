@@ -58,6 +58,7 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     assert history.list() == [call]
 
 
+@pytest.mark.slow
 def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
     turn = {"type": "turn", "speaker": "agent", "text": "Ahoy there", "start": 0}
     add(history, "call", [turn], request={"model": "personaplex", "voice": "NATM1", "persona": "A pirate"})

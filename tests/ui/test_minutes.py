@@ -89,6 +89,7 @@ def test_lines_and_names_are_corrected_saved_and_undone(visit, app):
         show(page, "Transcribe")
 
 
+@pytest.mark.slow
 def test_an_edit_that_cannot_be_saved_says_so_and_is_not_lost(visit, app):
     page = open_long_talk(visit, app, 2)
     page.on("dialog", lambda dialog: dialog.accept())
@@ -111,6 +112,7 @@ def test_an_edit_that_cannot_be_saved_says_so_and_is_not_lost(visit, app):
     expect(page.locator(".final").last).to_have_text("Item 1 on colour.")
 
 
+@pytest.mark.slow
 def test_the_list_follows_the_player_unless_the_user_scrolls_or_types(visit, app):
     page = open_long_talk(visit, app, 60)
     heard = page.locator(".line.playing")
@@ -157,6 +159,7 @@ def test_an_online_meeting_has_two_sides_also_after_a_drop(visit, app, say):
     assert soundfile.info(app.history.list()[0].audio).channels == 2
 
 
+@pytest.mark.slow
 def test_several_files_are_worked_through_past_a_bad_one_and_one_is_redone(visit, app, say, tmp_path):
     paths = [tmp_path / name for name in ("notes.mp3", "one.wav", "two.wav")]
     paths[0].write_text("These are only notes.")

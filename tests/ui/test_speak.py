@@ -83,6 +83,7 @@ def test_piper_previews_plays_remakes_compares_and_downloads(visit, app):
     assert players.evaluate_all("(all) => all.every((audio) => audio.paused)")
 
 
+@pytest.mark.slow
 def test_the_controls_follow_the_model_and_a_renamed_voice_still_remakes(visit, app, voices):
     page = visit("Speak")
     choose(page, "Voice", "<b>Ada (approximate voice match)")

@@ -33,6 +33,7 @@ def server(app):
     (app.home / "chat-server.json").unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 def test_a_typed_call_with_a_chosen_chat_server_is_continued_from_history(visit, app, server):
     url, requests = server
     page = visit(permissions=[])

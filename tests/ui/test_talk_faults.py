@@ -110,6 +110,7 @@ def test_a_call_by_keyboard_at_phone_width_survives_fast_presses_and_mutes(visit
     expect(page.get_by_role("tab", name="History")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_blocked_microphone_a_long_persona_and_an_insecure_origin_say_what_to_do(visit, app):
     page = visit(permissions=[])
     page.get_by_role("button", name="Start talking").click()
@@ -139,6 +140,7 @@ def test_a_gated_model_asks_for_consent_then_offers_the_cascade(visit):
     expect(page.get_by_label("Model", exact=True).first).to_have_value(re.compile("Cascade"))
 
 
+@pytest.mark.slow
 def test_a_phone_stays_awake_and_audible_and_a_stall_is_said(visit, app):
     page = visit()
     page.evaluate(LIKE_A_PHONE)
@@ -155,6 +157,7 @@ def test_a_phone_stays_awake_and_audible_and_a_stall_is_said(visit, app):
     assert page.evaluate("awake") == 0
 
 
+@pytest.mark.slow
 def test_stopping_the_app_in_mid_call_tells_the_user_and_keeps_the_recording(visit, app):
     """This ends the module's app, so it comes last."""
     page = visit()

@@ -42,6 +42,7 @@ def test_words_appear_while_the_microphone_is_still_speaking(visit, app, say):
     assert app.history.list()[0].settings["source"] == "Microphone"
 
 
+@pytest.mark.slow
 def test_captions_lose_no_word_to_a_slow_start_a_drop_a_file_or_a_quick_stop(visit, app, say, tmp_path):
     page, held = visit("Transcribe"), []
     earlier = len(app.history.list())
@@ -114,6 +115,7 @@ def test_a_file_is_transcribed_exported_and_heard_line_by_line(visit, app, say, 
     expect(page.locator(".live-transcribe .message")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_long_file_shows_progress_and_keeps_its_words_when_cancelled(visit, say, tmp_path):
     clip, path = say(TEXT), tmp_path / "long.wav"
     with AudioWriter(path, clip.sample_rate) as writer:

@@ -29,7 +29,7 @@ def fed(monkeypatch):
 @pytest.fixture
 def drawn(monkeypatch):
     """Makes `speak` yield the talker's tokens instead of their audio."""
-    monkeypatch.setattr(Token2Wav, "audio", lambda self, speech, speed: speech)
+    monkeypatch.setattr(Token2Wav, "audio", lambda self, speech, speed, streamed: speech)
 
 
 def script_draws(monkeypatch, tokens):

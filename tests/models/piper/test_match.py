@@ -36,6 +36,7 @@ def timbre(clip):
     return spectrum - spectrum.mean()
 
 
+@pytest.mark.slow
 def test_the_match_moves_pitch_and_timbre_keeps_the_words_and_is_cached(engine, say, tmp_path):
     source = say(PASSAGE, LOW_VOICE)
     target = Clip(source.pcm, round(source.sample_rate * 0.85))  # played slowly: a deeper, larger speaker

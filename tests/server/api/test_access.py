@@ -94,6 +94,7 @@ def test_a_login_without_a_key_shuts_the_api(engine):
         assert server.http.get("/v1/models").is_success
 
 
+@pytest.mark.slow
 def test_serve_offers_the_api_on_its_own_port(tmp_path):
     with running_app(tmp_path, "--auth", "ada:pw", environment={"ANTIPHON_API_KEY": KEY}) as app:
         assert_shut(Server(app.url, key=None), 401)

@@ -27,7 +27,7 @@ def test_a_voice_is_added_used_replaced_and_deleted(server, say):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "fields", "cause"), [(1, {}, "at least 3 s"), (9, {"consent": ""}, "consent")]
+    ("seconds", "fields", "cause"), [(1, {}, "at least 1.5 s"), (9, {"consent": ""}, "consent")]
 )
 def test_a_refused_upload_leaves_the_old_voice(server, say, seconds, fields, cause):
     clip = say(SENTENCE)
