@@ -9,7 +9,8 @@ export function restore(defaults) {
     const key = PREFIX + name;
     return { key, standard, value: attempt(() => JSON.parse(localStorage.getItem(key))) ?? standard };
   });
-  return controls.map(({ value }) => value);
+  // A control with nothing stored is left alone, since the user may have typed in it already.
+  return controls.map(({ standard, value }) => (value === standard ? { __type__: "update" } : value));
 }
 
 export function save(values) {
