@@ -30,6 +30,7 @@ def counters(url: str) -> dict[str, float]:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--published", action="store_true")
+    parser.add_argument("--whisper", action="store_true", help="write the user's side down meanwhile")
     parser.add_argument("--window", type=int, help="in frames (default: 96, or 500 with --published)")
     arguments = parser.parse_args()
     window = arguments.window or (500 if arguments.published else 96)
@@ -45,6 +46,12 @@ def main() -> None:
         browser.open_page(chromium, app.url) as page,
     ):
         page.get_by_label("Instructions").fill(PERSONA)
+        if arguments.whisper:  # loaded before the call
+            heard = {"file": human_clips()[0]["path"].read_bytes()}
+            httpx.post(f"{app.url}/v1/audio/transcriptions", files=heard, trust_env=False, timeout=None)
+        else:
+            page.get_by_role("button", name="More settings").first.click()
+            browser.choose(page, "Writes your words with", "Nothing")
         browser.start_call(page)
         seconds = 0.0
         for clip in itertools.cycle(clips):
@@ -52,7 +59,7 @@ def main() -> None:
             page.wait_for_timeout(1000 * clip.duration)
             if (seconds := seconds + clip.duration) > WINDOWS * window * FRAME_SECONDS:
                 break
-        warnings = page.locator(".live-talk .message").all_inner_texts()
+        warnings = page.locator(".live-talk .message.warning").all_inner_texts()
         delay, counted = page.locator("[data-part=delay]").inner_text(), counters(app.url)
         page.get_by_role("button", name="Stop").click()
         expect(page.get_by_role("link", name="Recording")).to_be_visible()

@@ -127,9 +127,9 @@ class Form:
         return {"model": entry.name, **self._request.heeded(entry, chosen)}
 
 
-def part_picker(job: catalogue.Job, option: Option) -> gr.Dropdown:
+def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> gr.Dropdown:
     """For an option that names another model."""
-    return picker(_models(job), option.default, option.label)
+    return picker([*_models(job), *more], option.default, option.label)
 
 
 def _models(job: catalogue.Job, chosen: Entry | None = None) -> Choices:

@@ -54,7 +54,12 @@ def build(app: App) -> None:
             with gr.Accordion("More settings", open=False):
                 form.add("greeting")
                 synthesizer = form.add("synthesizer", part_picker("speak", declared["synthesizer"]))
-                form.add("transcriber", part_picker("transcribe", declared["transcriber"]))
+                form.add(
+                    "transcriber",
+                    part_picker(
+                        "transcribe", declared["transcriber"], ("Nothing (PersonaPlex only)", "none")
+                    ),
+                )
                 form.add_the_rest()
             with gr.Accordion("Save as a persona", open=False):
                 personas.add_controls()
