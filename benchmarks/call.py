@@ -1,12 +1,15 @@
 """A PersonaPlex call in Chromium that outlasts three windows, with human speech into the microphone.
 
 It counts the frames that were late. By default it runs the seeded `tiny` checkpoint; with `--published` it
-runs the downloaded weights on the best device.
+runs the downloaded weights on the best device. The browser is kept to the last core and the app to the
+others, which needs Linux, unless `--shared-cores` is given.
 """
 
 import itertools
+import os
 import tempfile
 from argparse import ArgumentParser
+from contextlib import ExitStack
 
 import httpx
 from playwright.sync_api import expect
@@ -27,10 +30,17 @@ def counters(url: str) -> dict[str, float]:
     return {sample.name: sample.value for family in families for sample in family.samples}
 
 
+def keep_to(cores: list[int]) -> None:
+    """The processes that start from now on inherit this."""
+    if cores:
+        os.sched_setaffinity(0, cores)
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--published", action="store_true")
     parser.add_argument("--whisper", action="store_true", help="write the user's side down meanwhile")
+    parser.add_argument("--shared-cores", action="store_true")
     parser.add_argument("--window", type=int, help="in frames (default: 96, or 500 with --published)")
     arguments = parser.parse_args()
     window = arguments.window or (500 if arguments.published else 96)
@@ -38,13 +48,13 @@ def main() -> None:
     if not arguments.published:
         flags += ["--model-dir", f"personaplex={case('personaplex', 'tiny').folder}"]
     clips = [read_audio(row["path"]) for row in human_clips() if row["language"] == "en"]
+    cores = [] if arguments.shared_cores else sorted(os.sched_getaffinity(0))
 
-    with (
-        tempfile.TemporaryDirectory() as home,
-        browser.running_app(home, *flags) as app,
-        browser.chromium() as chromium,
-        browser.open_page(chromium, app.url) as page,
-    ):
+    with tempfile.TemporaryDirectory() as home, ExitStack() as running:
+        keep_to(cores[:-1])
+        app = running.enter_context(browser.running_app(home, *flags))
+        keep_to(cores[-1:])
+        page = running.enter_context(browser.open_page(running.enter_context(browser.chromium()), app.url))
         page.get_by_label("Instructions").fill(PERSONA)
         if arguments.whisper:  # loaded before the call
             heard = {"file": human_clips()[0]["path"].read_bytes()}

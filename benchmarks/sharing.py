@@ -70,13 +70,13 @@ def main() -> None:
     done, stop = Counter[str](), Event()
     with Engine(Settings(models)) as engine, ThreadPoolExecutor() as pool, ExitStack() as calls:
         calls.callback(stop.set)
-        jobs = [pool.submit(job, engine, done, stop) for job in (speak, transcribe)]
-        while not (done["spoken"] and done["transcribed"]) and not any(job.done() for job in jobs):
+        others = [pool.submit(job, engine, done, stop) for job in (speak, transcribe)]
+        while not (done["spoken"] and done["transcribed"]) and not any(job.done() for job in others):
             time.sleep(0.1)
         before = done.copy()
         delays = call(calls.enter_context(jobs.talk(engine, CALL, "personaplex")), frames) * 1000
         stop.set()
-        for job in jobs:
+        for job in others:
             job.result()
         late = int((delays > FRAME_SECONDS * 1000).sum())
         print(f"Late frames: {late} of {frames}, {late / frames:.2%} (target: under 0.1%)")
