@@ -32,6 +32,7 @@ class App:
         self.sessions = Sessions(may_consent=not public)
         self.memory = Memory()
         self.history = Widget("history", render=False)  # the History tab. Its Open button fires `select`
+        self.voice_pickers: dict[str, gr.Dropdown] = {}  # by their tab's title
         self.tabs: gr.Tabs
         self.tab: gr.Tab  # the one that is being built
 

@@ -69,7 +69,7 @@ def build(app: App) -> None:
             result = Result(app, live)
         with gr.Column(scale=2, elem_classes="settings"):
             form = Form(app, SpeakRequest)
-            voice = form.add("voice", voice_picker(form.first_entry))
+            voice = app.voice_pickers["Speak"] = form.add("voice", voice_picker(form.first_entry))
             with gr.Row(elem_classes="chips"):
                 hear = gr.Button("Hear this voice", size="sm", elem_classes="plays")
             form.add("style")

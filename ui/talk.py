@@ -43,7 +43,7 @@ def build(app: App) -> None:
             personas = Personas(app, form)
             form.add("persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=2, max_lines=8))
             first = form.first_entry and speaking(form.first_entry, declared["synthesizer"].default)
-            voice = form.add("voice", voice_picker(first))
+            voice = app.voice_pickers["Talk"] = form.add("voice", voice_picker(first))
             with gr.Row(elem_classes="chips") as hearing:
                 hear = gr.Button("Hear this voice", size="sm")
                 sample = gr.HTML(apply_default_css=False, elem_classes="bare", min_height=28)

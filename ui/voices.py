@@ -46,6 +46,9 @@ class _SavedVoices:
         self._notes = notes_area()
         with gr.Column(visible=False) as self._details:
             self._preview = html_area()
+            with gr.Row(elem_classes="chips"):
+                for tab in app.voice_pickers:
+                    self._offer_in(tab)
             self._name = gr.Textbox(label="Saved name", max_lines=1)
             self._transcript = gr.Textbox(label="Saved transcript", lines=2)
             self._accepted = acceptance(self._transcript)
@@ -86,6 +89,16 @@ class _SavedVoices:
             updates[self._name], updates[self._transcript] = voice.name, voice.transcript
             updates[self._accepted] = voice.accepted
         return updates
+
+    def _offer_in(self, tab: str) -> None:
+        app = self._app
+        chosen = gr.Button(f"{tab} in this voice", size="sm").click(
+            lambda name: (name, gr.Tabs(selected=tab)),
+            self._list,
+            [app.voice_pickers[tab], app.tabs],
+            show_progress="hidden",
+        )
+        app.memory.note_filled(chosen)
 
     def _edit(
         self, request: gr.Request, name: str, new_name: str, transcript: str, accepted: bool

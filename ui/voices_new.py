@@ -82,7 +82,7 @@ class NewVoice:
             self._clip: None,
             self._name: "",
             self._draft: gr.Column(visible=False),
-            self._notes: notes([f"Saved “{voice.name}”. Choose it under Voice in Speak or Talk."]),
+            self._notes: notes([f"Saved “{voice.name}”. It is now under Voice in Speak and Talk."]),
         }
 
     def _make_example(self, request: gr.Request) -> Iterator[Updates]:

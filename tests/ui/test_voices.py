@@ -124,3 +124,9 @@ def test_upload_rename_export_delete_and_import(visit, app, say, tmp_path, reque
     button(page, "Save voice").click()
     expect(page.get_by_label("Saved name")).to_have_value("Example")
     assert library.get("Example").synthetic and "harbour" in library.resolve("Example").transcript
+
+    for tab in ("Talk", "Speak"):
+        driver.show(page, "Voices")
+        button(page, f"{tab} in this voice").click()
+        expect(page.get_by_role("tab", name=tab)).to_have_attribute("aria-selected", "true")
+        expect(driver.shown(page, "Voice$")).to_have_value("Example (approximate voice match)")
