@@ -9,7 +9,7 @@ from speech.engine.fit import default_model
 from speech.engine.inventory import Downloads, Status, survey
 from speech.errors import InputError
 from speech.models import catalogue
-from speech.models.catalogue import GB, MB
+from speech.models.catalogue import size_text
 from speech.models.whisper.cost import estimate
 from ui.context import App, explained
 from ui.widget import loading
@@ -84,7 +84,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
     chosen, why = (None, "") if entry.helper else default_model(entry.job, app.engine.settings)
     default = chosen == entry
     state = "loaded" if status.loaded else status.files
-    memory = _size(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")
+    memory = size_text(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")
     licence = escape(entry.licence if entry.name in catalogue.CATALOGUE else "See its page")
     if entry.repo:
         page = escape(f"https://huggingface.co/{entry.repo}")
@@ -100,7 +100,7 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
             <span class="state {state.split()[0]}">{state.capitalize()}</span>
           </header>
           <dl>
-            <dt>Download</dt><dd>{_size(status.download_bytes)}</dd>
+            <dt>Download</dt><dd>{size_text(status.download_bytes)}</dd>
             <dt>Memory</dt><dd class="{short}" title="{escape(str(status.fit))}">{memory}</dd>
             <dt>Speed</dt><dd class="{slow}">{speed[0].upper() + speed[1:]}</dd>
             <dt>Runs on</dt><dd>{escape(_in_force(app, status))}</dd>
@@ -147,9 +147,3 @@ def _controls(status: Status, downloads: Downloads) -> str:
     if status.missing and (failure := downloads.failures.get(entry.name)):
         controls.append(f'<p class="caution" role="alert">{escape(str(failure))}</p>')
     return "".join(controls)
-
-
-def _size(count: int) -> str:
-    if not count:
-        return "Unknown"
-    return f"{count / GB:.1f} GB" if count >= GB else f"{count / MB:.0f} MB"

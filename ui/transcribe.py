@@ -16,7 +16,7 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import GB, Entry
+from speech.models.catalogue import Entry, size_text
 from speech.models.whisper.cost import estimate
 from speech.server.page.session import LineView, Session
 from speech.server.page.transcripts import file_session, upload
@@ -152,7 +152,7 @@ def _costs(chosen: Entry | None) -> str:
 
 def _cost(entry: Entry) -> str:
     speed = estimate(entry) or "made for a GPU"
-    return f"{speed}; {entry.memory_bytes / GB:.1f} GB of memory, {entry.download_bytes / GB:.1f} GB download"
+    return f"{speed}; {size_text(entry.memory_bytes)} of memory, {size_text(entry.download_bytes)} download"
 
 
 def _has_tracks(path: str) -> bool:

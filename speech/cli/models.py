@@ -10,7 +10,7 @@ from rich.text import Text
 
 from speech.cli.console import download
 from speech.engine import Engine, inventory
-from speech.models.catalogue import GB
+from speech.models.catalogue import size_text
 from speech.models.whisper.cost import estimate
 
 
@@ -38,7 +38,7 @@ def print_models(engine: Engine) -> None:
     rows = [("MODEL", "JOB", "DOWNLOAD", "MEMORY", "SPEED (ESTIMATE)", "STATE", "LICENCE")]
     for status in inventory.survey(engine):
         entry, fit = status.entry, status.fit
-        size, memory = f"{status.download_bytes / GB:.1f} GB", f"{fit.needed / GB:.1f} GB, {status.verdict}"
+        size, memory = size_text(status.download_bytes), f"{size_text(fit.needed)}, {status.verdict}"
         speed = str(estimate(entry) or fit.speed)
         rows.append((entry.name, entry.job, size, memory, speed, status.files, entry.licence))
     print_table(rows)

@@ -16,6 +16,13 @@ REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")  # a name on Hugging Face
 SPEAKER_MODEL_FILE = "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
 
 
+def size_text(count: int) -> str:
+    """Of so many bytes. A repository that is named by the user has no known size."""
+    if not count:
+        return "Unknown"
+    return f"{count / GB:.1f} GB" if count >= GB / 10 else f"{count / MB:.0f} MB"
+
+
 class VoiceHub(Protocol):
     """A module that knows the further voices in a model's repository, each of one language."""
 

@@ -68,6 +68,7 @@ def test_the_list_says_what_fits(capsys, monkeypatch):
     rows = {line.split()[0]: line for line in run_cli(capsys, "models", "list").out.splitlines()}
     assert "0.3 GB, fits" in rows["piper"] and "1.2 GB, does not fit" in rows["cascade"]
     assert all(fact in rows["personaplex"] for fact in ("17.1 GB", "does not fit", "NVIDIA Open Model"))
+    assert " 9 MB " in rows["turns"]
 
 
 @pytest.mark.parametrize(("gone", "kept"), [("cosyvoice3", "cosyvoice3-rl"), ("cosyvoice3-rl", "cosyvoice3")])
