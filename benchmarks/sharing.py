@@ -18,6 +18,7 @@ from speech.engine import Engine, ModelSettings, Settings, Stream
 from speech.errors import BusyError
 from speech.events import Audio, Words
 from speech.models.options import SpeakOptions, TalkOptions
+from speech.runtime import heap
 from speech.runtime.context import CALL_FRAME, FRAME_SECONDS
 from tests.support import jobs
 from tests.support.cases import case
@@ -65,6 +66,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1500)
     frames = parser.parse_args().frames
+    heap.claim()  # as `serve` does; else a pass of the garbage collector takes several frames
     names = ("personaplex", "voxcpm2", "voxtral")
     models = {name: ModelSettings(case(name, "tiny").folder, "cpu", slots=SLOTS) for name in names}
     done, stop = Counter[str](), Event()
