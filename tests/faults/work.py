@@ -33,7 +33,7 @@ def ticket(url, kind, clip):
             if component["type"] == "file":
                 content = wav_bytes(np.tile(clip.pcm, FILE_REPEATS), clip.sample_rate)
                 (path,) = http.post("/gradio_api/upload", files={"files": ("meeting.wav", content)}).json()
-                return {"path": path, "meta": {"_type": "gradio.FileData"}}
+                return [{"path": path, "meta": {"_type": "gradio.FileData"}}]
             props = component["props"]
             return f"{TEXT} " * 1000 if props.get("label") == "Text" else props.get("value")
 
