@@ -21,9 +21,10 @@ from tests.support.needs import human_clips
 SAMPLE_RATE = 16_000
 
 
-def english_clips() -> tuple[Clip, str]:
+def english_clips(speakers: Sequence[str] = ()) -> tuple[Clip, str]:
     """The clips as one recording, and what is said in it."""
     rows = [row for row in human_clips() if row["language"] == "en"]
+    rows = [row for row in rows if not speakers or row["speaker"].endswith(tuple(speakers))]
     pcm = np.concatenate([read_audio(row["path"], SAMPLE_RATE).pcm for row in rows])
     return Clip(pcm, SAMPLE_RATE), " ".join(row["transcript"] for row in rows)
 
@@ -73,8 +74,10 @@ def lags(updates: list[tuple[float, Words]], spoken: Sequence[Word]) -> tuple[li
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="whisper")
-    clip, reference = english_clips()
-    with Engine(Settings(defaults={"transcribe": parser.parse_args().model})) as engine:
+    parser.add_argument("--speakers", nargs="+", default=(), help="only those whose names end like this")
+    arguments = parser.parse_args()
+    clip, reference = english_clips(arguments.speakers)
+    with Engine(Settings(defaults={"transcribe": arguments.model})) as engine:
         for row in human_clips():
             if row["language"] != "en":
                 *_, last = (
