@@ -26,6 +26,7 @@ from ui.speak_examples import COUNTING, GREETINGS
 from ui.talk_personas import Personas
 from ui.voice_picker import relisted, voice_picker
 
+_NO_TRANSCRIBER = ("Nothing (PersonaPlex only)", "none")
 _TELL_PANEL = f"async (commands, patience) => {script('talk')}.follow({{ commands, patience }})"
 
 
@@ -54,12 +55,7 @@ def build(app: App) -> None:
             with gr.Accordion("More settings", open=False):
                 form.add("greeting")
                 synthesizer = form.add("synthesizer", part_picker("speak", declared["synthesizer"]))
-                form.add(
-                    "transcriber",
-                    part_picker(
-                        "transcribe", declared["transcriber"], ("Nothing (PersonaPlex only)", "none")
-                    ),
-                )
+                form.add("transcriber", part_picker("transcribe", declared["transcriber"], _NO_TRANSCRIBER))
                 form.add_the_rest()
             with gr.Accordion("Save as a persona", open=False):
                 personas.add_controls()
