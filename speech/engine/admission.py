@@ -105,10 +105,11 @@ class Admission:
                 seconds = heard - stream.heard
             case _:
                 return
+        frames = round((stream.heard + seconds) / FRAME_SECONDS) - round(stream.heard / FRAME_SECONDS)
         stream.heard, stream.active_at = stream.heard + seconds, now
         if stream.entry and stream.entry.live_cost and seconds <= JUMP_SECONDS:
             in_time = min(max(seconds, FRAME_SECONDS), MAX_STEP_SECONDS)
-            self._metrics.record_frames(seconds / FRAME_SECONDS, late=stream.last_call > in_time)
+            self._metrics.record_frames(frames, late=stream.last_call > in_time)
             if now - stream.window.started >= WINDOW_SECONDS:
                 self._learn(stream.entry, stream.window, now, stream.heard)
                 stream.window = _Window(now, stream.heard)

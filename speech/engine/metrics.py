@@ -52,7 +52,7 @@ class Metrics:
         if live:
             self.record_frames(items, late=waited + took > FRAME_SECONDS)
 
-    def record_frames(self, frames: float, *, late: bool) -> None:
+    def record_frames(self, frames: int, *, late: bool) -> None:
         self._frames.inc(frames)
         self._late.inc(frames if late else 0)
 

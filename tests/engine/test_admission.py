@@ -103,7 +103,13 @@ def test_a_call_fits_beside_captions_even_if_each_is_always_computing(cores):
 )
 def test_the_light_models_count_among_the_frames(cores, entry, took, audio, frames):
     cores.run(entry, took, audio, steps=4)
-    assert cores.frames() == pytest.approx(frames)
+    assert cores.frames() == frames
+
+
+@pytest.mark.parametrize("audio", [0.03, 0.1, 0.37, 0.5, 1.01])
+def test_frames_are_counted_whole_and_none_is_lost_to_rounding(cores, audio):
+    cores.run(WHISPER, took=2, audio=audio, steps=101)
+    assert cores.frames() == [round(101 * audio / 0.08)] * 2
 
 
 def first_event(stream):
@@ -140,7 +146,7 @@ def test_live_whisper_is_counted_in_frames(engine):
     stream.send(np.zeros(2 * CALL_RATE))
     stream.end()
     stream.result()
-    assert frames() - before == pytest.approx(25, abs=0.5)
+    assert frames() - before == 25
 
 
 def test_the_owner_can_state_the_capacity(monkeypatch):

@@ -183,6 +183,7 @@ def test_metrics_count_late_frames(server):
             [steps, server.metric("antiphon_frames_total"), server.metric("antiphon_late_frames_total")]
         )
 
+    server.wait_until_idle()
     before = counts()
     with server.connect("/v1/realtime") as socket:
         slow = session(transcription={"model": "meter", "language": "slow"}, turn_detection=None)
