@@ -49,6 +49,21 @@ def test_edits_outlast_other_clicks_and_a_reload(visit):
             page.reload()
 
 
+def test_what_is_typed_while_the_page_loads_is_kept(visit):
+    page, held = visit(), []
+    page.evaluate("localStorage.setItem('antiphon.speak.speed', 1.5)")
+    page.route("**/js/memory.js", lambda route: held.append(route))
+    page.reload(wait_until="commit")
+    show(page, "Speak")
+    page.get_by_placeholder("Type or paste").fill("Typed early.")
+    expect(shown(page, "number input for Speed")).to_have_value("1")
+    for route in held:
+        route.continue_()
+    page.unroute("**/js/memory.js")
+    expect(shown(page, "number input for Speed")).to_have_value("1.5")
+    expect(page.get_by_placeholder("Type or paste")).to_have_value("Typed early.")
+
+
 @pytest.mark.slow
 def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, say, tmp_path):
     clip, port = say(PASSAGE), free_port()
