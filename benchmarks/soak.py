@@ -127,7 +127,7 @@ def client(server: Server, clips: Sequence[tuple[str, Clip]], deadline: float, s
             VISITS[name](server, *chance.choice(clips), vanish)
         except (AssertionError, ConnectionClosed, httpx.HTTPError, TimeoutError) as error:
             closed = isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code == TRY_LATER
-            busy = closed or "full with live streams" in str(error)  # vLLM's dialect has no code for it
+            busy = closed or "'cause': 'busy'" in str(error)  # `until` fails with the error event
             outcomes["refused as busy" if busy else f"FAILED {name}: {error!r}"] += 1
         else:
             outcomes.update([name, "of these vanished"] if vanish else [name])

@@ -96,7 +96,9 @@ def test_vllm_names_each_mistake_and_stays_open(server, monkeypatch):
             assert until(socket, "error")[-1]["code"] == code
         send(socket, "session.update", model="huge-transcribe")
         send(socket, COMMIT)
-        assert "models download huge-transcribe" in until(socket, "error")[-1]["error"]
+        refusal = until(socket, "error")[-1]
+    assert "models download huge-transcribe" in refusal["error"]
+    assert (refusal["code"], refusal["cause"]) == ("processing_error", "consent")
 
 
 def test_openais_client_gets_a_transcript_for_each_pause(server, say):

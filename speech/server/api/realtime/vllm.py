@@ -35,7 +35,7 @@ class VllmDialect:
 
     async def refuse(self, error: AntiphonError, event: dict[str, Any]) -> None:
         code = error.code if isinstance(error, RequestError) else "processing_error"
-        await self._client.send({"type": "error", "error": str(error), "code": code})
+        await self._client.send({"type": "error", "error": str(error), "code": code, "cause": error.code})
 
     def _append(self, data: bytes) -> None:
         if len(data) % 2:
