@@ -27,7 +27,7 @@ from ui.form import Form
 from ui.lists import picker
 from ui.live import Live
 from ui.speak_book import Source
-from ui.speak_examples import COUNTING, EXAMPLES, GREETINGS
+from ui.speak_examples import COUNTING, EXAMPLES, GREETINGS, ExampleText
 from ui.speak_result import Comparison, Result, speaking
 from ui.speak_words import PronunciationList
 from ui.voice_picker import relisted, usable_voice, voice_picker
@@ -36,7 +36,7 @@ PREVIEW_PIECES = 300
 LANGUAGES = {"Detect it": "", **CODES}
 _HIDE = "() => ({ __type__: 'update', visible: false })"
 # An example replaces the text, so they are offered only while there is none to lose.
-_SAFE_TEXTS = json.dumps(["", *(example["text"] for example in EXAMPLES.values())])
+_SAFE_TEXTS = json.dumps(["", *(example.text for example in EXAMPLES.values())])
 _OFFER_EXAMPLES = f"""(text) => Array.from(
     {{ length: {len(EXAMPLES)} }},
     () => ({{ __type__: "update", interactive: {_SAFE_TEXTS}.includes(text ?? "") }})
@@ -110,20 +110,25 @@ def build(app: App) -> None:
     def prepare_with(model: str, visitor: Visitor, values: Values) -> Session:
         return prepare(visitor, {**values, **with_model(model, visitor, values)})
 
-    def example_values(example: dict[str, Any], visitor: Visitor, values: Values) -> Updates:
-        model = with_model(example["model"], visitor, values) if "model" in example else {}
-        return {**source.typed(example["text"]), **model}
+    def example_values(example: ExampleText, visitor: Visitor, values: Values) -> Updates:
+        model = with_model(example.model, visitor, values) if example.model else {}
+        return {**source.typed(example.text), **model}
 
-    def prepare_example(example: dict[str, Any], visitor: Visitor, values: Values) -> Session:
-        return prepare(visitor, {**values, **example_values(example, visitor, values)})
+    def prepare_example(example: ExampleText, visitor: Visitor, values: Values) -> Session:
+        request = asked(visitor, {**values, **example_values(example, visitor, values)})
+        return speaking(app, visitor, request, example.new_voice)
 
-    def offer_example(name: str, example: dict[str, Any]) -> None:
+    def offer_example(name: str, example: ExampleText) -> None:
         def fill(request: gr.Request, values: Values) -> Updates:
             visitor = app.visitor(request)
             return {**source.show(visitor, ""), **example_values(example, visitor, values)}
 
         live.serve(app, [examples[name].click], partial(prepare_example, example), inputs, f"example_{name}")
         examples[name].click(fill, {voice}, [*source.outputs, form.model, voice], show_progress="hidden")
+
+    def choose_new_voice(request: gr.Request, event: gr.EventData, values: Values) -> Updates:
+        visitor, name = app.visitor(request), str(event.voice)
+        return {voice: list_voices(visitor, {**values, voice: name})[voice] | {"value": name}}
 
     def prepare_sample(visitor: Visitor, values: Values) -> Session:
         """It is not kept, and leaves the result as it is."""
@@ -160,6 +165,7 @@ def build(app: App) -> None:
         live.serve(app, [button.click], partial(prepare_with, model), inputs, f"speak_with_{model}")
     for name, example in EXAMPLES.items():
         offer_example(name, example)
+    live.select(choose_new_voice, {form.model}, [voice], show_progress="hidden")
     show.click(show_preview, inputs, pieces, show_progress="hidden")
     app.memory.note_filled(upload.upload(source.open_file, upload, source.outputs, show_progress="minimal"))
     gr.on([text.focus, start.click, upload.upload], None, None, pieces, js=_HIDE)

@@ -22,7 +22,7 @@ from speech.library.documents.speech import Speech
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.server.page.session import Session
+from speech.server.page.session import Message, Session
 from speech.text.tags import SOUND_TAG
 from ui.context import App, Updates, Values, explained
 from ui.entry import downloads, html_area, player
@@ -35,9 +35,14 @@ LONG_CHARACTERS = 50_000  # from which the page asks before other speech replace
 COMPARED_ENTRIES = 200  # the newest, among which each model's speech of a text is looked for
 
 
-def speaking(app: App, visitor: Visitor, request: SpeakRequest) -> Session:
-    long = len(request.book.text) > LONG_CHARACTERS or not request.live
-    return Session(partial(speak, app.engine, request), visitor, details={"long": long})
+def speaking(
+    app: App, visitor: Visitor, request: SpeakRequest, new_voice: EnrolRequest | None = None
+) -> Session:
+    """A `new_voice` is saved and then speaks. The panel fires `select` once that has begun."""
+    details: Message = {"long": len(request.book.text) > LONG_CHARACTERS or not request.live}
+    if new_voice:
+        request, details["newVoice"] = replace(request, voice=new_voice.name), new_voice.name
+    return Session(partial(speak, app.engine, request, new_voice=new_voice), visitor, details=details)
 
 
 class Result:

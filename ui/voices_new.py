@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gradio as gr
-import numpy as np
 import soundfile
 
 from speech.audio.clip import AudioSource, Clip
@@ -15,14 +14,13 @@ from speech.audio.decode import AudioFile
 from speech.audio.pcm import from_int16
 from speech.errors import AntiphonError, InputError
 from speech.events import Audio, Notice, Progress
+from speech.jobs import examples
 from speech.jobs.enrol import EnrolRequest, VoiceSample, audition, enrol
 from speech.jobs.request import Caller
-from speech.jobs.speak import SpeakRequest, speak
 from speech.library.reference import MAX_SECONDS, MIN_SPEECH_SECONDS
 from speech.server.page.history import wav_bytes
 from ui.context import App, Updates
 from ui.entry import audio_player, html_area
-from ui.speak_examples import EXAMPLE_CLIP_TEXT, EXAMPLE_CLIP_VOICE
 from ui.widget import Widget
 
 
@@ -36,7 +34,7 @@ class NewVoice:
         )
         recorder = Widget("record", {"maxSeconds": 2 * MAX_SECONDS})
         upload = gr.UploadButton("Upload audio or video")
-        example = gr.Button("No clip at hand? Try an example", size="md")
+        self._example = gr.Button("No clip at hand? Try an example", size="md")
         self._notes = notes_area()
         self._clip = gr.JSON(visible=False)  # the browser holds it, so that it outlasts a restart
         with gr.Column(visible=False) as self._draft:
@@ -48,16 +46,15 @@ class NewVoice:
             self.save = gr.Button("Save voice", variant="primary")
         self.inputs: list[Any] = [self._clip, self._name, self._transcript, self._accepted, self._agreed]
         self.outputs = [*self.inputs, self._notes, self._draft, self._preview, self.save]
-        # One event for both ways in, so that the latest clip is always the last to be shown.
+        # One event for all ways in, so that the latest clip is always the last to be shown.
         gr.on(
-            [recorder.stop, upload.upload],
+            [recorder.stop, upload.upload, self._example.click],
             self._prepare,
             upload,
             self.outputs,
             show_progress="hidden",
             trigger_mode="always_last",
         )
-        example.click(self._make_example, None, self.outputs, show_progress="hidden")
         recorder.clear(None, None, upload, js="() => null")  # an earlier upload may be gone after a restart
 
     def store(
@@ -85,45 +82,12 @@ class NewVoice:
             self._notes: notes([f"Saved “{voice.name}”. It is now under Voice in Speak and Talk."]),
         }
 
-    def _make_example(self, request: gr.Request) -> Iterator[Updates]:
-        """Piper speaks the clip, so its words are known and it is nobody's voice to ask for."""
-        yield {
-            self._clip: None,
-            self._draft: gr.Column(visible=False),
-            self._notes: notes(["Making a clip…"]),
-        }
-        asked = SpeakRequest(text=EXAMPLE_CLIP_TEXT, model="piper", voice=EXAMPLE_CLIP_VOICE, seed=0)
-        chunks = []
-        try:
-            with speak(self._app.engine, asked, Caller(self._app.visitor(request))) as stream:
-                for event in stream:
-                    if isinstance(event, Audio):
-                        chunks.append(event)
-                    elif isinstance(event, Progress):
-                        yield {self._notes: notes([event.text])}
-        except AntiphonError as error:
-            yield {self._notes: notes([error], "error")}
-            return
-        wav = _encoded(Audio(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate))
-        yield {
-            self._clip: {"wav": wav, "warnings": [], "synthetic": True},
-            self._notes: notes(["Piper made this clip. Save it to see how a saved voice works."]),
-            self._draft: gr.Column(visible=True),
-            self._preview: _preview(wav),
-            self._name: "Example",
-            self._transcript: gr.Textbox(EXAMPLE_CLIP_TEXT, placeholder="", interactive=True),
-            self._accepted: True,
-            self._agreed: True,
-            self.save: gr.Button(interactive=True),
-        }
-
     def _prepare(self, request: gr.Request, event: gr.EventData, path: str | None) -> Iterator[Updates]:
         yield {self._clip: None, self._draft: gr.Column(visible=False), self._notes: notes(["Checking…"])}
-        warnings, wav = [], ""
+        warnings, wav, is_example = [], "", event.target is self._example
         try:
-            with audition(
-                self._app.engine, _source(event, path), Caller(self._app.visitor(request))
-            ) as stream:
+            source = examples.VOICE if is_example else _source(event, path)
+            with audition(self._app.engine, source, Caller(self._app.visitor(request))) as stream:
                 for heard in stream:
                     if isinstance(heard, Notice):
                         warnings.append(heard.text)
@@ -144,12 +108,16 @@ class NewVoice:
             yield {self._notes: notes([error], "error")}
             return
         sample = stream.result()
-        yield {
-            self._clip: {"wav": wav, "warnings": sample.clip.warnings},
+        draft = {
+            self._clip: {"wav": wav, "warnings": sample.clip.warnings, "synthetic": is_example},
             self._notes: notes(warnings, "warning"),
             self._transcript: gr.Textbox(sample.transcript, placeholder="", interactive=True),
             self.save: gr.Button(interactive=True),
         }
+        if is_example:  # its words are known, and it is nobody's voice to ask for
+            draft |= {self._name: examples.VOICE.title, self._accepted: True, self._agreed: True}
+            draft[self._notes] = notes(["Piper made this clip. Save it to see how a saved voice works."])
+        yield draft
 
 
 def acceptance(transcript: gr.Textbox) -> gr.Checkbox:

@@ -14,6 +14,7 @@ class SpeechPanel extends Panel {
   #model = "";
   #made = false; // only the playing is left
   #long = false; // hours of work, perhaps
+  #newVoice = null; // the name of one that this speech saves
   #received = 0; // seconds
   #played = 0;
   #full = false; // the player gets no more
@@ -41,11 +42,12 @@ class SpeechPanel extends Panel {
   }
 
   // Python shows the result of the entry that "stop" names. A remake leaves it until its own is whole.
-  clear({ amends, long = false }) {
+  clear({ amends, long = false, newVoice = null }) {
     super.clear();
     this.#wave.clear();
     this.#made = this.#full = false;
     this.#long = long;
+    this.#newVoice = newVoice;
     this.#received = this.#played = 0;
     if (!amends) this.trigger("stop", {});
   }
@@ -74,6 +76,7 @@ class SpeechPanel extends Panel {
     this.#model = model;
     this.on_progress({ text: `Speaking with ${model}…` });
     this.enter("running");
+    if (this.#newVoice) this.trigger("select", { voice: this.#newVoice });
   }
 
   on_audio(samples) {

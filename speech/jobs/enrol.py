@@ -6,8 +6,9 @@ from speech.audio.clip import AudioSource, Clip
 from speech.engine import Engine, Stream
 from speech.errors import ModelError
 from speech.events import Audio, Notice
+from speech.jobs.examples import Example
 from speech.jobs.request import Caller, prepared_clip
-from speech.library.voices import SavedVoice
+from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.models.options import Reference
 from speech.models.references import transcript_of
 from speech.options import Options, option
@@ -24,7 +25,7 @@ class VoiceSample:
 @dataclass(frozen=True, kw_only=True)
 class EnrolRequest(Options):
     name: str
-    source: AudioSource | VoiceSample  # the latter from `audition`, once the user has checked it
+    source: AudioSource | Example | VoiceSample  # the last from `audition`, once the user has checked it
     ref_text: str | None = option(
         None, "What is said", "In the recording, word for word. It brings a clone closer."
     )
@@ -33,28 +34,35 @@ class EnrolRequest(Options):
 
 
 def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -> Stream[SavedVoice]:
-    voices = (caller or Caller()).visitor.voices
-
-    async def job(context: Context) -> SavedVoice:
-        if not request.overwrite:
-            await context.work(voices.check_name, request.name)
-        sample = request.source
-        if not isinstance(sample, VoiceSample):
-            sample = await _sample(context, sample, request.ref_text)
-        facts = request.synthetic, request.overwrite, sample.accepted
-        return await context.work(voices.add, request.name, sample.clip, sample.transcript, *facts)
-
-    return (caller or Caller()).run(engine, job)
+    caller = caller or Caller()
+    return caller.run(engine, lambda context: save_voice(context, request, caller.visitor.voices))
 
 
-def audition(engine: Engine, source: AudioSource, caller: Caller | None = None) -> Stream[VoiceSample]:
+async def save_voice(context: Context, request: EnrolRequest, voices: VoiceLibrary) -> SavedVoice:
+    if not request.overwrite:
+        await context.work(voices.check_name, request.name)
+    sample = request.source
+    if not isinstance(sample, VoiceSample):
+        sample = await _sample(context, sample, request.ref_text, previews=False)
+    facts = request.synthetic, request.overwrite, sample.accepted
+    return await context.work(voices.add, request.name, sample.clip, sample.transcript, *facts)
+
+
+def audition(
+    engine: Engine, source: AudioSource | Example, caller: Caller | None = None
+) -> Stream[VoiceSample]:
     """What `enrol` would save. The clip comes early as `Audio`, since its transcript takes longer."""
-    return (caller or Caller()).run(engine, lambda context: _sample(context, source, None))
+    return (caller or Caller()).run(engine, lambda context: _sample(context, source, None, previews=True))
 
 
-async def _sample(context: Context, source: AudioSource, ref_text: str | None) -> VoiceSample:
+async def _sample(
+    context: Context, source: AudioSource | Example, ref_text: str | None, *, previews: bool
+) -> VoiceSample:
+    if isinstance(source, Example):
+        ref_text, source = source.text, await source.record(context)
     clip, ref_text = await prepared_clip(context, source, ref_text)
-    await context.emit(Audio(clip.pcm, clip.sample_rate))
+    if previews:
+        await context.emit(Audio(clip.pcm, clip.sample_rate))
     try:
         transcript = await transcript_of(context, Reference(clip.pcm, clip.sample_rate, ref_text))
         return VoiceSample(clip, transcript, accepted=bool(ref_text))

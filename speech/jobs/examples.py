@@ -1,4 +1,4 @@
-"""Recordings to try the transcriber on. Piper speaks them on demand, so none is shipped."""
+"""Recordings to transcribe or to save as a voice. Piper speaks them on demand, so none is shipped."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,10 @@ class Example:
     def has_speakers(self) -> bool:
         return len({voice for voice, _ in self.turns}) > 1
 
+    @property
+    def text(self) -> str:
+        return " ".join(text for _, text in self.turns)
+
     async def record(self, context: Context) -> Clip:
         chunks = []
         async with context.borrow("piper") as piper:
@@ -33,6 +37,11 @@ class Example:
             return Clip(np.concatenate(chunks), piper.sample_rate)
 
 
+_HARBOUR = (
+    "Early in the morning, the harbour is quiet and the water lies still. A few boats go out to fish, "
+    "and by noon they are back, with the gulls following close behind them."
+)
+VOICE = Example("Example", ((_MAN, _HARBOUR),))
 MEMO = Example(
     "A short memo",
     ((_MAN, "A note for tomorrow. Call the printer before ten, and ask whether the posters are ready."),),

@@ -9,6 +9,7 @@ from itertools import chain
 from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.events import Notice, Ready
+from speech.jobs.enrol import EnrolRequest, save_voice
 from speech.jobs.narration.check import CHECKER
 from speech.jobs.narration.plan import Plan, joined_stages, stages
 from speech.jobs.narration.reading import Reading, SpeechRecorder
@@ -20,16 +21,22 @@ from speech.library.pronunciations import Pronunciations
 from speech.models.catalogue import Entry
 
 
-def speak(engine: Engine, request: SpeakRequest, caller: Caller | None = None) -> Stream[Speech]:
+def speak(
+    engine: Engine, request: SpeakRequest, caller: Caller | None = None, new_voice: EnrolRequest | None = None
+) -> Stream[Speech]:
     """Emits `Ready`, then `Audio`, and `Spoken` after each piece.
 
     For a caller who keeps their work, only the pieces that the history lacks are made. Asking for finished
     speech again, with nothing changed, gives a new take.
+
+    `new_voice` is saved first, unless a voice has its name.
     """
     caller = caller or Caller()
-    recorder = SpeechRecorder(Speech, caller)
+    recorder, voices = SpeechRecorder(Speech, caller), caller.visitor.voices
 
     async def job(context: EngineContext) -> Speech:
+        if new_voice and not await context.io(voices.__contains__, new_voice.name):
+            await save_voice(context, replace(new_voice, overwrite=True), voices)  # two may ask at once
         entry = await context.work(engine.choose, request.job, request.model)
         return await read_aloud(context, request, entry, caller, recorder)
 

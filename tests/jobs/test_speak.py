@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -10,14 +11,17 @@ from speech.audio.encode import FORMATS, SYNTHETIC_TAG
 from speech.audio.loudness import loudness
 from speech.audio.resample import resample
 from speech.engine import Engine, ModelSettings, Settings
-from speech.events import Spoken
+from speech.events import Audio, Spoken
 from speech.jobs.enrol import EnrolRequest, enrol
+from speech.jobs.examples import VOICE
 from speech.jobs.narration.takes import invented_voice
 from speech.jobs.remake import RemakeRequest, remake
 from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, speak
 from speech.library.documents.speech import Speech
 from speech.library.visitors import Visitor
+from speech.models.catalogue import CATALOGUE
+from tests.server.api import stand_ins
 from tests.support.cases import case
 from tests.support.history import add_speech
 
@@ -103,3 +107,19 @@ def test_a_designed_voice_can_be_saved_and_remade(caller, say):
     assert (voice.transcript, voice.synthetic) == (LONG, True)
     assert voice.duration == pytest.approx(clip.duration, abs=0.6)
     assert [(piece.text, piece.voice) for piece in remade.pieces] == [("Ahoy.", None)]
+
+
+def test_a_new_voice_is_saved_before_it_speaks_and_never_replaces_one(engine, caller, say, monkeypatch):
+    monkeypatch.setitem(CATALOGUE, "tone", stand_ins.ENTRIES["tone"])
+    voices, example = caller.visitor.voices, EnrolRequest(name="Ada", source=VOICE, synthetic=True)
+    stream = speak(engine, SpeakRequest(text="Hello.", model="tone", voice="Ada"), caller, example)
+    seconds = sum(len(event.pcm) / event.sample_rate for event in stream if isinstance(event, Audio))
+    assert [piece.voice for piece in stream.result().pieces] == ["Ada"]
+    assert seconds == pytest.approx(caller.visitor.history.list()[0].seconds, abs=0.01), (
+        "the clip is not played"
+    )
+    assert (voices.get("Ada").synthetic, voices.resolve("Ada").transcript) == (True, VOICE.text)
+
+    own = voices.add("Grace", say(LONG))
+    speak(engine, SpeakRequest(text="Hello."), caller, replace(example, name="grace")).result()
+    assert voices.get("Grace") == own

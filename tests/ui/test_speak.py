@@ -84,6 +84,17 @@ def test_piper_previews_plays_remakes_compares_and_downloads(visit, app):
 
 
 @pytest.mark.slow
+def test_one_click_gives_speech_in_a_saved_voice(visit, app, voices):
+    page = visit("Speak")
+    button(page, "A saved voice").dblclick()
+    wait_for_sound(page)
+    expect(shown(page, "Voice$")).to_have_value("Example (approximate voice match)")
+    expect(page.get_by_role("link", name="WAV")).to_be_visible()
+    assert app.history.list()[0].request["voice"] == "Example"
+    assert [voice.name for voice in voices.list() if voice.synthetic] == ["Example"]
+
+
+@pytest.mark.slow
 def test_the_controls_follow_the_model_and_a_renamed_voice_still_remakes(visit, app, voices):
     page = visit("Speak")
     choose(page, "Voice", "<b>Ada (approximate voice match)")
