@@ -36,17 +36,31 @@ class Clocked:
 
     async def run(self) -> None:
         dialogue, clock, deaf_until = self._dialogue, self._clock, 0.0
-        while (frame := await clock.next_frame(agent_finished=dialogue.idle)) is not None:
+        while (frame := await self._user_frame()) is not None:
             position = round(clock.seconds * CALL_RATE)
             await dialogue.obey(position - CALL_FRAME)
             if dialogue.response and not dialogue.interruptible and self._listener.detects:
                 deaf_until = clock.seconds + ECHO_SECONDS
             await self._listener.hear(SILENT_FRAME if clock.seconds < deaf_until else frame, position)
             await dialogue.listen(live=clock.live)
-            await self._context.emit(Audio(await self._next_frame(), CALL_RATE))
+            await self._context.emit(Audio(await self._agent_frame(), CALL_RATE))
         await dialogue.hang_up(round(clock.seconds * CALL_RATE))
 
-    async def _next_frame(self) -> Pcm:
+    async def _user_frame(self) -> Pcm | None:
+        """Words that come before it start their response at once."""
+        frame, utterance = (
+            self._clock.next_frame(agent_finished=self._dialogue.idle),
+            self._listener.utterance,
+        )
+        if not utterance or utterance.transcribing.done():
+            return await frame
+        reading = self._dialogue.spawn(frame)
+        await asyncio.wait([reading, utterance.transcribing], return_when=asyncio.FIRST_COMPLETED)
+        if not reading.done():
+            self._dialogue.draft()
+        return await reading
+
+    async def _agent_frame(self) -> Pcm:
         dialogue, playing, self._playing = self._dialogue, self._playing, None
         if (
             playing

@@ -75,17 +75,20 @@ class Dialogue:
     async def take_turn(self, *, live: bool) -> None:
         """Commit the user's turn if it is over, and else prepare for that."""
         utterance = self.listener.utterance
-        if utterance and (text := utterance.text) is not None:
-            if self.listener.turn_is_over:
-                await self.listener.end_utterance()
-                await self._commit(utterance.item, text, utterance.start, utterance.end)
-                self._owes_response |= self.responds and bool(text)
-            elif (
-                live and text and self.responds and not (self._draft or self.response or self._owes_response)
-            ):
-                self._draft = utterance, self._make(self.history.plus(Item("user", text)), self.brief)
+        if utterance and (text := utterance.text) is not None and self.listener.turn_is_over:
+            await self.listener.end_utterance()
+            await self._commit(utterance.item, text, utterance.start, utterance.end)
+            self._owes_response |= self.responds and bool(text)
+        elif live:
+            self.draft()
         if self._owes_response and not self.response:
             await self.respond()
+
+    def draft(self) -> None:
+        """Begin a response to the turn so far, once its words are known."""
+        utterance, occupied = self.listener.utterance, self._draft or self.response or self._owes_response
+        if utterance and (text := utterance.text) and self.responds and not occupied:
+            self._draft = utterance, self._make(self.history.plus(Item("user", text)), self.brief)
 
     async def respond(self, brief: Brief | None = None, text: str = "") -> None:
         """`text` is spoken in place of the chat model's answer."""

@@ -36,6 +36,10 @@ class Utterance:
     judging: asyncio.Task[float] | None = None  # Smart Turn
 
     @property
+    def tasks(self) -> list[asyncio.Task[Any]]:
+        return [task for task in (self.transcribing, self.judging) if task]
+
+    @property
     def text(self) -> str | None:
         return self.transcribing.result() if self.transcribing.done() else None
 
@@ -72,9 +76,9 @@ class Listener:
     def turn_is_over(self) -> bool:
         if not self.utterance or (text := self.utterance.text) is None:
             return False
-        return self._overlong or self.pause >= max(
-            end_of_turn_pause(text, self.utterance.over), self.patience
-        )
+        judged = all(task.done() for task in self.utterance.tasks)
+        wait = max(end_of_turn_pause(text, self.utterance.over), self.patience)
+        return self._overlong or (judged and self.pause >= wait)
 
     @property
     def _overlong(self) -> bool:
@@ -116,9 +120,14 @@ class Listener:
             return
         if self.judge and not utterance.judging and self.pause >= ASK_AFTER:
             pcm = endpointer.audio.until(self._speech_end + ASK_AFTER).pcm
-            utterance.judging = self.spawn(self.context.work(self.judge, pcm))
+            utterance.judging = self.spawn(self._judge_after(utterance.transcribing, self.judge, pcm))
         if not live:
-            await asyncio.wait(filter(None, (utterance.transcribing, utterance.judging)))
+            await asyncio.wait(utterance.tasks)
+
+    async def _judge_after(self, words: asyncio.Task[str], judge: Callable[[Pcm], float], pcm: Pcm) -> float:
+        """Beside Whisper on two cores, the two take longer than in a row. No turn ends without its words."""
+        await asyncio.wait([words])
+        return await self.context.work(judge, pcm)
 
     @property
     def holds_audio(self) -> bool:
@@ -157,5 +166,6 @@ class Listener:
 
     def _drop_utterance(self) -> None:
         if self.utterance:
-            self.utterance.transcribing.cancel()
+            for task in self.utterance.tasks:
+                task.cancel()
         self.utterance = None

@@ -1,15 +1,19 @@
 """Turn-taking on the microphone's clock, with scripted parts."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 
 from speech.audio.clip import Clip
 from speech.engine import ModelSettings
 from speech.errors import ModelError
-from speech.events import Audio, Notice, ResponseEnded, Said
+from speech.events import Audio, Notice, Ready, ResponseEnded, Said
 from speech.jobs.talk import TalkRequest, _has_smart_turn, talk
 from speech.models.options import ChatEndpoint
+from speech.runtime.context import CALL_FRAME
 from tests.support import scripted
+from tests.support.browser import PATIENCE_SECONDS, wait_until
 from tests.support.scripted import silence, speech
 from tests.support.servers import chat_server, events
 
@@ -50,6 +54,50 @@ def test_the_answer_begins_after_the_wait(call, monkeypatch, over, patience, wai
     _, pcm, _, _ = call(speech("Why?"), answer="So.", patience=patience)
     assert np.flatnonzero(pcm)[0] / 24000 - 1 == pytest.approx(wait, abs=0.1)
     assert asked == ([] if over is None else [pytest.approx(1.2, abs=0.04)])
+
+
+def test_late_words_start_the_answer_with_no_frame_and_then_smart_turn_is_waited_for(engine, monkeypatch):
+    scripted.install(monkeypatch)
+    words, asked, verdict, transcribe = Event(), Event(), Event(), scripted.Ears.transcribe
+
+    async def late_words(self, context, audio, options):
+        await context.io(words.wait, PATIENCE_SECONDS)
+        async for update in transcribe(self, context, audio, options):
+            yield update
+
+    def judge(pcm):
+        asked.set()
+        verdict.wait(PATIENCE_SECONDS)
+        return 0.5
+
+    async def smart_turn(context, parts):
+        return judge
+
+    def answers(pcm):
+        """Frame by frame, so that none is dropped."""
+        heard = False
+        for frame in pcm.reshape(-1, CALL_FRAME):
+            stream.send(frame)
+            heard |= next(frames).any()
+        return heard
+
+    monkeypatch.setattr(scripted.Ears, "transcribe", late_words)
+    monkeypatch.setattr("speech.jobs.talk._has_smart_turn", lambda engine: True)
+    monkeypatch.setattr("speech.models.cascade.conversation._smart_turn", smart_turn)
+    with (
+        chat_server("So.") as (url, requests),
+        talk(engine, TalkRequest(chat=ChatEndpoint(url, "any"), **scripted.PARTS)) as stream,
+    ):
+        next(event for event in stream if isinstance(event, Ready))
+        frames = (event.pcm for event in stream if isinstance(event, Audio))
+        assert not answers(speech("Why?", 0.8)) and not answers(silence(1.2))
+        assert not asked.is_set()
+        words.set()
+        wait_until(lambda: requests and asked.is_set())
+        assert not answers(silence(2))
+        verdict.set()
+        wait_until(lambda: answers(silence(0.08)))
+    assert len(requests) == 1
 
 
 def test_a_broken_smart_turn_is_named_and_the_call_goes_on(call, engine, monkeypatch, tmp_path):
