@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,9 +69,13 @@ class EngineContext:
         return await self.scheduler.step(partial(call, *args, **kwargs), kind_of(call))
 
     def join_batch(
-        self, batch: Callable[[list[In]], Sequence[Out]], *, live: bool = False
+        self,
+        batch: Callable[[list[In]], Sequence[Out]],
+        *,
+        live: bool = False,
+        stage_of: Callable[[In], Hashable] | None = None,
     ) -> AbstractContextManager[Callable[[In], Awaitable[Out]]]:
-        return self.scheduler.join_batch(batch, live)
+        return self.scheduler.join_batch(batch, live, stage_of)
 
     def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
         return self.models.borrow(replace(self, account=None), catalogue.find(model))

@@ -65,7 +65,9 @@ class Scheduler:
         return await self._request(_Lane(lambda _: [call()], kind), None)
 
     @contextmanager
-    def join_batch(self, batch: Batch, live: bool) -> Iterator[Callable[[Any], Awaitable[Any]]]:
+    def join_batch(
+        self, batch: Batch, live: bool, stage_of: Callable[[Any], Hashable] | None = None
+    ) -> Iterator[Callable[[Any], Awaitable[Any]]]:
         # A bound method's id, not the method, so that the cost table keeps no model in memory.
         kind = (id(getattr(batch, "__self__", None)), kind_of(batch), live)
         lane = self._joined.get((batch, live)) or _Lane(batch, kind, live, since=self._clock())
@@ -80,6 +82,9 @@ class Scheduler:
             # A step blocks the event loop, so audio that comes during one is seen only at its end.
             lane.members[advance] = (started + ended) / 2 if now - ended < AT_ONCE_SECONDS else now
             lane.urgent |= now - answered > AT_ONCE_SECONDS
+            if stage_of:
+                items = [item, *(other for other, _ in lane.waiting)]
+                lane.kind = (kind, frozenset(map(stage_of, items)))
             result = await self._request(lane, item)
             answered = self._clock()
             return result

@@ -5,7 +5,7 @@ cancelling it runs its `finally` blocks. It must never block: torch work goes th
 `join_batch`, other computing through `work`, and calls that only wait through `io`.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -40,12 +40,17 @@ class Context(Protocol):
         """Run one short piece of torch work in the time that live streams leave over."""
 
     def join_batch(
-        self, batch: Callable[[list[In]], Sequence[Out]], *, live: bool = False
+        self,
+        batch: Callable[[list[In]], Sequence[Out]],
+        *,
+        live: bool = False,
+        stage_of: Callable[[In], Hashable] | None = None,
     ) -> AbstractContextManager[Callable[[In], Awaitable[Out]]]:
         """Join the streams that advance together through `batch`, which gives one result per item.
 
         A live member advances once per frame and goes before all other work. Joining raises
-        `BusyError` if that would make the others late.
+        `BusyError` if that would make the others late. Where some of the steps take far longer than others,
+        `stage_of` tells their items apart, so that a long one is not started in a short gap.
         """
 
     def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:

@@ -1,6 +1,7 @@
 """On a simulated clock, which steps and waits advance."""
 
 import asyncio
+import itertools
 import selectors
 
 import pytest
@@ -176,6 +177,29 @@ def test_many_calls_leave_gaps_that_other_work_fits_in():
         return delays
 
     assert max(map(max, simulate(scenario))) < 0.08 and len(done) > 100
+
+
+@pytest.mark.parametrize(("stage_of", "on_time"), [(None, False), (lambda seconds: seconds, True)])
+def test_a_batchs_long_stage_waits_for_a_long_gap(stage_of, on_time):
+    done = []
+
+    def stages(items):
+        spend(max(items))
+        return items
+
+    async def in_stages(scheduler):
+        with scheduler.join_batch(stages, False, stage_of) as advance:
+            for seconds in itertools.cycle([0.004] * 6 + [0.035]):
+                done.append(await advance(seconds))
+
+    async def scenario(scheduler):
+        other = asyncio.create_task(in_stages(scheduler))
+        delays = await caller(scheduler, Model(0.035))
+        other.cancel()
+        return delays
+
+    assert (max(simulate(scenario)[10:]) < 0.04) == on_time
+    assert done.count(0.035) >= 45
 
 
 def test_a_failed_or_cancelled_step_ends_only_its_own_stream():

@@ -21,7 +21,7 @@ class Alone:
     work = step
 
     @contextmanager
-    def join_batch(self, batch):
+    def join_batch(self, batch, stage_of=None):
         async def advance(item):
             return batch([item])[0]
 

@@ -249,7 +249,7 @@ class Generator:
             random = torch.Generator().manual_seed(params.seed)
             first = StepKind(SOLVE, params.steps, params.guidance != 1)
             request = Request(slot, prompt.length, random, params.guidance, first)
-            with context.join_batch(self.batch.advance) as advance:
+            with context.join_batch(self.batch.advance, stage_of=lambda request: request.next) as advance:
                 for count in range(1, min(params.longest, room) + 1):
                     while (patch := await advance(request)) is None:
                         pass
