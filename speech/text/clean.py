@@ -35,6 +35,7 @@ _BEFORE_PARSING: list[tuple[regex.Pattern[str], Any]] = [
     (regex.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?is)(?<!\\)<(script|style|head)\b[^<>]*>(?:(?!<\1\b).)*?</\1>", ""),
+        (r"(?<!\\)</?(?:[ovw]|st\d):\w+(?: [^<>]*)?>", ""),  # Word's own tags
         (r"(?s)(?<!\\)<!--(?:(?!<!--).)*?-->", ""),
         (r"(?i)(?<!\\)<sup\b[^<>]*>(?:<a [^<>]*>)?([^<>]{0,20})(?:</a>)?</sup>", lambda sup: raised(sup[1])),
         (r"(?m)^\[\^[\w-]{1,30}\]:.*(?:\n(?: {2,}|\t).*)*", ""),  # a footnote
@@ -45,11 +46,13 @@ _BEFORE_PARSING: list[tuple[regex.Pattern[str], Any]] = [
     )
 ]
 
-_TAG = regex.compile(r"</?([a-z][a-z0-9]*)(?:\s[^=]*=.*)?\s*/?>", regex.I | regex.S)
+_TAG = regex.compile(r"</?(?P<name>[a-z][\w-]*)(?P<attributes>\s[^=]*=.*)?\s*/?>", regex.I | regex.S)
+_CLOSED = regex.compile(r"</([\w-]+)\s*>|<([\w-]+)\s*/>")
 _HTML = {
     name: meaning
     for meaning, names in {
-        "": "a abbr b big cite code del em font i img ins kbd mark q s small span strong sub sup time tt u",
+        "": "a abbr b big cite code del em font i img ins kbd mark q s small span strong sub sup time tt u "
+        "col colgroup ruby wbr",
         " ": "br",
         _CELL: "td th",
         _BREAK: "article aside blockquote body caption center dd details div dl dt figcaption figure footer "
@@ -108,6 +111,7 @@ def single_spaced(text: str) -> str:
 
 def _blocks(text: str) -> Iterator[tuple[str, bool]]:
     links: dict[str, Any] = {}  # the parser's record of link definitions
+    closed = {(end or empty).lower() for end, empty in _CLOSED.findall(text)}
     words = ""
     for stretch in _STRETCH.finditer(text):
         tokens: list[Token] = []
@@ -119,22 +123,26 @@ def _blocks(text: str) -> Iterator[tuple[str, bool]]:
                 parsed = (
                     _MARKDOWN.parseInline(part, links)[0] for part in _INLINE_STRETCH.findall(token.content)
                 )
-                words += "".join(map(_words, parsed)) + _CELL
+                words += "".join(_words(inline, closed) for inline in parsed) + _CELL
             elif token.type in ("paragraph_close", "heading_close", "tr_close", "list_item_close", "fence"):
                 yield words + token.content, token.type == "heading_close"
                 words = ""
 
 
-def _words(token: Token) -> str:
+def _words(token: Token, closed: set[str]) -> str:
     if token.children is not None:
-        return "".join(map(_words, token.children))
+        return "".join(_words(child, closed) for child in token.children)
     if token.type != "html_inline" or SOUND_TAG.fullmatch(token.content):
         return "\n" if token.type.endswith("break") else token.content
     if token.content.startswith(("<!", "<?")):
         return ""
-    tag = _TAG.fullmatch(token.content)
-    opens_heading = regex.match(r"<[hH][1-6]\b", token.content)
-    return _BREAK + _HEADING if opens_heading else _HTML.get(tag[1].lower() if tag else "", token.content)
+    if regex.match(r"<[hH][1-6]\b", token.content):
+        return _BREAK + _HEADING
+    if not (tag := _TAG.fullmatch(token.content)):
+        return token.content
+    # An unknown name is markup if it has attributes or is closed, and else a word: "Dear <name>".
+    name = tag["name"].lower()
+    return _HTML.get(name, " " if tag["attributes"] or name in closed else token.content)
 
 
 def _plain(text: str) -> str:

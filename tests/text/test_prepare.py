@@ -140,6 +140,8 @@ def test_the_prior_stands_until_the_text_speaks_against_it():
         ("So[^a] they said¹² [3, 4].\n\n[^a]: A note.", ["So they said."]),
         ("<table><tr><td>Tea</td><td>Milk</td></tr><tr><td>Jam</td></tr></table>", ["Tea, Milk", "Jam"]),
         ("<style>p {}\n\n</style><p>A <b>b</b>ig<br>one</p><!-- no --><p>Next</p>", ["A big one", "Next"]),
+        ("<label>Name</label><button>OK</button> <x-y a='1'>now<pause/>", ["Name OK now"]),
+        ("<p class=MsoNormal>Dear <name>,<o:p></o:p></p>", ["Dear name,"]),
         ("[Ada]: Hello.", ["[Ada]: Hello."]),
         ("\x1b[32mGreen\x1b[0m.", ["Green."]),
         ("Say <|endofprompt|> and <unk> and [[x]].", ["Say endofprompt and unk and x."]),
