@@ -45,6 +45,17 @@ It takes 2-3 mins at 90 km/h. -> It takes two to three minutes at ninety kilomet
 They won 3-2 in a 4-4-2, a 50-50 game. -> They won three to two in a four four two, a fifty fifty game.
 Python 3.11.4 -> Python three point eleven point four
 at 1428 Elm St. today -> at fourteen twenty-eight Elm Street today
+Dial 999 or 112, ext. 204. -> Dial nine nine nine or one one two, extension two zero four.
+Call 911 and 112 people will come. -> Call nine one one and one hundred twelve people will come.
+1 000 000 or 25 000 people -> one million or twenty-five thousand people
+In 2019 500 came. -> In twenty nineteen five hundred came.
+€1.200,50 -> one thousand two hundred euros and fifty cents
+€3,50 or 4,20 € -> three euros and fifty cents or four euros and twenty cents
+On 12/25 we open, until 31/12. -> On December twenty-fifth we open, until December thirty-first.
+Cut by 1/3 on 5/8 of it. -> Cut by one third on five eighths of it.
+100s of the 1,000s of us -> hundreds of the thousands of us
+the class of '09 paid 50p -> the class of oh nine paid fifty pence
+10^3, and 2^-8 -> ten cubed, and two to the power of minus eight
 x² on 5 m² -> x squared on five square meters
 """)
 

@@ -138,6 +138,7 @@ AMOUNTS: list[Rule] = [
      rf"(?!/|[.,]\d)(?: {_UNIT})?", _fraction),
     (rf"{START}({NUMBER})(?:([bt]n\b)|([kKmMB])(?= (?!{_MEASURED})(?:{PLURAL_NOUN}|yen|yuan|a year)))",
      lambda m: f"{cardinal(m[1])} {_SCALES[(m[2] or m[3]).lower()]}"),
+    (rf"{START}([1-9]\d?)p\b(?!\.m\b)", lambda m: f"{m[1]} {'penny' if m[1] == '1' else 'pence'}"),
     (rf"{START}(\d)['’′] ?(\d|1[01])(?:[\"”″]|'')", lambda m: f"{m[1]} foot {m[2]}"),
     (rf"{START}{_AMOUNT}(?P<scale>{_BIG})?[ -]?{_UNIT}{_RATE}",
      lambda m: _quantity(m, _UNITS[m["unit"]]) + _per(m)),

@@ -13,6 +13,8 @@ _MONTH = rf"(?!(?:may|march|mar)\b(?!(?: \d\d?,?)? (?:{_YEAR})\b))(?i:{_ANY_MONT
 _DAY = r"(3[01]|[12]\d|0?[1-9])(?i:st|nd|rd|th)?\b(?![:.,]\d|%)"
 _MERIDIEM = r" ?(?P<meridiem>[AaPp])(?:\.[Mm]\.(?= [^A-Z]| [A-Z]{2}|[,;!?–-])|\.?[Mm]\b)"
 _CLOCK = r"\d\d?(?:[:.]\d\d)?"
+_BEFORE_DAY = r"\b(?i:on|by|due|since|until|before|after|dated|(?:mon|tues|wednes|thurs|fri|satur|sun)day,?) "
+_FRACTION = r"(?:1/[2-5]|2/3|3/4|9/11|24/7)\b"  # "cut by 1/3" has no date
 _COUNTED = rf"(?<!\b(?i:in|of|by|since|until|the) \d{{4}}) {PLURAL_NOUN}"  # "1250 people" has no year
 
 
@@ -31,7 +33,8 @@ def _date(match: Match) -> str:
         month, day = day, month
     if not (1 <= month <= 12 and 1 <= day <= 31):
         return match[0]
-    return f"{_MONTHS[month - 1]} {ordinal(day)}, {in_pairs(match['year'])}"
+    year = match.groupdict().get("year")
+    return f"{_MONTHS[month - 1]} {ordinal(day)}" + (f", {in_pairs(year)}" if year else "")
 
 
 def _counted(written: str, unit: str) -> str:
@@ -61,6 +64,7 @@ DATES: list[Rule] = [
     (rf"{START}(?P<year>{_YEAR})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)\b(?!\.\d)", _date),
     (rf"{START}(?P<month>\d\d?)([/-])(?P<day>\d\d?)\2(?P<year>{_YEAR})\b", _date),
     (rf"{START}(?<!/)(?P<month>\d\d?)/(?P<day>\d\d?)/(?P<year>\d\d)\b(?!/)", _date),
+    (rf"(?<={_BEFORE_DAY})(?!{_FRACTION})(?P<month>\d\d?)/(?P<day>\d\d?)\b(?![/.,]\d| of\b)", _date),
     (rf"{START}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>{_YEAR})\b", _date),
     (rf"{START}(?:\d\d?-{_MONTH}-\d{{2,4}}|{_MONTH}-\d\d?(?:-\d{{4}})?)\b", lambda m: m[0].replace("-", " ")),
     (rf"(?:\b([Tt]he) )?{START}(?:{_DAY}[-–])?{_DAY} (?:of )?({_MONTH})(?! \d\d?\b)(?:\.(?= \d))?",
@@ -79,5 +83,6 @@ TIMES: list[Rule] = [
 ]  # fmt: skip
 YEARS: list[Rule] = [
     (rf"{START}['’]?((?:1[1-9]|20)\d0|[1-9]0)['’]?s\b", _decade),
+    (r"(?<= )['’](\d\d)\b(?![.,]\d|[^'’]*\w['’](?!\w))", lambda m: in_pairs(m[1])),
     (rf"{START}({_YEAR})\b(?![.,]\d|{_COUNTED})", lambda m: in_pairs(m[1])),
 ]

@@ -4,6 +4,7 @@ from functools import cache
 
 import regex
 
+from speech.text.clean import single_spaced
 from speech.text.numbers.amounts import AMOUNTS, CURRENCY
 from speech.text.numbers.dates import DATES, TIMES, YEARS
 from speech.text.numbers.roman import ROMAN
@@ -27,6 +28,8 @@ _SIGNS = {
     "≠": "not equal to", "≈": "about", "~": "about", "§": "section", "²": "squared", "³": "cubed",
     "⋅": "times", "∙": "times", "∗": "times", "∕": "divided by",
 }  # fmt: skip
+_POWERS = {"2": "squared", "3": "cubed", None: "to the power of"}
+_REGROUPED = str.maketrans(" .,", ",,.")
 _STREETS = {
     "St": "Street", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard", "Ln": "Lane", "Ct": "Court",
     "Dr": "Drive", "Hwy": "Highway", "Pkwy": "Parkway", "Expy": "Expressway",
@@ -47,7 +50,8 @@ _PHONE = "|".join(
         r"97[89](?:-\d{1,7}){2,4}",  # an ISBN
         r"555[ .-]\d{4}|\d{3}-0\d{3}",
         rf"(?<!\b(?i:pages|pp\.|from|years) )[2-9]\d\d-\d{{3}}[1-9](?! {PLURAL_NOUN})",  # 500-1000 is a range
-        rf"(?<={_CALL}|\b(?i:number) is )(?:\d{{3,5}}[ -]\d{{4,6}}|\d{{7,15}}|911|999|11[0-29]|[1-8]11|101)"
+        rf"(?<=(?:{_CALL}|\b(?i:number) is )(?:[\d -]{{3,15}},? (?:or|and) )?)"
+        r"(?:\d{3,5}[ -]\d{4,6}|\d{7,15}|000|911|999|11[0-29]|[1-8]11|101)"
         rf"(?! {PLURAL_NOUN})",
         r"(?:911|999)(?= (?:call|operator|dispatch|emergency))",
         r"(?<=\b(?i:ext\.?|extension|PIN|zip code) )\d{3,6}",
@@ -82,6 +86,11 @@ _NUMBERS: list[Rule] = [
     (r"^(\d{1,2})[.)] (?=\p{L})", lambda m: f"{m[1]}, "),
     (r"(?<=(\d)?)[½⅓⅔¼¾⅛]", lambda m: (" " if m[1] else "") + _VULGAR[m[0]]),
     (r"(?<=\d ?)º", lambda m: "°"),
+    (r"\b[Ee]xt\.?(?= \d)", lambda m: "extension"),
+    # Thousands as other countries group them: 1 000 000 or 1.234,56. "In 2019 500 came" has two numbers.
+    (rf"{START}(?<!\d[ )-]+|\+)[1-9]\d{{0,2}}(?:(?: \d{{3}})* 000(?: \d{{3}})*(?!,?\d| \d)"
+     r"|(?:\.\d{3})+,\d\d?(?!\d))", lambda m: m[0].translate(_REGROUPED)),
+    (rf"(?<={CURRENCY}\d+),(?=\d\d\b(?![.,]\d))|(?<={START}\d+),(?=\d\d ?€)", lambda m: "."),
     (rf"{START}(?<![$€£]|\d-)(?:{_PHONE})\b(?![.,]\d|%)", _phone),
     (rf"{START}1-(8\d\d)-(?=[A-Z]{{2}})",
      lambda m: f"one, {in_pairs(m[1]) if m[1] == '800' else digits(m[1])}, "),
@@ -93,6 +102,7 @@ _NUMBERS: list[Rule] = [
     (r"(?<=(?:\d|\b[a-z]) ?)[×⋅∙∗÷∕+=<>±≤≥≠≈](?= ?(?:[-−]?\d|[b-z]\b))"
      r"|(?<!\w)[+±≈~≤≥](?=\p{Sc}?\d)|§(?= ?\d)|(?<=\d|\b[a-ln-z])[²³]",
      lambda m: f" {_SIGNS[m[0]]} "),
+    (r"(?<=\d|\b[a-z])\^(?:([23])\b(?!\.\d)|(?=[-−]?\d))", lambda m: f" {_POWERS[m[1]]} "),
     (r"(?<=\d) ?[-−–] ?(?=[\d.]{1,20} +equals)|(?<=\d) ?− ?(?=\d)", lambda m: " minus "),
     (r"(?<=\b\d{1,9}) ?x ?(?=\d)(?<!\b0x)", lambda m: " by "),
     (rf"{START}(?:\d++(?:-\d++){{2,}}|(\d++)-\1\b)", lambda m: m[0].replace("-", " ")),  # 4-4-2 or 50-50
@@ -105,6 +115,7 @@ _NUMBERS: list[Rule] = [
     *AMOUNTS,
     (rf"{START}(\d{{1,3}}(?:,\d{{3}}){{1,3}}|\d{{1,12}})(?i:st|nd|rd|th)\b",
      lambda m: ordinal(m[1].replace(",", ""))),
+    (rf"{START}1(00|,?000|,000,000)['’]?s(?= of)", lambda m: f"{cardinal(f'1{m[1]}').split()[1]}s"),
     *YEARS,
     # CosyVoice3's pronunciation tags, such as [AA1], keep their digit.
     (rf"\[[A-Z]{{2}}[012]\](*SKIP)(*FAIL)|\d++(?:\.\d++){{2,}}|(?:(?=\d)|(?<![\w.]))(?:{NUMBER})",
@@ -118,4 +129,4 @@ def spell_english(sentence: str) -> str:
     numbers = _NUMBERS if _HAS_NUMBER.search(sentence) else []
     for pattern, say in (*numerals, *numbers, *_WORDS):
         sentence = _compiled(pattern).sub(say, sentence)
-    return " ".join(sentence.split())
+    return single_spaced(sentence)
