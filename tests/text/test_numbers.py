@@ -56,6 +56,13 @@ Cut by 1/3 on 5/8 of it. -> Cut by one third on five eighths of it.
 100s of the 1,000s of us -> hundreds of the thousands of us
 the class of '09 paid 50p -> the class of oh nine paid fifty pence
 10^3, and 2^-8 -> ten cubed, and two to the power of minus eight
+It grew by 1/10 after 3/8 inch. -> It grew by one tenth after three eighths inch.
+the $3 coffee and his $20 watch -> the three-dollar coffee and his twenty-dollar watch
+The $20 went with the $5 saved. -> The twenty dollars went with the five dollars saved.
+10M+ users, 3mn more, $10MM -> ten million plus users, three million more, ten million dollars
+<$5 for ₹1,25,000 -> less than five dollars for one hundred twenty-five thousand rupees
+Act III, scene ii, in 720p -> Act Three, scene two, in seven twenty P
+Call 555 123 000. -> Call five five five, one two three, zero zero zero.
 x² on 5 m² -> x squared on five square meters
 """)
 

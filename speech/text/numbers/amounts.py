@@ -7,6 +7,7 @@ from speech.text.numbers.words import NUMBER, PLURAL_NOUN, START, Match, Rule, c
 _SCALES = {
     "k": "thousand",
     "m": "million",
+    "mm": "million",
     "mn": "million",
     "b": "billion",
     "bn": "billion",
@@ -58,18 +59,23 @@ def _any_of(names: list[str]) -> str:
 
 CURRENCY = rf"(?:(?<![A-Za-z])|(?=\p{{Sc}}))(?:{_any_of([*_CURRENCIES, *_CODES])})"
 _BIG = r" (?:thousand|[mb]illion|trillion)\b"
-_SCALE = rf"{_BIG}|(?i:[bmt]n|[kmb])\b| (?:bn|[mb])\b"
+_SCALE = rf"{_BIG}|(?i:[bmt]n|mm|[kmb])\b| (?:bn|[mb])\b"
 _AMOUNT = rf"(?:(?P<low>{NUMBER}) to )?(?P<amount>{NUMBER})"
 _UNIT = rf"(?P<unit>{_any_of([*_UNITS])})(?![\w'’])"
 _RATE = rf"(?:/(?P<per>{_any_of([*_PER])})\b)?"
 # Plurals that are measured in meters, so that "3m waves" are not millions of them.
 _MEASURED = "waves|walls|poles|cables|lengths|intervals|heats|races|finals|hurdles|sprints|cliffs|swells|seas"
+_COUNTED = rf"(?:{PLURAL_NOUN}|yen|yuan|a year)"
 
-# An amount describes the next word after "a", unless that word is no noun, and before these nouns always.
-_AFTER_ARTICLE = regex.compile(r"(?r)\b[Aa]n? (?:[a-z]+(?<!\b(?:of|for|at|to|is|or|and)) )?$")
+# After an article an amount describes the next word, unless that is no noun, and before these nouns always.
+_AFTER_ARTICLE = regex.compile(
+    r"(?r)\b(?:[Aa]n? (?:[a-z]+(?<!\b(?:of|for|at|to|is|or|and)) )?|(?i:the|this|my|your|his|our|their) )$"
+)
 _MAYBE_NOUN = regex.compile(
     r" (?!(?:a|an|the|and|or|but|of|in|on|at|to|for|from|by|with"
-    r"|per|each|is|was|more|less|if|when|that|as)\b)[a-z]"
+    r"|per|each|more|less|if|when|that|which|as|into|back|away|out|he|she|it|we|you|they|his|her|my|our|their"
+    r"|is|are|was|were|ha[sd]|have|will|would|can|could|should|did|does|went|goes|came|comes|covers"
+    r"|[a-z]{2,}[^e ]ed|spent|left|paid|lost|won|lent|owed|due|given|taken|stolen)\b)[a-z]"
 )
 _PRICED_NOUN = regex.compile(
     r" (?:(?:bill|note|coin|fee|fine|ticket|deal|budget|loan|grant|prize|voucher|check|cheque|contract)s?"
@@ -136,7 +142,7 @@ AMOUNTS: list[Rule] = [
      rf"|{START}{_AMOUNT}(?P<scale>{_SCALE})? ?(?P<sign>{CURRENCY})(?!\w| ?\d){_RATE}", _money),
     (rf"{START}(?<!/)(?:(?P<whole>\d{{1,3}}) )?(?P<above>\d{{1,3}})/(?P<below>\d{{1,3}})(?i:ths?|rds?)?\b"
      rf"(?!/|[.,]\d)(?: {_UNIT})?", _fraction),
-    (rf"{START}({NUMBER})(?:([bt]n\b)|([kKmMB])(?= (?!{_MEASURED})(?:{PLURAL_NOUN}|yen|yuan|a year)))",
+    (rf"{START}({NUMBER})(?: ?([bmt]n\b)|([kKmMB])(?=(?: plus)? (?!{_MEASURED}){_COUNTED}))",
      lambda m: f"{cardinal(m[1])} {_SCALES[(m[2] or m[3]).lower()]}"),
     (rf"{START}([1-9]\d?)p\b(?!\.m\b)", lambda m: f"{m[1]} {'penny' if m[1] == '1' else 'pence'}"),
     (rf"{START}(\d)['’′] ?(\d|1[01])(?:[\"”″]|'')", lambda m: f"{m[1]} foot {m[2]}"),

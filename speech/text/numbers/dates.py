@@ -14,7 +14,7 @@ _DAY = r"(3[01]|[12]\d|0?[1-9])(?i:st|nd|rd|th)?\b(?![:.,]\d|%)"
 _MERIDIEM = r" ?(?P<meridiem>[AaPp])(?:\.[Mm]\.(?= [^A-Z]| [A-Z]{2}|[,;!?–-])|\.?[Mm]\b)"
 _CLOCK = r"\d\d?(?:[:.]\d\d)?"
 _BEFORE_DAY = r"\b(?i:on|by|due|since|until|before|after|dated|(?:mon|tues|wednes|thurs|fri|satur|sun)day,?) "
-_FRACTION = r"(?:1/[2-5]|2/3|3/4|9/11|24/7)\b"  # "cut by 1/3" has no date
+_FRACTION = r"(?:\d\d?/(?:[2-68]|10|16)|9/11|24/7)\b"  # "cut by 3/8" has no date
 _COUNTED = rf"(?<!\b(?i:in|of|by|since|until|the) \d{{4}}) {PLURAL_NOUN}"  # "1250 people" has no year
 
 

@@ -51,7 +51,7 @@ _PHONE = "|".join(
         r"555[ .-]\d{4}|\d{3}-0\d{3}",
         rf"(?<!\b(?i:pages|pp\.|from|years) )[2-9]\d\d-\d{{3}}[1-9](?! {PLURAL_NOUN})",  # 500-1000 is a range
         rf"(?<=(?:{_CALL}|\b(?i:number) is )(?:[\d -]{{3,15}},? (?:or|and) )?)"
-        r"(?:\d{3,5}[ -]\d{4,6}|\d{7,15}|000|911|999|11[0-29]|[1-8]11|101)"
+        r"(?:\d{3,5}[ -]\d{4,6}|\d{3} \d{3} \d{3}|\d{7,15}|000|911|999|11[0-29]|[1-8]11|101)"
         rf"(?! {PLURAL_NOUN})",
         r"(?:911|999)(?= (?:call|operator|dispatch|emergency))",
         r"(?<=\b(?i:ext\.?|extension|PIN|zip code) )\d{3,6}",
@@ -87,9 +87,12 @@ _NUMBERS: list[Rule] = [
     (r"(?<=(\d)?)[½⅓⅔¼¾⅛]", lambda m: (" " if m[1] else "") + _VULGAR[m[0]]),
     (r"(?<=\d ?)º", lambda m: "°"),
     (r"\b[Ee]xt\.?(?= \d)", lambda m: "extension"),
+    (r"(?<=\d[kKmMB%]?)\+(?![ +]*\d|\w)", lambda m: " plus"),
+    (r"\b(480|720|1080|1440|2160)p\b", lambda m: f"{in_pairs(m[1])} P"),
     # Thousands as other countries group them: 1 000 000 or 1.234,56. "In 2019 500 came" has two numbers.
-    (rf"{START}(?<!\d[ )-]+|\+)[1-9]\d{{0,2}}(?:(?: \d{{3}})* 000(?: \d{{3}})*(?!,?\d| \d)"
+    (rf"{START}(?<!\d[ )-]+|\+|{_CALL})[1-9]\d{{0,2}}(?:(?: \d{{3}})* 000(?: \d{{3}})*(?!,?\d| \d)"
      r"|(?:\.\d{3})+,\d\d?(?!\d))", lambda m: m[0].translate(_REGROUPED)),
+    (rf"{START}\d\d?(?:,\d\d)+,\d{{3}}(?!\d)", lambda m: m[0].replace(",", "")),  # India's 1,25,000
     (rf"(?<={CURRENCY}\d+),(?=\d\d\b(?![.,]\d))|(?<={START}\d+),(?=\d\d ?€)", lambda m: "."),
     (rf"{START}(?<![$€£]|\d-)(?:{_PHONE})\b(?![.,]\d|%)", _phone),
     (rf"{START}1-(8\d\d)-(?=[A-Z]{{2}})",
@@ -100,7 +103,7 @@ _NUMBERS: list[Rule] = [
     (rf"{START}(\d{{1,4}}) (?:([NESW])\.? )?((?:\p{{Lu}}\p{{Ll}}+ ){{0,2}}\p{{Lu}}\p{{Ll}}+"
      rf"|\d+(?:st|nd|rd|th)) ({_STREET})\b(?!\.? \p{{Lu}})(?:\.(?=,| \p{{Ll}}))?", _address),
     (r"(?<=(?:\d|\b[a-z]) ?)[×⋅∙∗÷∕+=<>±≤≥≠≈](?= ?(?:[-−]?\d|[b-z]\b))"
-     r"|(?<!\w)[+±≈~≤≥](?=\p{Sc}?\d)|§(?= ?\d)|(?<=\d|\b[a-ln-z])[²³]",
+     r"|(?<!\w)(?:[+±≈~≤≥](?=\p{Sc}?\d)|[<>](?=\p{Sc}\d|\d+%))|§(?= ?\d)|(?<=\d|\b[a-ln-z])[²³]",
      lambda m: f" {_SIGNS[m[0]]} "),
     (r"(?<=\d|\b[a-z])\^(?:([23])\b(?!\.\d)|(?=[-−]?\d))", lambda m: f" {_POWERS[m[1]]} "),
     (r"(?<=\d) ?[-−–] ?(?=[\d.]{1,20} +equals)|(?<=\d) ?− ?(?=\d)", lambda m: " minus "),

@@ -22,7 +22,7 @@ _INITIAL = r"[IVX]\. (?!(?:He|She|His|Her|It|The|They|This|That|In|On|At|But|And
 
 
 def _value(numeral: str) -> int:
-    values = [_VALUES[letter] for letter in numeral]
+    values = [_VALUES[letter] for letter in numeral.upper()]
     return sum(-one if one < then else one for one, then in zip(values, [*values[1:], 0], strict=True))
 
 
@@ -39,6 +39,7 @@ ROMAN: list[Rule] = [
     (rf"(?P<before>\b(?:{_COUNTED}|CHAPTER|PART|BOOK|VOLUME|ACT|SCENE|WAR) )"
      rf"(?!{_PRONOUN}|(?<=\b(?i:the|a|this|that|my|every) \w+ )I\b){_NUMERAL}", _counted),
     (rf"(?P<before>\b(?i:{_COUNTED})s? )(?=[IVXLC]{{2}}){_NUMERAL}", _counted),
+    (rf"(?P<before>\b(?i:{_COUNTED}) )(?P<numeral>(?=[ivx]{{2}})x{{0,3}}(?:ix|iv|v?i{{0,3}}))\b", _counted),
     # "I" is a numeral after a ruler's name only where "told Henry I was late" cannot be meant.
     (rf"(?P<before>\b{_RANK} \p{{Lu}}\p{{Ll}}+ |(?:^|\b(?:of|under|by|and) )(?:{_RULERS}) "
      rf"|\b(?:{_RULERS}) (?!I (?!of\b)))(?!{_PRONOUN}|{_INITIAL}){_SMALL}", _regnal),
