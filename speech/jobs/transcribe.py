@@ -20,6 +20,7 @@ from speech.jobs.captions import Captions, Channel
 from speech.jobs.examples import Example
 from speech.jobs.recorder import Recorder, Resume
 from speech.jobs.request import Caller, Request, started
+from speech.jobs.seam import Seam
 from speech.jobs.sources import prepare
 from speech.library.documents.transcript import Transcript, speakers_record, words_record
 from speech.library.entry import HistoryEntry
@@ -80,8 +81,9 @@ def transcribe(
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(entry.name))
             captions = await _captions(context, stack, request, caller, intake.channels)
-            start = request.resume.start if request.resume else 0.0
-            work = _Transcription(context, recorder, captions, model.sample_rate, duration, start)
+            resume = request.resume
+            seam = await context.work(Seam.of, caller.visitor.history, resume) if resume else Seam()
+            work = _Transcription(context, recorder, captions, model.sample_rate, duration, seam)
             async with (
                 recorder.recording(context, request, entry, PurePath(request.file_name).stem),
                 intake.feeds(context, model.sample_rate, work.overhear) as feeds,
@@ -156,10 +158,10 @@ class _Transcription:
         captions: Captions,
         sample_rate: int,
         duration: float | None,
-        start: float,  # of its audio, in seconds of the transcript
+        seam: Seam,
     ) -> None:
         self._context, self._recorder = context, recorder
-        self._sample_rate, self._duration, self._start = sample_rate, duration, start
+        self._sample_rate, self._duration, self._seam = sample_rate, duration, seam
         self._captions = captions
         self._diarized = {  # what each diarizer has yet to hear
             number: Feed(sample_rate, live=False)
@@ -181,7 +183,7 @@ class _Transcription:
                 for number, channel_updates in enumerate(updates):
                     tasks.create_task(self._follow(number, channel_updates, tasks, live))
         finally:  # after a cancel or a failure, the words that were waiting are kept too
-            rest = _later(self._captions.end(*range(len(updates))), self._start)
+            rest = self._seam.placed(self._captions.end(*range(len(updates))))
             self._store(replace(rest, tentative=self._tentative))
         if self._diarized:
             self._recorder.append(speakers_record(await self._context.work(self._captions.final_speakers)))
@@ -193,7 +195,7 @@ class _Transcription:
         diarizing = diarizer and audio and tasks.create_task(diarizer.follow(self._context, audio, live))
         async with aclosing(updates):
             async for update in updates:
-                await self._publish(self._captions.add(number, update))
+                await self._publish(self._captions.add(number, self._seam.beyond(number, update)))
                 if audio:
                     await audio.room()
         if audio and diarizing:
@@ -203,7 +205,7 @@ class _Transcription:
             await self._publish(rest)
 
     async def _publish(self, update: Words) -> None:
-        self._store(update := _later(update, self._start))
+        self._store(update := self._seam.placed(update))
         async with self._in_order:
             await self._context.emit(update)
             if self._duration:
@@ -216,11 +218,3 @@ class _Transcription:
         if update.tentative != self._tentative:
             self._recorder.append_provisional(words_record(replace(update, final=update.tentative)))
             self._tentative = update.tentative
-
-
-def _later(update: Words, seconds: float) -> Words:
-    def moved(words: tuple[Word, ...]) -> tuple[Word, ...]:
-        return tuple(replace(word, start=word.start + seconds, end=word.end + seconds) for word in words)
-
-    heard = update.heard + seconds
-    return replace(update, final=moved(update.final), tentative=moved(update.tentative), heard=heard)

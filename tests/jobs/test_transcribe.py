@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import groupby
 
 import numpy as np
@@ -8,10 +8,11 @@ import soundfile
 from speech.audio.clip import Clip
 from speech.audio.decode import AudioFile
 from speech.errors import InputError, ModelError
-from speech.events import Notice, Stored, Words, text_of
+from speech.events import Notice, Stored, Word, Words, text_of
 from speech.jobs.correct import correct, redo_request
 from speech.jobs.recorder import Resume
 from speech.jobs.request import Caller
+from speech.jobs.seam import restart_time
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.library.visitors import owner
@@ -99,6 +100,27 @@ def test_resumed_captions_know_their_speakers_again_and_give_a_newcomer_a_new_na
     stored(engine, replace(request, resume=Resume(entry, 6)), np.concatenate([second, first]))
     words = owner().history.get(entry).document(Transcript).words
     assert speakers_at(words, 0, 2, 8, 14) == ["Speaker 1", "Speaker 2", "Speaker 1"]
+
+
+def test_resumed_captions_hear_stored_words_again_and_keep_each_once(engine):
+    request = TranscribeRequest(model="meter", sample_rate=RATE, meeting=True)
+    sides = np.full((5 * RATE, 2), 0.1, np.float32)
+    _, whole = stored(engine, request, sides.reshape(-1))
+    entry, first = stored(engine, request, sides[: 3 * RATE].reshape(-1))
+    start = restart_time(first, channels=2)
+    assert start == 1.5
+    stored(engine, replace(request, resume=Resume(entry, start)), sides[int(start * RATE) :].reshape(-1))
+    kept = owner().history.get(entry)
+    assert kept.seconds == 5
+    assert sorted(map(astuple, kept.document(Transcript).words)) == sorted(map(astuple, whole))
+
+
+@pytest.mark.parametrize(
+    ("ends", "start"), [((), 0), ((1,), 0), ((40, 36), 34.5), ((40, 2), 28.5), ((40,), 28.5)]
+)
+def test_a_meeting_resumes_early_enough_for_words_that_waited_their_turn(ends, start):
+    words = [Word(" So", end - 1, end, channel=channel) for channel, end in enumerate(ends)]
+    assert restart_time(words, channels=2) == start
 
 
 def test_the_words_come_even_if_the_speaker_model_does_not(engine, monkeypatch):

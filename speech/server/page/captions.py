@@ -9,6 +9,7 @@ from fastapi import APIRouter, Body
 from speech.engine import Engine
 from speech.errors import InputError
 from speech.jobs.recorder import Resume
+from speech.jobs.seam import restart_time
 from speech.jobs.transcribe import transcribe
 from speech.library.documents.transcript import Transcript
 from speech.library.entry import HistoryEntry
@@ -36,15 +37,16 @@ def router(engine: Engine, sessions: Sessions) -> APIRouter:
         Without a `start`, the entry is gone and a new transcript begins.
         """
         request, view, transcript, start = request_of(options), LineView(), Transcript((), None), None
+        channels = 1 + request.meeting
         if entry and (kept := _closed(sessions, visitor.history, entry)):
             kept.document(Transcript)  # for its errors
             transcript = Transcript.replay(kept.journal(provisional=False))
-            start = max([since, *(word.end for word in transcript.words[-1:])])
+            start = max(since, restart_time(transcript.words, channels))
             if start > kept.seconds + MAX_GAP_SECONDS:
                 raise InputError("The stored transcript ends too early to go on with it.")
             request = replace(request, resume=Resume(entry, start))
         job = partial(transcribe, engine, request)
-        session = Session(job, visitor, view, listens=True, channels=1 + request.meeting)
+        session = Session(job, visitor, view, listens=True, channels=channels)
         return {"ticket": sessions.offer(session), "start": start, "lines": view.whole(transcript)}
 
     return routes
