@@ -67,6 +67,7 @@ def test_all_four_kinds_of_work_outlive_a_fault(tmp_path, temporary, say, fault)
     with running_app(tmp_path, environment=variables) as app:
         works = [Work(app, kind, say(TEXT)) for kind in KINDS]
         wait_until(lambda: all(work.under_way for work in works) and works[1].words)
+        wait_until(lambda: works[3].seconds[-1][1] > PROMISED_SECONDS)  # less than a sentence is not kept
         threading.Thread(target=post_long_file, args=(app.url, say(TEXT)), daemon=True).start()
         wait_until(lambda: list(temporary.glob("*/antiphon-request-*/*")))
         at = time.monotonic()
