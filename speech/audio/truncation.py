@@ -15,12 +15,16 @@ MISSING_SECONDS = 0.25  # a codec's padding explains a shortfall up to this
 FRAMING_BYTES = 1000  # a container puts fewer between two packets
 
 _GUESSED_DURATION = {"aac", "ac3", "amr", "eac3", "mpeg", "mpegts"}
+_ONE_DURATION = {"asf", "flv", "matroska,webm"}  # that of the longest stream, which may be the picture
 _CHECKED_BY_BYTES = {"mp3", "ogg"}  # joining files and Opus's pre-skip make their stated duration too long
 _UNKNOWN_WAV_SIZE = 0x7FFF_0000  # a program that writes to a pipe puts this or more in the header
 _OGG_PAGE = b"OggS\0"
 _OGG_MAX_PAGE_BYTES = 65_307
 _OGG_HEADER_BYTES = 27
 _OGG_LAST_PAGE = 0x04
+_MATROSKA = b"\x1a\x45\xdf\xa3"
+# Its one segment has a size of 8 bytes, which a live recording sets to all ones.
+_SEGMENT = re.compile(rb"\x18\x53\x80\x67\x01((?!\xff{7}).{7})", re.DOTALL)
 _ID3V2 = re.compile(rb"ID3[\x02-\x04]\0.([\0-\x7f]{4})", re.DOTALL)  # its size has 7 bits in a byte
 _CLOSING_TAGS = (b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 # The first frame of an MP3: flags, the number of frames, and the number of bytes.
@@ -31,6 +35,8 @@ def promised_seconds(container: InputContainer, stream: av.AudioStream) -> float
     """When the header says that the sound ends, on the player's clock. None where FFmpeg could only guess."""
     bare_mp3 = container.format.name == "mp3" and not stream.start_time  # a header states a delay
     if bare_mp3 or container.format.name in _GUESSED_DURATION:
+        return None
+    if container.format.name in _ONE_DURATION and len(container.streams) > 1:
         return None
     if stream.duration and stream.time_base:
         late = float((stream.start_time or 0) * stream.time_base) - start_of(container)
@@ -46,7 +52,7 @@ def falls_short(container: InputContainer, stream: av.AudioStream, seconds: floa
 
 
 def ends_early(path: Path) -> bool:
-    """For WAV, Ogg and MP3, whose duration FFmpeg may take from what is left of the file."""
+    """For WAV, Ogg, MP3 and Matroska, whose sound's duration may be unknown, or taken from what is left."""
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(10)
@@ -54,6 +60,9 @@ def ends_early(path: Path) -> bool:
             return size < int.from_bytes(head[4:8], "little") < _UNKNOWN_WAV_SIZE
         if head.startswith(_OGG_PAGE):
             return not _closes_ogg(file, size)
+        if head.startswith(_MATROSKA):
+            segment = _SEGMENT.search(head + file.read(100))
+            return segment is not None and size < segment.end() + int.from_bytes(segment[1])
         first_frame = file.seek(_tag_end(_ID3V2.match(head)))
         xing = _XING.match(file.read(64))
         return xing is not None and size - first_frame < int.from_bytes(xing[1]) - FRAMING_BYTES
@@ -90,8 +99,8 @@ def _packets(
     skips: deque[int] = deque([0], maxlen=2)  # bytes before the latest pages: Ogg shows the gap a page late
     due = float("inf")
     for packet in container.demux(stream):
-        if alone and packet.pos is not None and packet.pts is not None and packet.time_base:
-            if packet.pos != position:  # the packets of one page share their position
+        if alone and packet.pts is not None and packet.time_base:
+            if packet.pos is not None and packet.pos != position:  # a page's or bundle's packets share one
                 skips.append(packet.pos - end_byte if position else 0)
                 position = end_byte = packet.pos
             if packet.pts * packet.time_base - due > GAP_SECONDS and max(skips) > FRAMING_BYTES:

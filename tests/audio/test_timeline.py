@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -106,6 +107,35 @@ def test_real_damage_still_warns(tmp_path, container, codec):
     content[len(content) // 3 : len(content) // 3 + 5000] = np.random.default_rng(0).bytes(5000)
     (tmp_path / "a").write_bytes(content)
     assert "damaged" in read_audio(tmp_path / "a").warnings[0]
+
+
+@pytest.mark.parametrize("late", [1, 8])
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("matroska", "aac"), ("flv", "aac"), ("asf", "wmav2"), ("mp4", "aac"), ("mpegts", "aac")],
+)
+def test_sound_may_end_before_the_picture(tmp_path, container, codec, late):
+    with av.open(str(tmp_path / "a"), "w", format=container) as file:
+        picture = file.add_stream("flv" if container == "flv" else "mpeg4", 5, width=32, height=32)
+        sound = file.add_stream(codec, RATE, layout="mono", bit_rate=32_000)
+        for _ in range(75):
+            file.mux(picture.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))))
+        frame = av.AudioFrame.from_ndarray(SECOND[None], "flt", "mono")
+        frame.sample_rate, frame.pts = RATE, late * RATE
+        file.mux([*sound.encode(frame), *sound.encode(None), *picture.encode(None)])
+    clip = read_audio(tmp_path / "a")
+    assert (clip.duration, clip.warnings) == (pytest.approx(late + 1, abs=0.3), [])
+
+
+def test_packets_that_a_broadcast_bundles_are_no_damage(tmp_path):
+    clip = read_audio(write_media(tmp_path / "a", sweep(6, RATE), RATE, "mpegts", "aac", max_delay="700000"))
+    assert (clip.duration, clip.warnings) == (pytest.approx(6, abs=0.2), [])
+
+
+def test_a_cut_off_matroska_video_warns(tmp_path):
+    content = write_media(tmp_path / "a", sweep(12, RATE), RATE, "matroska", "aac", video=True).read_bytes()
+    (tmp_path / "a").write_bytes(content[: len(content) // 2])
+    assert "cut off" in read_audio(tmp_path / "a").warnings[0]
 
 
 def test_a_length_that_no_header_states_is_found_without_decoding(tmp_path, monkeypatch):
