@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
 from speech.errors import InputError
 from speech.text.prepare import MAX_CHARACTERS
 
 _MAX_BYTES = 8 * MAX_CHARACTERS  # the widest encoding, with room for two-character line ends
 _DOCUMENTS = (b"%PDF", b"{\\rtf")  # formats that are written in printable characters
-_BINARY = frozenset(map(chr, range(32))) - frozenset("\t\n\v\f\r\x1a\x1b")
+_HARMLESS = bytes.maketrans(b"\x1a\x1b", b"  ")  # DOS's end mark and a terminal's colours make no file binary
+_MIN_CONFIDENCE = 0.05  # a few words get less, and are often misread
 _ENCODINGS = [  # those that editors save in; each rarer one would add wrong readings of these
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "big5", "cp932", "euc_jp"),
-    *("cp949", "cp874", "koi8_r", "mac_roman", *(f"cp{page}" for page in range(1250, 1257))),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("gb18030", "big5", "cp932", "euc_jp", "cp949", "cp874", "cp850", "cp866", "koi8_r", "mac_roman"),
+    *("iso8859-1", "iso8859-2", *(f"cp{page}" for page in range(1250, 1257))),
 ]
 
 
@@ -33,17 +35,15 @@ def read_bytes(path: Path, limit: int = _MAX_BYTES) -> bytes:
 def decode(data: bytes, name: str) -> str:
     if len(data) > _MAX_BYTES:
         raise InputError(f"{name!r} is too long; the limit is {MAX_CHARACTERS:,} characters.")
-    readings = list(from_bytes(data, cp_isolation=_ENCODINGS))
-    if not readings or data.startswith(_DOCUMENTS) or not _BINARY.isdisjoint(str(readings[0])):
+    found = chardet.detect(
+        data.translate(_HARMLESS),
+        max_bytes=_MAX_BYTES,
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        prefer_superset=True,
+    )
+    if not found["encoding"] or data.startswith(_DOCUMENTS):
         raise InputError(f"{name!r} is not plain text in a known encoding. Save it as text in UTF-8.")
-    if _is_doubtful(*readings):
+    if found["confidence"] < _MIN_CONFIDENCE:
         raise InputError(f"Cannot tell the encoding of {name!r}. Save it as text in UTF-8.")
-    return str(readings[0]).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _is_doubtful(best: CharsetMatch, *others: CharsetMatch) -> bool:
-    """Whether the best reading is like no language, or another is as good."""
-    if best.bom or best.encoding in ("ascii", "utf_8"):
-        return False
-    tied = (other.chaos < best.chaos + 0.04 and other.coherence > best.coherence - 0.02 for other in others)
-    return any(tied) or (best.chaos > 0.05 and not best.coherence)
+    return data.decode(found["encoding"], "replace").replace("\r\n", "\n").replace("\r", "\n")

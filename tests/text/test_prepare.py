@@ -292,6 +292,14 @@ def test_every_encoding_gives_the_same_speech(tmp_path, encoding, line_end):
         ("Сегодня хорошая погода.", "cp1251"),
         ("今天天气很好，我们去公园散步吧。", "gbk"),
         ("Zażółć gęślą jaźń, proszę pana.", "cp1250"),
+        ("Zażółć gęślą jaźń, powiedział mój młodszy brat.", "iso8859-2"),
+        ("你好世界", "gbk"),
+        ("今日はとても良い天気ですね。", "shift_jis"),
+        ("Schöne Grüße aus München, sagte die Bäckerin.", "cp1252"),
+        ("L’été dernier, nous étions à côté de la forêt.", "cp1252"),
+        ("L’été dernier, nous étions à côté de la forêt.", "mac_roman"),
+        pytest.param("We walked on. " * 20_000 + "Then we found the café.", "cp1252", id="one late accent"),
+        ("OTTO: \x1b[32mHello\x1b[0m.\x1a", "ascii"),
     ],
 )
 def test_national_encodings_are_read(tmp_path, text, encoding):
@@ -299,11 +307,16 @@ def test_national_encodings_are_read(tmp_path, text, encoding):
     assert read_text(tmp_path / "text") == text
 
 
-@pytest.mark.parametrize("data", ["你好世界".encode("gbk"), b"The harbour was quiet.\0\n"])
+@pytest.mark.parametrize("data", [b"caf\xe9", "It’s a café. ".encode() * 9 + b"\xe9 x"])
 def test_a_doubtful_encoding_is_named_as_the_cause(tmp_path, data):
     (tmp_path / "text").write_bytes(data)
     with pytest.raises(InputError, match="encoding"):
         read_text(tmp_path / "text")
+
+
+def test_a_stray_nul_is_no_sign_of_utf_16(tmp_path):
+    (tmp_path / "text").write_bytes(b"The harbour was quiet.\0\n")
+    assert spoken_of(read_text(tmp_path / "text")) == ["The harbour was quiet."]
 
 
 def test_hard_wrapping_changes_nothing():
