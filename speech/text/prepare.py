@@ -24,7 +24,7 @@ _HELD = "\ue000"  # in the place of a tag while numbers are spelled; cleaning ha
 
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _BESIDE_NUMBER = regex.compile(r"(?<=\d) |(?<=\w) (?=\p{Sc}?\d|[IVX]+\b(?<! I))|(?<=\d,) (?=\d{4})")
-_LONE_NUMERAL = regex.compile(r"^[IVX](?=\.?$)")
+_LONE_NUMERAL = regex.compile(r"^[IVX](?=\.?$|[.:] (?!\p{Lu}\.))")
 _TIMES = regex.compile(r"(?<=\d) ?\* ?(?=\d)")
 _SILENT = regex.compile(r"[*`]|\bhttps?://(?:www\.)?")
 # `<|name|>` and `<name>` steer the large models, and `[[...]]` is read as phonemes by Piper.

@@ -165,6 +165,28 @@ def test_a_pdf_loses_its_furniture_and_regains_its_paragraphs(path):
     ]
 
 
+def test_a_page_printed_by_a_browser_loses_the_small_lines_right_beside_its_text(path):
+    bodies = [
+        ["We packed these things for the", "long journey", "1. Tea", "2. Milk"],
+        ["3. Bread, which the baker had", "made for us", "that morning."],
+    ]
+    pages = [
+        [
+            *((50, 560 - 12 * row, 10, text) for row, text in enumerate(body)),
+            (20, 572, 7, "5/1/24, 9:52 AM Tides"),
+            (20, 560 - 12 * len(body), 7, f"example.org/tides {number}/2"),
+        ]
+        for number, body in enumerate(bodies, 1)
+    ]
+    (chapter,) = read_book(pdf(path, pages)).chapters
+    assert chapter.text.replace("\\", "").split("\n\n") == [
+        "We packed these things for the long journey",
+        "1. Tea",
+        "2. Milk",
+        "3. Bread, which the baker had made for us that morning.",
+    ]
+
+
 def test_an_unreadable_pdf_names_its_fault(path):
     with pytest.raises(InputError, match="scanned"):
         read_book(pdf(path, [[], [(200, 30, 10, "2")]]))

@@ -19,6 +19,8 @@ Pope John Paul II's visit in MCMXCVIII -> Pope John Paul the Second's visit in n
 Then came Charles V. He ruled. -> Then came Charles the Fifth. He ruled.
 In May 5 people lost 5kg-10kg. -> In May five people lost five kilograms to ten kilograms.
 # V -> Five
+# I. Arrival -> One. Arrival
+# I. M. Pei -> I. M. Pei
 555-0100 -> five five five, zero one zero zero
 +1 212 555 0100 -> plus one, two one two, five five five, zero one zero zero
 020 7946 0958 -> zero two zero, seven nine four six, zero nine five eight

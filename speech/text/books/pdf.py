@@ -27,6 +27,7 @@ _PAGE_NUMBER = regex.compile(
     r"(?i)[-–—\[( ]*(?:page |p\. ?|seite )?(?:\d{1,4}|(?-i:[ivxl]{1,7}))(?: ?(?:of|/) ?\d+)?[-–—\]) ]*"
 )
 _NOTE = regex.compile(r"[\d⁰¹²³⁴-⁹*†‡]")
+_ITEM = regex.compile(r"(?:\d{1,2}|[IVX]{1,5})[.)] \p{Lu}")
 _CONTENTS_LINE = regex.compile(r"(?:\. ?){4,}\d{1,4}$")
 _SENTENCE_END = regex.compile(r"(?r)[\p{Sentence_Terminal}…:][\"'”’»)]*[⁰¹²³⁴-⁹]*$")
 _WORD = regex.compile(r"\p{L}+(?:-\p{L}+)*")
@@ -149,11 +150,12 @@ class _Layout:
         return blocks
 
     def _margins(self, page: list[_Line]) -> list[_Line]:
-        """The lines at the top and at the foot that stand apart from the text."""
+        """The lines at the top and at the foot that stand apart from the text, by a gap or by their size."""
         found: list[_Line] = []
         for inwards in (sorted(page, key=lambda line: line.y), sorted(page, key=lambda line: -line.y)):
             gaps = [abs(outer.y - inner.y) > 1.4 * self._leading for outer, inner in pairwise(inwards[:3])]
-            found += inwards[: gaps.index(True) + 1] if any(gaps) else inwards[: len(page) == 1]
+            is_small = any(line.size < _SMALLER * self._body for line in inwards[:1])
+            found += inwards[: gaps.index(True) + 1] if any(gaps) else inwards[: is_small or len(page) == 1]
         return [line for line in found if line.size <= _LARGER * self._body]
 
     def _prose(self, page: list[_Line]) -> list[_Line]:
@@ -185,7 +187,10 @@ class _Layout:
             return True
         is_indented = 0.6 * line.size < line.left - left < 6 * line.size
         first_word = (line.right - line.left) * (len(line.text.split()[0]) + 3) / len(line.text)
-        return bool(_SENTENCE_END.match(above.text)) and (is_indented or above.right + first_word < right)
+        is_short = above.right + first_word < right
+        if _SENTENCE_END.match(above.text):
+            return is_indented or is_short
+        return is_short and bool(_ITEM.match(line.text))
 
     def _joined(self, lines: list[_Line]) -> str:
         text = _BROKEN_WORD.sub(self._mended, "\n".join(line.text for line in lines))
