@@ -28,7 +28,8 @@ _NOT_PROSE = regex.compile(r"(?<!\S)[!-~]*?(?:@|\w\.[a-z]{2})[!-~]*|\[[\w-]+\]|\
 _LATIN = regex.compile(r"\p{Latin}+")
 _NOT_LATIN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\P{L}\p{Latin}][^\W\d\p{Latin}]*")
 _NAME = regex.compile(
-    r"\b\p{Lu}\w+(?:(?:[ -]| d[aeiu] | v[ao]n )\p{Lu}\w+)+|\b(?=\w*[À-ž])\p{Lu}\w+(?= \p{Ll})"
+    r"\b\p{Lu}\w+(?:(?:[ -]| d[aeiu] | v[ao]n )\p{Lu}\w+)+"
+    r"|\b(?=\w*[À-ž])(?:\p{Lu}\w+(?= \p{Ll})|(?<=\p{Ll} )\p{Lu}\w+)"  # with an accent, beside other words
 )
 _JAPANESE = regex.compile(r"[\p{Hiragana}\p{Katakana}円駅県働込図気様歳広沢売読]")  # never written in Chinese
 

@@ -91,4 +91,5 @@ def test_letters_that_only_look_like_numerals_stay(prose):
 
 def test_chinese_numbers_follow_their_use():
     assert say("我有2个苹果，请拨打119。", None) == "我有两个苹果，请拨打幺幺九。"
+    assert say("2月2日2点，第2名已经等了2年。", None) == "二月二日两点，第二名已经等了两年。"
     assert say('他说"涨了3.5%"。', None) == '他说"涨了百分之三点五"。'

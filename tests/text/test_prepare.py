@@ -105,6 +105,7 @@ def test_language_detection(text, language):
         "Los Angeles, Las Vegas: 3 days.",
         "José paid $5.",
         "Müller scored 2.",
+        "Björk sang 3 songs in Reykjavík.",
         "Gabriel García Márquez, 1967",
         "Rio de Janeiro, 5 km",
         "Visit www.lemonde.fr/politique/les-elections at 5.",

@@ -18,6 +18,9 @@ _PLAIN = regex.compile(
 _CHINESE_CLAUSE = regex.compile(
     r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³+~–-]+"
 )  # wetext fails on some other marks
+# Two is 两 where it counts and 二 where it ranks. wetext has these the wrong way round.
+_COUNTING_TWO = regex.compile(r"(?<![\d.,第-])2(?=年(?!级)|点(?![\d点]))")
+_RANKING_TWO = regex.compile(r"(?<=第)两|(?<=月)两(?=日)")
 
 
 def spell_numbers(text: str, language: str) -> str:
@@ -32,7 +35,9 @@ def spell_numbers(text: str, language: str) -> str:
 
 
 def _chinese(clause: Match) -> str:
-    return str(_wetext().normalize(clause[0])) if _DIGIT.search(clause[0]) else clause[0]
+    if not _DIGIT.search(clause[0]):
+        return clause[0]
+    return _RANKING_TWO.sub("二", _wetext().normalize(_COUNTING_TWO.sub("两", clause[0])))
 
 
 @cache
