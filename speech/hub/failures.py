@@ -53,9 +53,11 @@ def _explain(repo: str, error: BaseException) -> ModelError:
             "The limit is higher with HF_TOKEN set."
         )
     if isinstance(error, errors.GatedRepoError) or status == 403:
+        unsure = " If it has no licence to accept, a proxy or firewall may be in the way."
         return GatedError(
             f"Hugging Face refused access to {repo}. Accept its licence at https://huggingface.co/{repo}, "
             f"make a read token at {TOKENS}, set HF_TOKEN to it and start the app again."
+            + ("" if isinstance(error, errors.GatedRepoError) else unsure)
         )
     if status == 401 and not isinstance(error, errors.RepositoryNotFoundError):
         return ModelError(f"Hugging Face does not accept the token. Set HF_TOKEN to a new one from {TOKENS}.")

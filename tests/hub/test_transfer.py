@@ -128,7 +128,7 @@ def test_a_pinned_revision_is_fetched_and_preferred_but_not_demanded(hub, monkey
         (429, {"Retry-After": 120}, "rate limit.*in 120 s"),
         (429, {"RateLimit": '"resolvers";r=0;t=55'}, "rate limit.*in 55 s"),
         (429, {}, "rate limit.*few minutes"),
-        (403, {}, "refused access"),
+        (403, {}, "refused access.*proxy"),
         (401, {"X-Error-Code": "GatedRepo"}, "refused access"),
         (401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "not accept the token"),
         (401, {"X-Error-Code": "RepoNotFound"}, "no repository"),
