@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from speech.runtime.context import Out, P
@@ -26,5 +27,7 @@ async def in_thread(call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
+        while not running.done():  # a streaming response cancels again at every wait
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([running])
         raise
