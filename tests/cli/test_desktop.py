@@ -110,6 +110,7 @@ def test_ctrl_c_stops_speak(alsa, tmp_path):
         assert screen.exit_code(ctrl_c=True) == 130
 
 
+@pytest.mark.slow
 def test_transcribe_shows_the_level_and_ctrl_c_finishes_the_last_words(alsa, say, tmp_path):
     speech = say("The weather is very nice today.")
     words = ("transcribe", "--model", "whisper", "--language", "en", *INPUT)

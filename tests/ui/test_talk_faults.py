@@ -68,6 +68,7 @@ def message(page, code):
     return page.locator(f".live-talk .message[data-code={code}]")
 
 
+@pytest.mark.slow
 def test_the_transcript_is_in_time_order_and_markup_stays_text(visit):
     page = visit()
     choose(page, "Persona", "Teacher")
@@ -127,6 +128,7 @@ def test_a_blocked_microphone_a_long_persona_and_an_insecure_origin_say_what_to_
     expect(message(page, "sound")).to_contain_text("ssh -L")
 
 
+@pytest.mark.slow
 def test_a_gated_model_asks_for_consent_then_offers_the_cascade(visit):
     page = visit()
     choose(page, "Model", "PersonaPlex")

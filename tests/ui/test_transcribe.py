@@ -131,6 +131,7 @@ def test_a_long_file_shows_progress_and_keeps_its_words_when_cancelled(visit, sa
     expect(page.locator(".entries label").first).to_contain_text(re.compile("ended early.*long"))
 
 
+@pytest.mark.slow
 def test_a_document_is_refused_and_only_the_models_own_controls_show(visit, tmp_path):
     (tmp_path / "notes.mp3").write_text("These are only notes.")
     page = visit("Transcribe")
