@@ -10,9 +10,6 @@ from typing import Self
 
 from speech.events import Word, Words
 from speech.jobs.captions import MAX_WAIT_SECONDS
-from speech.jobs.recorder import Resume
-from speech.library.documents.transcript import Transcript
-from speech.library.history import History
 
 RUN_UP_SECONDS = 1.5
 
@@ -30,10 +27,8 @@ class Seam:
     ends: dict[int, float] = field(default_factory=dict)  # those of each channel's stored words
 
     @classmethod
-    def of(cls, history: History, resume: Resume) -> Self:
-        kept = history.get_closed(resume.entry)
-        kept.document(Transcript)  # for its errors
-        return cls(resume.start, _ends(Transcript.replay(kept.journal(provisional=False)).words))
+    def after(cls, stored: Iterable[Word], start: float) -> Self:
+        return cls(start, _ends(stored))
 
     def beyond(self, channel: int, update: Words) -> Words:
         """A model's update without the words that are stored."""

@@ -81,17 +81,16 @@ def transcribe(
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(entry.name))
             captions = await _captions(context, stack, request, caller, intake.channels)
-            resume = request.resume
-            seam = await context.work(Seam.of, caller.visitor.history, resume) if resume else Seam()
-            work = _Transcription(context, recorder, captions, model.sample_rate, duration, seam)
-            async with (
-                recorder.recording(context, request, entry, PurePath(request.file_name).stem),
-                intake.feeds(context, model.sample_rate, work.overhear) as feeds,
-            ):
-                begun = (started(model.transcribe(context, feed, request)) for feed in feeds)
-                updates = [await stack.enter_async_context(each) for each in begun]
-                await context.emit(Ready(entry.title))
-                await work.run(updates, live=not source)
+            async with recorder.recording(context, request, entry, PurePath(request.file_name).stem):
+                seam = Seam()
+                if request.resume:
+                    seam = Seam.after((await context.work(recorder.document)).words, request.resume.start)
+                work = _Transcription(context, recorder, captions, model.sample_rate, duration, seam)
+                async with intake.feeds(context, model.sample_rate, work.overhear) as feeds:
+                    begun = (started(model.transcribe(context, feed, request)) for feed in feeds)
+                    updates = [await stack.enter_async_context(each) for each in begun]
+                    await context.emit(Ready(entry.title))
+                    await work.run(updates, live=not source)
         transcript = await context.work(recorder.document)
         if transcript.empty:
             await context.emit(Notice("No speech found.", "no_speech"))
