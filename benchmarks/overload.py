@@ -24,9 +24,9 @@ from speech.audio.encode import StreamEncoder
 from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.runtime.context import CALL_RATE
-from speech.server.api.gate import MAX_OPEN
 from speech.server.api.moshi import AUDIO, OPUS, READY, TEXT
-from speech.server.api.sockets import TRY_LATER
+from speech.server.gate import MAX_OPEN
+from speech.server.sockets import TRY_LATER
 from tests.server.api.conftest import PATIENCE_SECONDS, SENTENCE, Server, send, until, wav
 from tests.support.browser import running_app, wait_until
 

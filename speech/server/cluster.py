@@ -15,7 +15,7 @@ from speech.engine import Engine, Settings
 from speech.models import catalogue
 from speech.runtime import heap
 from speech.server import api
-from speech.server.api.gate import MAX_OPEN
+from speech.server.gate import MAX_OPEN
 from speech.server.guard import Guard
 
 

@@ -4,9 +4,9 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from speech.engine import Engine
 from speech.server.api import moshi, open_webui, realtime, status, synthesis, transcriptions, voices
-from speech.server.api.gate import Gate
 from speech.server.api.http import HttpEndpoint
-from speech.server.api.sockets import SocketEndpoint
+from speech.server.gate import Gate
+from speech.server.sockets import SocketEndpoint
 
 _HTTP = (
     ("POST", "/v1/audio/speech", synthesis.create_speech),

@@ -25,10 +25,11 @@ from speech.errors import AntiphonError
 from speech.events import Event, Notice
 from speech.jobs.request import Caller
 from speech.runtime.context import Out
-from speech.server.api.errors import Fields, RequestError, checked, described, error_response, explained
-from speech.server.api.gate import Gate
-from speech.server.api.tasks import in_thread, race
+from speech.server.errors import RequestError, described, error_response, explained
+from speech.server.gate import Gate
 from speech.server.guard import visitor_of
+from speech.server.tasks import in_thread, race
+from speech.server.validation import Fields, checked
 
 Item = TypeVar("Item")
 

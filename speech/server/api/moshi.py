@@ -15,10 +15,10 @@ from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, Entry
 from speech.models.piper.presets import base_voice
 from speech.runtime.context import CALL_RATE
-from speech.server.api.errors import checked
-from speech.server.api.names import Name, given_options, listed_parts, model_for, named, option_fields
-from speech.server.api.sockets import Client
-from speech.server.api.tasks import in_thread, race
+from speech.server.api.names import listed_parts, model_for, named
+from speech.server.sockets import Client
+from speech.server.tasks import in_thread, race
+from speech.server.validation import Name, checked, given_options, option_fields
 
 READY, AUDIO, TEXT, ERROR = b"\x00", b"\x01", b"\x02", b"\x05"
 MAX_FRAME_BYTES = 4 * 2**20

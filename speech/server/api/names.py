@@ -1,37 +1,20 @@
 """From the names that other servers' clients send to our models, voices and options."""
 
 import re
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, create_model
+from pydantic import AliasChoices, AliasPath, Field
 
 from speech.engine import Engine
 from speech.library.voices import VoiceLibrary
-from speech.library.voices_format import MAX_TEXT_CHARACTERS
 from speech.models.catalogue import CATALOGUE, Entry, Job
-from speech.options import Options
-from speech.server.api.errors import RequestError
-from speech.server.api.tasks import in_thread
-
-Name = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
+from speech.server.errors import RequestError
+from speech.server.tasks import in_thread
 
 # OpenAI's own voices, and vLLM-Omni's name for none.
 DEFAULT_VOICES = frozenset(
     "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse default".split()  # noqa: SIM905
 )
-
-
-def option_fields(request: type[Options]) -> Any:
-    """A base for a body or a query, with a field for each option that the request declares."""
-    fields: dict[str, Any] = {
-        name: ((int | bool if option.counted else option.type) | None, None)
-        for name, option in request.declared().items()
-    }
-    return create_model(f"{request.__name__}Options", **fields)
-
-
-def given_options(asked: BaseModel, request: type[Options]) -> dict[str, Any]:
-    return asked.model_dump(include=set(request.declared()), exclude_none=True)
 
 
 def named(*names: str | AliasPath, **limits: Any) -> Any:

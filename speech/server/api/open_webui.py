@@ -7,7 +7,7 @@ from speech.models.catalogue import Entry
 from speech.server.api import status, synthesis, transcriptions
 from speech.server.api.http import Exchange
 from speech.server.api.names import model_for
-from speech.server.api.tasks import in_thread
+from speech.server.tasks import in_thread
 
 PREFIX = "/open-webui/v1"
 

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from speech.models.catalogue import CATALOGUE, Entry
-from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange
 from speech.server.api.names import listed_model
+from speech.server.errors import RequestError
 
 
 async def health(request: Request) -> Response:

@@ -15,10 +15,11 @@ from speech.events import Audio, Event
 from speech.jobs.narration.plan import NoWordsError
 from speech.jobs.speak import SpeakRequest, speak
 from speech.library.pronunciations import MAX_ENTRIES, parse_pronunciations
-from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import Name, given_options, model_for, named, option_fields, voice_for
-from speech.server.api.tasks import in_thread
+from speech.server.api.names import model_for, named, voice_for
+from speech.server.errors import RequestError
+from speech.server.tasks import in_thread
+from speech.server.validation import Name, given_options, option_fields
 from speech.text.language import CODES
 
 PCM_RATE = 24_000  # nothing in a `pcm` reply states it

@@ -17,11 +17,12 @@ from speech.events import Pcm, Word, Words, text_of
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.models.options import Reference
-from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import Name, given_options, model_for, option_fields
+from speech.server.api.names import model_for
 from speech.server.api.synthesis import data_of
-from speech.server.api.tasks import in_thread
+from speech.server.errors import RequestError
+from speech.server.tasks import in_thread
+from speech.server.validation import Name, given_options, option_fields
 from speech.text.subtitles import Line
 
 MAX_KNOWN_SPEAKERS = 16

@@ -9,10 +9,11 @@ from starlette.responses import JSONResponse, Response
 from speech.errors import InputError
 from speech.jobs.enrol import EnrolRequest, enrol
 from speech.library.voices import SavedVoice
-from speech.server.api.errors import RequestError
 from speech.server.api.http import Exchange
-from speech.server.api.names import Name, given_options, model_for, option_fields
-from speech.server.api.tasks import in_thread
+from speech.server.api.names import model_for
+from speech.server.errors import RequestError
+from speech.server.tasks import in_thread
+from speech.server.validation import Name, given_options, option_fields
 
 
 class VoiceForm(option_fields(EnrolRequest)):  # type: ignore[misc]

@@ -4,10 +4,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.audio.decode import MAX_BYTES
 from speech.hub import downloads
-from speech.server.api import gate
+from speech.server import gate
 from speech.server.api import http as exchanges
-from speech.server.api.sockets import TRY_LATER
 from speech.server.guard import KEY_PROTOCOL
+from speech.server.sockets import TRY_LATER
 from tests.server.api.conftest import KEY, Server, send, served, until
 from tests.server.api.test_transcriptions import STEPS
 from tests.support.browser import free_port, running_app

@@ -20,8 +20,8 @@ from speech.library import visitors
 from speech.library.visitors import Guests, QuotaError
 from speech.runtime.context import CALL_RATE
 from speech.server.api import moshi
-from speech.server.api.sockets import TRY_LATER
 from speech.server.guard import VISITOR_COOKIE, address_of
+from speech.server.sockets import TRY_LATER
 from tests.server.api.conftest import PATIENCE_SECONDS, Server, served, wav
 from tests.support.browser import wait_until
 

@@ -1,18 +1,16 @@
 """`/v1/realtime`: a conversation, or live transcription in vLLM's dialect or OpenAI's."""
 
-import json
 import time
 from typing import Any
 
 from speech.errors import AntiphonError
-from speech.server.api.errors import RequestError
 from speech.server.api.names import job_named
 from speech.server.api.realtime.conversation import ConversationDialect
 from speech.server.api.realtime.transcription import TranscriptionDialect
 from speech.server.api.realtime.utterances import UtteranceQueue
 from speech.server.api.realtime.vllm import VllmDialect
-from speech.server.api.sockets import Client
-from speech.server.api.tasks import race
+from speech.server.sockets import Client, json_object
+from speech.server.tasks import race
 
 Dialect = ConversationDialect | TranscriptionDialect | VllmDialect
 
@@ -58,7 +56,7 @@ class _Socket:
         async for frame in self._client:
             event: dict[str, Any] = {}
             try:
-                event = _parse(frame)
+                event = json_object(frame)
                 if not settled and (shown := self._shown_by(event)):
                     if shown is not self._dialect and not isinstance(self._dialect, VllmDialect):
                         self._dialect.abandon()
@@ -88,13 +86,3 @@ class _Socket:
             case {"audio": {"input": {"transcription": _}}}:
                 return False
         return self._job == "talk"
-
-
-def _parse(frame: bytes | str) -> dict[str, Any]:
-    try:
-        event = json.loads(frame)
-    except (ValueError, RecursionError):
-        event = None
-    if not isinstance(event, dict):
-        raise RequestError("Each message must be a JSON object with a `type`.", "invalid_json")
-    return event

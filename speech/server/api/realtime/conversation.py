@@ -16,14 +16,15 @@ from speech.events import Obeyed, Refused
 from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, Entry
 from speech.runtime.context import CALL_RATE
-from speech.server.api.errors import RequestError, checked
 from speech.server.api.realtime import settings
 from speech.server.api.realtime.duplex import DuplexTurns
 from speech.server.api.realtime.openai import BUFFER, OpenAiDialect
 from speech.server.api.realtime.report import Report
 from speech.server.api.realtime.utterances import appended_bytes, unknown_event
-from speech.server.api.sockets import Client
-from speech.server.api.tasks import in_thread
+from speech.server.errors import RequestError
+from speech.server.sockets import Client
+from speech.server.tasks import in_thread
+from speech.server.validation import checked
 
 # OpenAI's codes for the call's refusals. Clients tell by them which errors are harmless.
 CODES = {

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from speech.errors import AntiphonError
-from speech.server.api.errors import described
-from speech.server.api.names import Name
-from speech.server.api.sockets import Client
+from speech.server.errors import described
+from speech.server.sockets import Client
+from speech.server.validation import Name
 
 BUFFER = "input_audio_buffer"
 TRANSCRIPTION = "conversation.item.input_audio_transcription"

@@ -9,10 +9,10 @@ from speech import events
 from speech.audio.resample import Resampler
 from speech.events import Event, Pcm
 from speech.runtime.context import CALL_RATE
-from speech.server.api.errors import RequestError
 from speech.server.api.realtime.buffer import AudioFormat
 from speech.server.api.realtime.openai import BUFFER, TRANSCRIPTION, new_id
 from speech.server.api.realtime.settings import ResponseOptions, Session
+from speech.server.errors import RequestError
 
 Item: TypeAlias = dict[str, Any]
 

@@ -11,11 +11,12 @@ from speech.jobs.talk import TalkRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import Entry
-from speech.server.api.errors import RequestError, checked
-from speech.server.api.names import Name, listed_model, listed_voice, model_for
+from speech.server.api.names import listed_model, listed_voice, model_for
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
 from speech.server.api.realtime.openai import Transcription, merged, new_id
-from speech.server.api.tasks import in_thread
+from speech.server.errors import RequestError
+from speech.server.tasks import in_thread
+from speech.server.validation import Name, checked
 from speech.text.language import language_code
 
 MAX_TEXT_CHARACTERS = 32_000

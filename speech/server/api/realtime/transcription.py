@@ -8,7 +8,6 @@ from pydantic import AliasPath, BaseModel, Field
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
 from speech.events import Pcm
-from speech.server.api.errors import RequestError, checked, described
 from speech.server.api.names import model_for
 from speech.server.api.realtime.buffer import AudioFormat, Edge, InputBuffer, TurnDetection
 from speech.server.api.realtime.openai import (
@@ -20,8 +19,10 @@ from speech.server.api.realtime.openai import (
     new_id,
 )
 from speech.server.api.realtime.utterances import Utterance, UtteranceQueue, appended_bytes, unknown_event
-from speech.server.api.sockets import Client
-from speech.server.api.tasks import in_thread
+from speech.server.errors import RequestError, described
+from speech.server.sockets import Client
+from speech.server.tasks import in_thread
+from speech.server.validation import checked
 
 
 class Input(BaseModel):

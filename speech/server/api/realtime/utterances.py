@@ -11,8 +11,8 @@ from speech.engine import Stream
 from speech.errors import BusyError
 from speech.events import Notice, Pcm, Words, text_of
 from speech.jobs.transcribe import TranscribeRequest, transcribe
-from speech.server.api.errors import RequestError
-from speech.server.api.sockets import Client
+from speech.server.errors import RequestError
+from speech.server.sockets import Client
 
 MAX_APPEND_BYTES = 15 * 2**20
 MAX_WAITING_MINUTES = 15

@@ -6,10 +6,10 @@ from typing import Any
 from speech.audio.pcm import from_int16
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
-from speech.server.api.errors import RequestError
 from speech.server.api.names import model_for
 from speech.server.api.realtime.utterances import Utterance, UtteranceQueue, appended_bytes, unknown_event
-from speech.server.api.sockets import Client
+from speech.server.errors import RequestError
+from speech.server.sockets import Client
 
 
 class VllmDialect:

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from speech.server.api.tasks import in_thread
+from speech.server.tasks import in_thread
 
 
 @pytest.mark.parametrize("cancels", [1, 5])

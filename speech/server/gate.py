@@ -1,4 +1,4 @@
-"""Who may use the API, and how many at once."""
+"""Who may use a group of routes, and how many at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,14 +8,16 @@ from starlette.requests import HTTPConnection
 from speech.engine import Engine
 from speech.errors import BusyError
 from speech.runtime.quota import Identity, check_one_more
-from speech.server.api.errors import RequestError
+from speech.server.errors import RequestError
 from speech.server.guard import has_key, signed_in, visitor_of
 
 MAX_OPEN = 64
 
 
 class Gate:
-    def __init__(self, engine: Engine, key: str | None, *, login: bool) -> None:
+    """With a `key`, a client needs that and no login. Without one, it needs the app's login, if any."""
+
+    def __init__(self, engine: Engine, key: str | None = None, *, login: bool = True) -> None:
         self.engine = engine
         self.key = key
         self._login = login
@@ -25,7 +27,7 @@ class Gate:
         if self.key and not has_key(connection, self.key):
             refusal = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
         elif not self.key and self._login and not await signed_in(connection):
-            refusal = "This server needs a login. To let programs in, start it with --api-key."
+            refusal = "This server needs a login. A program needs an API key, which the owner can set."
         else:
             return
         raise RequestError(refusal, "invalid_api_key", 401)

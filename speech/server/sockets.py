@@ -1,9 +1,10 @@
-"""One WebSocket, from its admission to its close."""
+"""The endpoint of every WebSocket, the page's and the API's, from its admission to its close."""
 
 import asyncio
+import json
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,15 +15,16 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.jobs.request import Caller
-from speech.server.api.errors import explained, status_of
-from speech.server.api.gate import Gate
-from speech.server.api.tasks import race
+from speech.server.errors import RequestError, explained, status_of
+from speech.server.gate import Gate
 from speech.server.guard import POLICY_VIOLATION, visitor_of
 from speech.server.sending import SEND_TIMEOUT_SECONDS, ClientGoneError, deliver
+from speech.server.tasks import race
 
 NORMAL, SERVER_FAILED, TRY_LATER = 1000, 1011, 1013
 MAX_REASON_BYTES = 123
 SUBPROTOCOL = "realtime"  # a browser that offers OpenAI's drops the socket unless one is chosen
+ACCESS_CHECK_SECONDS = 1.0  # how soon a logout ends an open socket
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +36,25 @@ class Client:
         self.engine = engine
         self.query = socket.query_params
         self.caller = Caller(visitor_of(socket))
+        self.public = self.caller.visitor.identity is not None
         self._socket = socket
         self._active_at = time.monotonic()
 
+    async def receive(self) -> bytes | str:
+        await asyncio.sleep(0)  # a flood must not hold the event loop
+        if (message := await self._socket.receive())["type"] == "websocket.disconnect":
+            raise ClientGoneError
+        self._active_at = time.monotonic()
+        return message.get("bytes") or message.get("text") or b""
+
+    async def receive_json(self) -> dict[str, Any]:
+        return json_object(await self.receive())
+
     async def __aiter__(self) -> AsyncIterator[bytes | str]:
         """Its messages, until it leaves."""
-        while (message := await self._socket.receive())["type"] != "websocket.disconnect":
-            self._active_at = time.monotonic()
-            yield message.get("bytes") or message.get("text") or b""
-            await asyncio.sleep(0)  # a flood must not hold the event loop
+        with suppress(ClientGoneError):
+            while True:
+                yield await self.receive()
 
     async def send(self, message: bytes | dict[str, Any]) -> None:
         await deliver(self._socket, message)
@@ -54,37 +66,55 @@ class Client:
         raise InputError(f"This public app closes a socket after {seconds:g} s without a message.")
 
 
+def json_object(message: bytes | str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(message), dict):
+            return parsed
+    raise RequestError("Each message must be a JSON object.", "invalid_json")
+
+
 @dataclass(frozen=True)
 class SocketEndpoint:
-    """An error from the handler becomes the reason in the closing frame."""
+    """An error goes to `on_error`, and becomes the reason in the closing frame."""
 
     gate: Gate
     handler: Callable[[Client], Coroutine[Any, Any, None]]
+    on_error: Callable[[Client, AntiphonError], Awaitable[None]] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)
-        code, reason = NORMAL, ""
         try:
             await self.gate.check_access(socket)
-            # Only an accepted socket can be told why it is closed. Before that, every refusal is a 403.
-            offered = map(str.strip, scope.get("subprotocols", ()))
-            await socket.accept(SUBPROTOCOL if SUBPROTOCOL in offered else None)
+        except RequestError:
+            await socket.close(POLICY_VIOLATION)  # the client sees a 403
+            return
+        offered = map(str.strip, scope.get("subprotocols", ()))
+        await socket.accept(SUBPROTOCOL if SUBPROTOCOL in offered else None)
+        client, code, reason = Client(self.gate.engine, socket), NORMAL, ""
+        try:
             with self.gate.counted(socket), explained(), suppress(ClientGoneError):
-                await self._serve(Client(self.gate.engine, socket))
+                await self._serve(client, socket)
         except AntiphonError as error:
             status = status_of(error)
             code = TRY_LATER if status == 429 else POLICY_VIOLATION if status < 500 else SERVER_FAILED
             reason = _shortened(str(error))
             if code == SERVER_FAILED:
                 log.warning("%s ended: %s", scope["path"], error)
+            if self.on_error:
+                with suppress(ClientGoneError):
+                    await self.on_error(client, error)
         with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):
             await asyncio.wait_for(socket.close(code, reason), SEND_TIMEOUT_SECONDS)
 
-    async def _serve(self, client: Client) -> None:
-        if limits := client.engine.limits:
-            await race(self.handler(client), client.fail_when_idle(limits.idle_seconds))
-        else:
-            await self.handler(client)
+    async def _serve(self, client: Client, socket: WebSocket) -> None:
+        limits = client.engine.limits
+        idle = [client.fail_when_idle(limits.idle_seconds)] if limits else []
+        await race(self.handler(client), self._fail_at_logout(socket), *idle)
+
+    async def _fail_at_logout(self, socket: WebSocket) -> None:
+        while True:
+            await asyncio.sleep(ACCESS_CHECK_SECONDS)
+            await self.gate.check_access(socket)
 
 
 def _shortened(message: str) -> str:

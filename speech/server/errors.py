@@ -1,16 +1,12 @@
-"""Failures in OpenAI's shape, and the check of a client's fields."""
+"""Failures as a client is told them: a status, and a body in OpenAI's shape."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
 from starlette.responses import JSONResponse
 
 from speech.errors import AntiphonError, InputError
-
-Fields = TypeVar("Fields", bound=BaseModel)
 
 _STATUSES = {"input": 400, "quota": 413, "busy": 429, "consent": 503, "gated": 503}
 
@@ -58,14 +54,3 @@ def explained() -> Iterator[None]:
     except Exception as error:
         log.exception("A request failed")
         raise AntiphonError(f"The server failed ({type(error).__name__}). See its log.") from error
-
-
-def checked(fields: type[Fields], given: bytes | Mapping[str, Any]) -> Fields:
-    """From JSON, or from values that are already parsed. Unknown fields are ignored."""
-    try:
-        return fields.model_validate_json(given) if isinstance(given, bytes) else fields.model_validate(given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        param = str(first["loc"][0]) if first["loc"] else None
-        where = ".".join(map(str, first["loc"])) or "The request"
-        raise RequestError(f"{where}: {first['msg']}.", param=param) from error
