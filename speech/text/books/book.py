@@ -38,6 +38,16 @@ class Chapter:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """Text of the file that is in no chapter. It is listed, and spoken only if the user asks for it."""
+
+    kind: str  # one lower-case word for the user: "licence", "contents", "notes", "headers", "navigation"
+    title: str  # plain text, such as "Notes to The Flood"
+    text: str  # Markdown
+    position: int  # how many chapters are read before it
+
+
+@dataclass(frozen=True)
 class Cover:
     data: bytes
     media_type: str
@@ -50,6 +60,7 @@ class Book:
     author: str | None = None
     language: str | None = None  # a code such as "en", as the file declares it
     cover: Cover | None = None
+    left_out: tuple[LeftOut, ...] = ()
 
     @cached_property
     def text(self) -> str:
