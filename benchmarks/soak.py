@@ -28,7 +28,7 @@ from speech.audio.resample import resample
 from speech.engine.engine import TIDY_SECONDS
 from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS
 from speech.server.api.moshi import AUDIO, OPUS, READY
-from speech.server.api.sockets import TRY_LATER
+from speech.server.sockets import TRY_LATER
 from tests.server.api.conftest import PATIENCE_SECONDS, Server, send, until, wav
 from tests.support.cases import case
 
