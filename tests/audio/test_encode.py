@@ -1,3 +1,5 @@
+import re
+
 import av
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import soundfile
 
 from speech.audio.decode import read_audio
 from speech.audio.effects import Limiter
-from speech.audio.encode import FORMATS, SYNTHETIC_TAG, AudioWriter, write_speech
+from speech.audio.encode import FORMATS, SYNTHETIC_TAG, AudioWriter, Tags, wav_header, write_speech
 from speech.audio.growing import GrowingWav, shorten_wav
 from speech.errors import InputError
 from tests.audio.media import likeness, sweep
@@ -60,3 +62,41 @@ def test_a_growing_wav_goes_past_4_gib_and_back(tmp_path):
         assert file.streams.audio[0].duration == 2**31 + 10
     shorten_wav(path, 100)
     assert soundfile.info(path).frames == len(read_audio(path).pcm) == 100
+
+
+def write_chapters(path, count):
+    chapters = [(f"Chapter {number} ✓", number / 10, (number + 1) / 10) for number in range(count)]
+    with AudioWriter(path, 16_000, tags=Tags({"title": "Tides"}, chapters)) as writer:
+        writer.write(sweep(count / 10, 16_000))
+    with av.open(path) as file:
+        found = [(mark["metadata"]["title"], mark["start"] * mark["time_base"]) for mark in file.chapters()]
+        assert found == [(title, pytest.approx(start)) for title, start, _ in chapters]
+        return file.metadata
+
+
+@pytest.mark.parametrize("count", [2, 255, 300])
+def test_the_tables_of_an_mp3_lead_to_every_chapter(tmp_path, count):
+    path = tmp_path / "a.mp3"
+    assert write_chapters(path, count)["title"] == "Tides"
+    tables = {
+        table[1]: table.string[table.end() :].split(b"\0")[: table[2][0]]
+        for table in re.finditer(rb"(?s)CTOC.{6}(\w+)\0.(.)", path.read_bytes())
+    }
+
+    def leaves(name):
+        return [leaf for child in tables[name] for leaf in leaves(child)] if name in tables else [name]
+
+    assert leaves(b"toc") == [b"ch%d" % number for number in range(count)]
+
+
+def test_an_m4b_is_tagged_as_an_audiobook_and_has_its_index_first(tmp_path):
+    path = tmp_path / "a: b.m4b"
+    assert write_chapters(path, 300)["media_type"] == "2"
+    content = path.read_bytes()
+    assert content.index(b"moov") < content.index(b"mdat") and b"chpl" not in content
+    assert likeness(read_audio(path).pcm[: 30 * 16_000], sweep(30, 16_000)) > 0.99
+
+
+def test_a_wav_header_is_that_of_the_written_file(tmp_path):
+    write_speech(path := tmp_path / "a.wav", 24_000, [np.zeros(99, np.float32)])
+    assert path.read_bytes() == wav_header(24_000, 99) + bytes(2 * 99)
