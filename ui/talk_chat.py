@@ -11,7 +11,7 @@ from speech.errors import AntiphonError, InputError
 from speech.library import chat_server
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.chat.remote import list_models, try_server
+from speech.models.chat.remote import RemoteChat, list_models, try_server
 from speech.models.options import ChatEndpoint
 from ui.context import App, Updates, Values, explained
 from ui.form import Form
@@ -85,6 +85,8 @@ def build(app: App, form: Form) -> None:
         return said(f"{server.model} answers: “{answer}”")
 
     def use_it(server: ChatEndpoint) -> Updates:
+        if server.model:
+            asyncio.run(RemoteChat(server).check())
         chat_server.save(server)
         updates = in_use(chat_server.shown(), "Saved." if flagged else f"New calls use {server.model}.")
         updates[key]["value"] = ""

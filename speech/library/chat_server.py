@@ -1,4 +1,4 @@
-"""The chat server that the owner has chosen. Visitors use it, but never see or change it."""
+"""The chat server and the chat model that the owner has chosen. Choosing a model keeps the server."""
 
 import json
 import os
@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from speech.errors import InputError
+from speech.library.storage import read_json, storage_errors, write_json
+from speech.models.chat import ChatChoice
 from speech.models.options import ChatEndpoint
-from speech.paths import atomic_path, home
+from speech.paths import home
 
 FORMAT = 1
 KEY_VARIABLE = "ANTIPHON_CHAT_KEY"
@@ -25,21 +27,32 @@ class Shown:
     has_key: bool
 
 
-def _file() -> Path:
+def _server_file() -> Path:
     return home() / "chat-server.json"
 
 
+def _model_file() -> Path:
+    """It exists while a model that the app runs is chosen."""
+    return home() / "chat-model.json"
+
+
 def stored() -> ChatEndpoint | None:
-    try:
-        fields = json.loads(_file().read_bytes())
-        if fields["format"] == FORMAT:
-            return ChatEndpoint(fields["url"], fields["model"], fields["key"], fields["options"])
-        cause = "was written by a newer version of Antiphon"
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        cause = "cannot be read"
-    raise InputError(f"{_file().name} in the app's data folder {cause}. Choose the chat server again.")
+    def build(fields: dict[str, Any]) -> ChatEndpoint:
+        return ChatEndpoint(fields["url"], fields["model"].strip(), fields["key"], fields["options"])
+
+    file = _server_file()
+    return read_json(file, FORMAT, build, "The saved chat server") if file.exists() else None
+
+
+def chosen() -> ChatChoice | None:
+    if (file := _model_file()).exists():
+        return read_json(file, FORMAT, lambda fields: fields["model"].strip(), "The saved chat model") or None
+    return stored()
+
+
+def choose_model(name: str) -> None:
+    """An empty name leaves the choice to the app."""
+    write_json(_model_file(), FORMAT, {"model": name})
 
 
 def shown() -> Shown | None:
@@ -62,13 +75,14 @@ def save(server: ChatEndpoint) -> None:
     if not server.model:
         raise InputError("Choose one of the chat server's models.")
     fields = {"url": server.url, "model": server.model, "key": server.key, "options": dict(server.options)}
-    with atomic_path(_file()) as draft:
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps({"format": FORMAT, **fields}, indent=1), encoding="utf-8")
+    write_json(_server_file(), FORMAT, fields)
+    with storage_errors():
+        _model_file().unlink(missing_ok=True)
 
 
 def forget() -> None:
-    _file().unlink(missing_ok=True)
+    with storage_errors("The chat server cannot be forgotten"):
+        _server_file().unlink(missing_ok=True)
 
 
 def named(url: str | None, model: str | None, options: str | Mapping[str, Any] | None) -> ChatEndpoint | None:
@@ -92,7 +106,5 @@ def parse_options(options: str | Mapping[str, Any]) -> dict[str, Any]:
     except (ValueError, TypeError):
         parsed = None
     if not isinstance(parsed, dict):
-        raise InputError(
-            'The chat options (--chat-options) must be a JSON object, such as {"max_tokens": 200}.'
-        )
+        raise InputError('The chat options must be a JSON object, such as {"max_tokens": 200}.')
     return parsed

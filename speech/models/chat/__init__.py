@@ -1,14 +1,16 @@
-"""The cascade's chat model: a local one, or any server with OpenAI's API."""
+"""The chat model of calls and minutes: one that the app runs, or any server with OpenAI's API."""
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, Protocol, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
 from speech.commands import Role, Tool, ToolChoice
 from speech.errors import ModelError
 from speech.events import FunctionCall
-from speech.models.options import Sampling
+from speech.models.options import ChatEndpoint, Sampling
 from speech.runtime.context import Context
+
+ChatChoice: TypeAlias = ChatEndpoint | str  # a server, or a name in the catalogue or on Hugging Face
 
 
 class Message(TypedDict):
@@ -34,12 +36,15 @@ class ChatServerError(ModelError):
 
 
 class Chat(Protocol):
+    title: str
+    parameters: float  # how far it is trusted follows from its size. A server's counts as infinite
+    on_this_machine: bool  # what it is sent stays here, and is not billed
     language: str | None  # the only one that it speaks, if so
     calls_functions: bool
     kept_characters: int  # of the history, beyond which its oldest turns go
 
     async def prefill(self, context: Context, messages: Sequence[Message]) -> None:
-        """Read these messages now, since the user's next one will probably follow them."""
+        """Read these messages ahead of `reply`. A last one of the user's is taken to be unfinished."""
 
     def reply(
         self, context: Context, messages: Sequence[Message], sampling: Sampling, tools: Tools = NO_TOOLS

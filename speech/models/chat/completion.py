@@ -1,130 +1,174 @@
-"""Reads a chat server's answer: the words to speak and the function calls, without the reasoning."""
+"""Reads a chat server's answer: its words and its function calls. Nothing in it is trusted."""
 
 import json
-import re
 import secrets
-from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterable
+from dataclasses import dataclass
 from typing import Any
 
 from speech.events import FunctionCall
 from speech.models.chat import ChatServerError
 
-THINK_TAGS = ("<think>", "</think>", "<thinking>", "</thinking>")
+MAX_LINE_BYTES = 10**6  # of one event, or of an answer that is not streamed
+MAX_ANSWER_CHARACTERS = 10**6  # of its words, and of its function calls
+MAX_CALLS = 128
 NOT_A_COMPLETION = (
     "The chat server's answer is not in OpenAI's format. Check its address, which often ends in /v1."
 )
+MALFORMED_CALL = "The chat server sent a function call that is not in OpenAI's format."
 
-_THINK_TAG = re.compile(f"({'|'.join(THINK_TAGS)})")
+
+@dataclass
+class _Call:
+    id: str
+    name: str = ""
+    arguments: str = ""
 
 
-async def read_completion(lines: AsyncIterable[str]) -> AsyncGenerator[str | FunctionCall]:
-    """Text in deltas, and then the calls."""
-    spoken = ThinkFilter()
-    calls: defaultdict[object, dict[str, str]] = defaultdict(lambda: {"id": "", "name": "", "arguments": ""})
-    async for delta in _deltas(lines):
-        if text := spoken(_text(delta.get("content"))):
-            yield text
-        for part in _objects(delta.get("tool_calls")):
-            # Some servers number no call: there a new id begins one.
-            call = calls[part.get("index", part.get("id") or next(reversed(calls), 0))]
-            function = part.get("function") or {}
-            call["id"] = part.get("id") or call["id"]
-            call["name"] = function.get("name") or call["name"]
-            arguments = function.get("arguments") or ""
-            call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
-    if text := spoken.flush():
-        yield text
-    for call in calls.values():
-        yield FunctionCall(
-            call["id"] or f"call_{secrets.token_hex(8)}", call["name"], call["arguments"] or "{}"
+class Completion:
+    """Read `text` to its end. The other members then describe the whole answer."""
+
+    def __init__(self, body: AsyncIterable[bytes]) -> None:
+        self.cut_short = False  # by the server's limit on tokens
+        self._body = body
+        self._calls: list[_Call] = []
+        self._by_index: dict[int, _Call] = {}
+        self._characters = 0
+
+    async def text(self) -> AsyncGenerator[str]:
+        half = ""  # JSON writes an emoji as two surrogates, and a server may send them apart
+        async for choice in _choices(self._body):
+            self.cut_short |= choice.get("finish_reason") == "length"
+            delta = next(iter(_objects([choice.get("delta"), choice.get("message")])), {})
+            self._add_calls(delta.get("tool_calls") or [])
+            text = half + self._counted(_text(delta.get("content")))
+            half = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""
+            if whole := well_formed(text.removesuffix(half)):
+                yield whole
+
+    def calls(self) -> list[FunctionCall]:
+        if not all(call.name for call in self._calls):
+            raise ChatServerError(MALFORMED_CALL)
+        fields = (
+            (call.id or f"call_{secrets.token_hex(8)}", call.name, call.arguments or "{}")
+            for call in self._calls
         )
+        return [FunctionCall(*map(well_formed, texts)) for texts in fields]
+
+    def _add_calls(self, parts: Any) -> None:
+        for part in parts if isinstance(parts, list) else [None]:
+            function = (part.get("function") or {}) if isinstance(part, dict) else None
+            if not isinstance(function, dict):
+                raise ChatServerError(MALFORMED_CALL)
+            index, call_id, name = part.get("index") or 0, part.get("id") or "", function.get("name") or ""
+            arguments = function.get("arguments") or ""
+            if not (type(index) is int and type(call_id) is type(name) is str):
+                raise ChatServerError(MALFORMED_CALL)
+            call = self._call(index, self._counted(call_id))
+            call.name = self._counted(name) or call.name
+            call.arguments += self._counted(
+                arguments if isinstance(arguments, str) else json.dumps(arguments)
+            )
+
+    def _call(self, index: int, call_id: str) -> _Call:
+        """A new id begins a call, since some servers number no call and Ollama may number them all 0."""
+        call = self._by_index.get(index)
+        if call is None or (call_id and call.id not in ("", call_id)):
+            if len(self._calls) == MAX_CALLS:
+                raise ChatServerError(f"The chat server sent more than {MAX_CALLS} function calls at once.")
+            self._calls.append(call := _Call(call_id))
+        call.id = call.id or call_id
+        self._by_index[index] = call
+        return call
+
+    def _counted(self, text: str) -> str:
+        self._characters += len(text)
+        if self._characters > MAX_ANSWER_CHARACTERS:
+            raise ChatServerError(f"The chat server's answer has over {MAX_ANSWER_CHARACTERS:,} characters.")
+        return text
 
 
-class ThinkFilter:
-    """Takes what stands between <think> tags out of a text that arrives in pieces."""
-
-    def __init__(self) -> None:
-        self._held = ""  # may be the start of a tag
-        self._thinking = False
-
-    def __call__(self, delta: str) -> str:
-        text = self._held + delta
-        tail = text[text.rfind("<") :]
-        self._held = tail if any(tag.startswith(tail) and tag != tail for tag in THINK_TAGS) else ""
-        spoken = ""
-        for part in _THINK_TAG.split(text.removesuffix(self._held)):
-            if part in THINK_TAGS:
-                self._thinking = not part.startswith("</")
-            elif not self._thinking:
-                spoken += part
-        return spoken
-
-    def flush(self) -> str:
-        return "" if self._thinking else self._held
+def well_formed(text: str) -> str:
+    """With pairs of surrogates joined, and lone ones replaced."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-async def _deltas(lines: AsyncIterable[str]) -> AsyncGenerator[dict[str, Any]]:
+def parsed(data: bytes) -> Any:
+    """None for what is not JSON."""
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def cause(data: bytes) -> str:
+    """The message in an error's body."""
+    report = parsed(data)
+    while isinstance(report, dict) and (inner := report.get("error") or report.get("message")):
+        report = inner
+    return " ".join(
+        (well_formed(report) if isinstance(report, str) else data.decode(errors="replace")).split()
+    )
+
+
+async def _lines(body: AsyncIterable[bytes]) -> AsyncGenerator[bytes]:
+    rest = b""
+    async for chunk in body:
+        lines = (rest + chunk).splitlines(keepends=True)
+        _check_size(max(map(len, lines), default=0))
+        rest = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
+        for line in lines:
+            yield line
+    yield rest
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_LINE_BYTES:
+        raise ChatServerError(f"The chat server sent over {MAX_LINE_BYTES // 10**6} MB in one piece.")
+
+
+async def _choices(body: AsyncIterable[bytes]) -> AsyncGenerator[dict[str, Any]]:
     """From server-sent events, or from the one JSON object of a server that does not stream."""
-    streamed, body, event = False, [], ""
-    async for line in lines:
-        field, _, data = (part.strip() for part in line.partition(":"))
-        if field == "error" or (field, event) == ("data", "error"):
-            raise _failure(_parsed(data) or data)
-        if field == "event":
+    streamed, whole, event = False, bytearray(), b""
+    async for line in _lines(body):
+        field, _, data = (part.strip() for part in line.partition(b":"))
+        if field == b"error" or (field, event) == (b"data", b"error"):
+            raise _failure(data)
+        if field == b"event":
             event = data
-        elif field != "data":
-            body.append(line)
-        elif data == "[DONE]":
+        elif field != b"data":
+            if not streamed and not line.startswith(b":"):
+                whole += line
+                _check_size(len(whole))
+        elif data == b"[DONE]":
             return
-        elif (delta := _delta(_parsed(data))) is not None:
+        elif (choice := _choice(data)) is not None:
             streamed = True
-            yield delta
+            yield choice
     if not streamed:
-        if (delta := _delta(_parsed("\n".join(body)))) is None:
+        if (choice := _choice(bytes(whole))) is None:
             raise ChatServerError(NOT_A_COMPLETION)
-        yield delta
+        yield choice
 
 
-def _delta(chunk: Any) -> dict[str, Any] | None:
-    """None for what is no completion's chunk, such as a keep-alive."""
-    if not isinstance(chunk, dict):
+def _choice(data: bytes) -> dict[str, Any] | None:
+    """None for what is no chunk of a completion, such as a keep-alive."""
+    if not isinstance(chunk := parsed(data), dict):
         return None
     if chunk.get("error") or chunk.get("object") == "error":
-        raise _failure(chunk)
-    if "choices" not in chunk:
-        return None
-    parts = [choice.get(key) for choice in _objects(chunk["choices"])[:1] for key in ("delta", "message")]
-    return next(iter(_objects(parts)), {})
+        raise _failure(data)
+    return next(iter(_objects(chunk["choices"])), {}) if "choices" in chunk else None
 
 
 def _text(content: Any) -> str:
     """Content is a string, or a list of parts of which some are reasoning."""
-    if isinstance(content, str):
-        return content
-    return "".join(_text(part.get("text")) for part in _objects(content) if part.get("type") == "text")
+    texts = [content, *(part.get("text") for part in _objects(content) if part.get("type") == "text")]
+    return "".join(text for text in texts if isinstance(text, str))
 
 
 def _objects(values: Any) -> list[dict[str, Any]]:
     return [value for value in values if isinstance(value, dict)] if isinstance(values, list) else []
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return None
-
-
-def _failure(report: Any) -> ChatServerError:
-    return ChatServerError(f"The chat server failed: {_cause(report)}")
-
-
-def _cause(report: Any) -> str:
-    while isinstance(report, dict) and (inner := report.get("error") or report.get("message")):
-        report = inner
-    return " ".join(str(report).split())
-
-
-def refusal(status: int, body: str) -> ChatServerError:
-    return ChatServerError(f"The chat server answered {status}: {_cause(_parsed(body) or body)}")
+def _failure(data: bytes) -> ChatServerError:
+    return ChatServerError(f"The chat server failed: {cause(data)}")

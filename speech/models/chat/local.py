@@ -39,6 +39,9 @@ class SmolLm:
 class LocalChat:
     """For one call."""
 
+    title = "SmolLM2 360M"
+    parameters = 360e6
+    on_this_machine = True
     language: str | None = "en"
     calls_functions = False
     kept_characters = 2400  # about 600 tokens
@@ -48,7 +51,7 @@ class LocalChat:
         self._random = np.random.default_rng()
 
     async def prefill(self, context: Context, messages: Sequence[Message]) -> None:
-        await self._logits(context, self._tokenizer.prompt(messages, "user"))
+        await self._logits(context, self._tokenizer.opening(messages))
 
     async def reply(
         self, context: Context, messages: Sequence[Message], sampling: Sampling, tools: Tools = NO_TOOLS

@@ -1,26 +1,38 @@
 """A chat model behind OpenAI's API, such as Ollama's. No error from here holds the key."""
 
 import asyncio
+import difflib
+import ipaddress
+import math
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from fnmatch import fnmatchcase
 from functools import cache
 from ssl import SSLContext
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
 from speech.events import FunctionCall
 from speech.models.chat import NO_TOOLS, ChatServerError, Message, Tools
-from speech.models.chat.completion import read_completion, refusal
+from speech.models.chat.completion import Completion, cause, parsed, well_formed
+from speech.models.chat.messages import alternating, without_system
+from speech.models.chat.reasoning import ThinkFilter
 from speech.models.options import ChatEndpoint, Sampling
 from speech.runtime.context import Context
 
 TIMEOUT = httpx.Timeout(120, connect=5)  # a server may load its model on the first request
 LIST_SECONDS = 10
-MAX_ERROR_CHARACTERS = 300
+MAX_LIST_BYTES = 16 * 10**6
+MAX_ERROR_BYTES = 64_000  # that are read of an error's body
+MAX_ERROR_CHARACTERS = 300  # that are shown
 BAD_REQUEST = (400, 422)
 TRIAL: list[Message] = [{"role": "user", "content": "Say hello in one short sentence."}]
 TRIAL_CHARACTERS = 80
+
+# By address and model: whether its chat template opens a <think> block. The first whole answer shows it.
+_opens_reasoning: dict[tuple[str, str], bool] = {}
 
 
 class RemoteChat:
@@ -28,18 +40,29 @@ class RemoteChat:
 
     language: str | None = None
     calls_functions = True
+    parameters = math.inf
     kept_characters = 12_000  # about 3,000 tokens, which fit the default context of local servers
 
     def __init__(self, endpoint: ChatEndpoint) -> None:
+        self.title = endpoint.model
+        self.on_this_machine = on_this_machine(endpoint)
         self._endpoint = endpoint
-        self._takes_temperature = True
+        self._takes_temperature = self._takes_system = True
 
     async def check(self) -> None:
-        """Fail now if the address is wrong. A list of models shows that it is right, and costs no tokens."""
+        """Fail now if the address or the model is wrong. A list that has the model costs no tokens.
+
+        Hosted services take aliases that they do not list, and a server with one model takes any name.
+        """
+        model = self._endpoint.model
         async with _client(self._endpoint) as client:
-            listed = _model_names(await client.get("models", timeout=LIST_SECONDS))
-        if listed is None:
-            await try_server(self._endpoint)
+            names = _model_names(*await _get_list(client)) or []
+            if any(name == f"{model}:latest" or name == model or fnmatchcase(model, name) for name in names):
+                return
+            if len(names) > 1 and _is_loopback(self._endpoint):
+                nearest = ", ".join(difflib.get_close_matches(model, names, n=5, cutoff=0))
+                raise ChatServerError(f"The chat server has no model named {model!r}. It has: {nearest}.")
+        await try_server(self._endpoint)
 
     async def prefill(self, context: Context, messages: Sequence[Message]) -> None:
         """The server keeps its own cache."""
@@ -52,34 +75,70 @@ class RemoteChat:
     async def complete(
         self, messages: Sequence[Message], temperature: float | None = None, tools: Tools = NO_TOOLS
     ) -> AsyncGenerator[str | FunctionCall]:
-        """Some models refuse any temperature, so a bad request is tried again without ours."""
-        endpoint = self._endpoint
-        tries = (temperature, None) if self._takes_temperature and temperature is not None else (None,)
-        async with _client(endpoint) as client:
-            for sent in tries:
-                fields = {"model": endpoint.model, "temperature": sent, **_tool_fields(tools)}
-                fields |= {**endpoint.options, "messages": messages, "stream": True}
-                body = {name: value for name, value in fields.items() if value is not None}
-                async with client.stream("POST", "chat/completions", json=body) as response:
-                    if response.status_code in BAD_REQUEST and sent is not None:
-                        continue
-                    if not response.is_success:
-                        await response.aread()
-                        raise refusal(response.status_code, response.text)
-                    self._takes_temperature = sent is not None
-                    async with aclosing(read_completion(response.aiter_lines())) as parts:
-                        async for part in parts:
-                            yield part
+        source = self._endpoint.url, self._endpoint.model
+        opens = _opens_reasoning.get(source)
+        spoken = ThinkFilter(may_be_open=opens is not False)
+        async with _client(self._endpoint) as client, self._ask(client, messages, temperature, tools) as body:
+            completion = Completion(body)
+            async with aclosing(completion.text()) as deltas:
+                async for delta in deltas:
+                    text = spoken(delta)
+                    if spoken.was_open is not None:
+                        _opens_reasoning[source] = spoken.was_open
+                    if text:
+                        yield text
+            if not (opens and completion.cut_short) and (text := spoken.flush()):
+                if not completion.cut_short:
+                    _opens_reasoning.setdefault(source, False)
+                yield text
+            for call in completion.calls():
+                yield call
+
+    @asynccontextmanager
+    async def _ask(
+        self, client: httpx.AsyncClient, messages: Sequence[Message], temperature: float | None, tools: Tools
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Some models refuse a system message or any temperature. They are asked again without it."""
+        endpoint, system = self._endpoint, self._takes_system
+        temperature = temperature if self._takes_temperature else None
+        while True:
+            fields = {"model": endpoint.model, "temperature": temperature, **_tool_fields(tools)}
+            fitted = alternating(messages) if system else without_system(messages)
+            fields |= {**endpoint.options, "messages": fitted, "stream": True}
+            request = {name: value for name, value in fields.items() if value is not None}
+            async with client.stream("POST", "chat/completions", json=request) as response:
+                if response.is_success:
+                    self._takes_system, self._takes_temperature = system, temperature is not None
+                    yield response.aiter_raw()
                     return
+                refusal = _refusal(response.status_code, await _read(response, MAX_ERROR_BYTES))
+            if fitted[0]["role"] == "system" and "system role" in str(refusal).lower():
+                system = False
+            elif response.status_code in BAD_REQUEST and temperature is not None:
+                temperature = None
+            else:
+                raise refusal
+
+
+def on_this_machine(endpoint: ChatEndpoint) -> bool:
+    """Whether what it is sent stays here. Ollama passes its models named "cloud" on to its own service."""
+    return _is_loopback(endpoint) and not endpoint.model.endswith((":cloud", "-cloud"))
+
+
+def host(endpoint: ChatEndpoint) -> str:
+    try:
+        return (urlsplit(endpoint.url).hostname or "").rstrip(".")
+    except ValueError:
+        return ""
 
 
 async def list_models(endpoint: ChatEndpoint) -> list[str]:
     """The names that the server offers. The endpoint's own model plays no part."""
     async with _client(endpoint) as client:
-        response = await client.get("models", timeout=LIST_SECONDS)
-        if not response.is_success:
-            raise refusal(response.status_code, response.text)
-        if (names := _model_names(response)) is None:
+        status, body = await _get_list(client)
+        if status != httpx.codes.OK:
+            raise _refusal(status, body)
+        if (names := _model_names(status, body)) is None:
             raise ChatServerError("This address gives no list of models. It often ends in /v1.")
         return names
 
@@ -92,7 +151,16 @@ async def try_server(endpoint: ChatEndpoint) -> str:
             said += part if isinstance(part, str) else ""
             if len(said) > TRIAL_CHARACTERS:
                 break
-    return said.strip()
+    return said.strip()[: 2 * TRIAL_CHARACTERS]
+
+
+def _is_loopback(endpoint: ChatEndpoint) -> bool:
+    try:
+        address = ipaddress.ip_address(host(endpoint))
+    except ValueError:
+        return f".{host(endpoint)}".endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
 
 
 @cache
@@ -102,12 +170,17 @@ def _certificates() -> SSLContext:
 
 @asynccontextmanager
 async def _client(endpoint: ChatEndpoint) -> AsyncIterator[httpx.AsyncClient]:
-    """It follows no redirect, so the key goes to this address alone."""
-    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    """It follows no redirect, so the key goes to this address alone, and it expands no compressed body."""
+    headers = {"Accept-Encoding": "identity"}
+    headers |= {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
 
     def create() -> httpx.AsyncClient:
         return httpx.AsyncClient(
-            base_url=endpoint.url, headers=headers, timeout=TIMEOUT, verify=_certificates()
+            base_url=endpoint.url,
+            headers=headers,
+            timeout=TIMEOUT,
+            verify=_certificates(),
+            trust_env=not _is_loopback(endpoint),  # a proxy would get the key, and cannot reach this machine
         )
 
     try:
@@ -120,18 +193,38 @@ async def _client(endpoint: ChatEndpoint) -> AsyncIterator[httpx.AsyncClient]:
 
 
 def _explained(error: Exception) -> str:
-    cause = str(error).rstrip(".") or type(error).__name__
+    reason = str(error).rstrip(".") or type(error).__name__
     if isinstance(error, ChatServerError):
         return str(error)
     if isinstance(error, httpx.ReadError | httpx.ReadTimeout | httpx.RemoteProtocolError):
-        return f"The chat server stopped answering: {cause}."
-    return f"The chat server cannot be reached: {cause}. Check its address (--chat-url), and that it runs."
+        return f"The chat server stopped answering: {reason}."
+    return f"The chat server cannot be reached: {reason}. Check its address, and that it runs."
 
 
-def _model_names(response: httpx.Response) -> list[str] | None:
+def _refusal(status: int, body: bytes) -> ChatServerError:
+    return ChatServerError(f"The chat server answered {status}: {cause(body[:MAX_ERROR_BYTES])}")
+
+
+async def _read(response: httpx.Response, limit: int) -> bytes:
+    """The body, as far as the limit."""
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) >= limit:
+            break
+    return bytes(body[:limit])
+
+
+async def _get_list(client: httpx.AsyncClient) -> tuple[int, bytes]:
+    async with client.stream("GET", "models", timeout=LIST_SECONDS) as response:
+        return response.status_code, await _read(response, MAX_LIST_BYTES)
+
+
+def _model_names(status: int, body: bytes) -> list[str] | None:
     try:
-        return sorted(str(model["id"]) for model in response.raise_for_status().json()["data"] or ())
-    except (httpx.HTTPStatusError, ValueError, LookupError, TypeError):
+        models = parsed(body)["data"] or ()
+        return sorted(well_formed(str(model["id"])) for model in models) if status == httpx.codes.OK else None
+    except (LookupError, TypeError):
         return None
 
 

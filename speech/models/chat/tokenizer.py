@@ -28,6 +28,12 @@ class ChatTokenizer:
             tokens += [self.end, *self._plain("\n")]
         return tokens + self._header(next_role)
 
+    def opening(self, messages: Sequence[Message]) -> list[int]:
+        """How the next prompt will begin, up to the user's words so far."""
+        if messages and messages[-1]["role"] == "user":
+            return self.prompt(messages[:-1], "user") + self._plain(messages[-1]["content"])
+        return self.prompt(messages, "user")
+
     def text(self, tokens: list[int]) -> str:
         return self._tokenizer.decode(tokens)
 

@@ -6,9 +6,12 @@ import os
 import shutil
 import subprocess
 
+import httpx
+import numpy as np
 import pytest
 from safetensors.torch import load_file
 
+from speech.audio.clip import Clip
 from speech.errors import ModelError
 from speech.jobs.talk import TalkRequest, talk
 from speech.models.chat.remote import list_models, try_server
@@ -17,6 +20,14 @@ from tests.support.browser import free_port, wait_until
 from tests.support.needs import downloaded
 
 pytestmark = pytest.mark.slow
+
+# Like Gemma's and Mistral's templates, it refuses turns that do not alternate from the user's on.
+STRICT = """
+{%- for message in messages if message.role != 'system' %}
+{%- if (message.role == 'user') != (loop.index0 % 2 == 0) %}
+{{- raise_exception('Conversation roles must alternate') }}
+{%- endif %}
+{%- endfor %}""".strip()
 
 
 def write_gguf(gguf, folder, file):
@@ -43,7 +54,7 @@ def write_gguf(gguf, folder, file):
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_chat_template(template["chat_template"])
+    writer.add_chat_template(STRICT + template["chat_template"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, weight in load_file(folder / "model.safetensors").items():
         if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbouring rows, not two halves
@@ -98,6 +109,17 @@ def test_a_call_with_llama_server(engine, say, llama_server):
     assert asyncio.run(list_models(llama_server)) == ["smol"]
     with pytest.raises(ModelError, match="401"):
         asyncio.run(try_server(ChatEndpoint(llama_server.url, "smol", "wrong")))
+    greeted = [{"role": "assistant", "content": "Hello."}, {"role": "user", "content": "Hi."}]
+    unfitted = httpx.post(
+        f"{llama_server.url}/chat/completions",
+        json={"messages": greeted},
+        headers={"Authorization": f"Bearer {llama_server.key}"},
+        trust_env=False,
+    )
+    assert "must alternate" in unfitted.text
     question = say("What is the capital of France?")
-    request = TalkRequest(model="cascade", source=question, chat=llama_server, greedy=True)
-    assert "Paris" in talk(engine, request).result().turns[-1].text
+    source = Clip(np.pad(question.pcm, (3 * question.sample_rate, 0)), question.sample_rate)
+    request = TalkRequest(model="cascade", source=source, chat=llama_server, greeting="Hello.", greedy=True)
+    turns = talk(engine, request).result().turns
+    assert [turn.speaker for turn in turns] == ["agent", "user", "agent"]
+    assert "Paris" in turns[-1].text

@@ -5,7 +5,7 @@ import pytest
 
 from speech.events import FunctionCall
 from speech.models.chat import ChatServerError
-from speech.models.chat.completion import ThinkFilter
+from speech.models.chat.reasoning import ThinkFilter
 from speech.models.chat.remote import TRIAL, RemoteChat, list_models, try_server
 from speech.models.options import ChatEndpoint
 from tests.support.servers import chat_server, delta, events
