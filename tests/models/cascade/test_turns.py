@@ -140,7 +140,8 @@ def test_an_objection_ends_the_answer_and_only_what_was_heard_is_kept(call, word
 def test_the_agent_speaks_first_with_its_greeting(call):
     _, pcm, turns, (request,) = call(silence(2), speech("Fine."), answer="Good.", greeting="How are you?")
     assert pcm[:1920].all() and turns == ["agent: How are you?", "user: Fine.", "agent: Good."]
-    assert request["messages"][1] == {"role": "assistant", "content": "How are you?"}
+    assert [message["role"] for message in request["messages"]] == ["system", "user", "assistant", "user"]
+    assert request["messages"][2] == {"role": "assistant", "content": "How are you?"}
 
 
 def test_the_language_reaches_the_transcriber_the_chat_model_and_the_voice(call):
