@@ -61,8 +61,8 @@ class SmolLm(nn.Module):
 
 
 def download() -> Path:
-    entry = catalogue.find("smollm2")
-    return downloads.download(entry.repo, entry.files)
+    spec = catalogue.find("smollm2")
+    return downloads.download(spec.repo, spec.files)
 
 
 def passages(folder: Path) -> Tensor:

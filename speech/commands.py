@@ -1,7 +1,7 @@
 """What a caller tells a running call, through `Stream.command`.
 
-A command takes effect after the audio that was sent before it. Each gets one `Obeyed` or one `Refused`, in
-order, and before the events that it causes.
+A command takes effect after the audio that was sent before it. Each gets one `CommandAck` or one `Refused`,
+in order, and before the events that it causes.
 """
 
 from collections.abc import Mapping

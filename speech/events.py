@@ -21,6 +21,7 @@ class Word:
     end: float
     speaker: str | None = None  # a name or a label such as "Speaker 1", if speakers were asked for
     channel: int = 0  # 1 for the second of two people who were recorded on a channel each
+    confidence: float | None = None  # from 0 to 1, if the model gives one
 
 
 def text_of(words: Iterable[Word]) -> str:
@@ -68,6 +69,7 @@ class Words:
     tentative: tuple[Word, ...]
     heard: float  # how much of the input has been worked through
     language: str | None = None
+    skipped: float = 0  # seconds just before `heard` that were dropped to keep up
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,7 @@ class Truncated:
 
 
 @dataclass(frozen=True)
-class Obeyed:
+class CommandAck:
     command: Command
 
 
@@ -176,5 +178,5 @@ class Refused:
 
 TurnEvent: TypeAlias = SpeechStarted | SpeechStopped | TurnCommitted
 ResponseEvent: TypeAlias = ResponseBegan | ResponseText | FunctionCall | ResponseEnded | Truncated
-CallEvent: TypeAlias = TurnEvent | ResponseEvent | Obeyed | Refused
+CallEvent: TypeAlias = TurnEvent | ResponseEvent | CommandAck | Refused
 Event: TypeAlias = CallEvent | Ready | Progress | Notice | Audio | Words | Said | Spoken | Stored

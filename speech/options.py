@@ -14,7 +14,7 @@ class Option:
     metavar: str | None = None
     limits: tuple[float, float] | None = None  # of a number, or of a text's length
     step: float = 1  # of its slider
-    per_model: bool = False  # only a model whose catalogue entry lists it in `controls` heeds it
+    per_model: bool = False  # only a model whose catalogue entry lists it in `options` supports it
     counted: bool = False  # a switch that also takes a whole number, which turns it on
     # From the field that it is declared on:
     name: str = ""

@@ -1,12 +1,14 @@
 """Fixtures import the app only when they are used, so that tests/gpu runs without its libraries."""
 
 import math
+import os
 from functools import cache
 
 import numpy as np
 import pytest
 
 LIGHT_DEFAULTS = {"talk": "cascade", "speak": "piper", "transcribe": "whisper"}
+os.environ["ANTIPHON_LIGHT_MODELS"] = "whisper piper smollm2"  # whatever else this machine has downloaded
 
 
 @pytest.fixture(autouse=True)

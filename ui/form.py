@@ -13,7 +13,7 @@ from speech.library.documents import Kind
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.options import Option
 from ui.context import App, Updates, Values
 from ui.lists import Choices, picker
@@ -28,11 +28,11 @@ class Form:
         self.controls: dict[str, Any] = {}
         named = app.engine.settings.defaults.get(request.job)
         # Unless the owner has named it, the default is known only once torch has been imported.
-        self.first_entry = catalogue.find(named) if named else None
-        models = _models(request.job, self.first_entry)
+        self.first_spec = catalogue.find(named) if named else None
+        models = _models(request.job, self.first_spec)
         if not named:
             models.insert(0, ("Best for this machine", ""))
-        self.model = picker(models, self.first_entry.name if self.first_entry else "", "Model")
+        self.model = picker(models, self.first_spec.name if self.first_spec else "", "Model")
         self.remember("model", self.model)
 
     @property
@@ -60,14 +60,14 @@ class Form:
             self.add(name)
         optional = {name: self.controls[name] for name, option in declared.items() if option.per_model}
         for name, control in optional.items():
-            control.visible = bool(self.first_entry and name in self.first_entry.controls)
+            control.visible = bool(self.first_spec and name in self.first_spec.options)
 
         def adapt(visitor: Visitor, values: Values) -> Updates:
-            chosen, entry = values[self.model], self.entry(values)
-            models = _models(self._request.job, entry)
+            chosen, spec = values[self.model], self.spec(values)
+            models = _models(self._request.job, spec)
             # The value stays as it is, since the user may be choosing another right now.
-            listed = [(title, chosen if name == entry.name else name) for title, name in models]
-            shown = {control: gr.update(visible=name in entry.controls) for name, control in optional.items()}
+            listed = [(title, chosen if name == spec.name else name) for title, name in models]
+            shown = {control: gr.update(visible=name in spec.options) for name, control in optional.items()}
             return {self.model: gr.update(choices=listed), **shown}
 
         self.follow(adapt, [], [self.model, *optional.values()])
@@ -110,7 +110,7 @@ class Form:
         asked = {**entry.settings, "model": models.get(entry.settings.get("model", ""))}
         return {name: value for name, value in asked.items() if value is not None}
 
-    def entry(self, values: Values) -> Entry:
+    def spec(self, values: Values) -> ModelSpec:
         """The chosen model. A remembered one that is no longer offered gives way to the default."""
         with suppress(InputError):
             return self._app.engine.choose(self._request.job, values[self.model])
@@ -118,13 +118,13 @@ class Form:
 
     def fields(self, values: Values) -> dict[str, Any]:
         """For the request. An empty control leaves its field at the default, unless that is a text."""
-        entry, declared = self.entry(values), self._request.declared()
+        entry, declared = self.spec(values), self._request.declared()
         chosen = {}
         for name, control in self.controls.items():
             value, option = values[control], declared.get(name)
             if value is not None and (value != "" or (option and option.default)):
                 chosen[name] = value
-        return {"model": entry.name, **self._request.heeded(entry, chosen)}
+        return {"model": entry.name, **self._request.supported_options(entry, chosen)}
 
 
 def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> gr.Dropdown:
@@ -132,9 +132,9 @@ def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> g
     return picker([*_models(job), *more], option.default, option.label)
 
 
-def _models(job: catalogue.Job, chosen: Entry | None = None) -> Choices:
-    entries = {entry.name: entry for entry in (*catalogue.entries(job), chosen) if entry}
-    return [(entry.title, entry.name) for entry in entries.values()]
+def _models(job: catalogue.Job, chosen: ModelSpec | None = None) -> Choices:
+    entries = {spec.name: spec for spec in (*catalogue.specs(job), chosen) if spec}
+    return [(spec.title, spec.name) for spec in entries.values()]
 
 
 def _control(option: Option) -> Component:

@@ -69,7 +69,7 @@ def build(app: App) -> None:
 def _listing(app: App, downloads: Downloads) -> str:
     groups = dict.fromkeys(_JOBS.values(), "")
     for status in survey(app.engine):
-        groups[_JOBS[status.entry.job]] += _card(app, status, downloads)
+        groups[_JOBS[status.spec.job]] += _card(app, status, downloads)
     hint = (
         "Only the owner of this app can download, unload or remove models."
         if app.public
@@ -80,23 +80,23 @@ def _listing(app: App, downloads: Downloads) -> str:
 
 
 def _card(app: App, status: Status, downloads: Downloads) -> str:
-    entry = status.entry
-    chosen, why = (None, "") if entry.helper else default_model(entry.job, app.engine.settings)
-    default = chosen == entry
+    spec = status.spec
+    chosen, why = (None, "") if spec.helper else default_model(spec.job, app.engine.settings)
+    default = chosen == spec
     state = "loaded" if status.loaded else status.files
     memory = size_text(status.fit.needed) + ("" if status.loaded else f", {status.verdict}")
-    licence = escape(entry.licence if entry.name in catalogue.CATALOGUE else "See its page")
-    if entry.repo:
-        page = escape(f"https://huggingface.co/{entry.repo}")
+    licence = escape(spec.licence if spec.name in catalogue.CATALOGUE else "See its page")
+    if spec.repo:
+        page = escape(f"https://huggingface.co/{spec.repo}")
         licence = f'<a href="{page}" target="_blank" rel="noopener">{licence}</a>'
     else:
-        licence += escape(f": {', '.join(entry.parts)}")
+        licence += escape(f": {', '.join(spec.parts)}")
     short = "" if status.loaded or status.fit.fits else "short"
-    speed, slow = str(estimate(entry) or status.fit.speed), "" if status.fit.keeps_up else "short"
+    speed, slow = str(estimate(spec) or status.fit.speed), "" if status.fit.keeps_up else "short"
     return f"""
-        <section class="card" aria-label="{escape(entry.title)}">
+        <section class="card" aria-label="{escape(spec.title)}">
           <header>
-            <h3>{escape(entry.title)}<small>{escape(entry.name)}{" · default" if default else ""}</small></h3>
+            <h3>{escape(spec.title)}<small>{escape(spec.name)}{" · default" if default else ""}</small></h3>
             <span class="state {state.split()[0]}">{state.capitalize()}</span>
           </header>
           <dl>
@@ -112,26 +112,26 @@ def _card(app: App, status: Status, downloads: Downloads) -> str:
 
 
 def _in_force(app: App, status: Status) -> str:
-    entry, fit, chosen = status.entry, status.fit, app.engine.settings.of(status.entry.name)
-    window = min(chosen.window or entry.window, entry.window)
+    spec, fit, chosen = status.spec, status.fit, app.engine.settings.of(status.spec.name)
+    window = min(chosen.window or spec.window, spec.window)
     facts = (
         fit.device.name,
-        entry.large and fit.dtype,
+        spec.large and fit.dtype,
         fit.quantize and f"{fit.quantize} weights",
-        entry.cache_values and chosen.cache_dtype and f"{chosen.cache_dtype} cache",
+        spec.cache_values and chosen.cache_dtype and f"{chosen.cache_dtype} cache",
         window and f"a window of {window:,} frames",
     )
     return ", ".join(map(str, filter(None, facts)))
 
 
 def _controls(status: Status, downloads: Downloads) -> str:
-    entry = status.entry
+    spec = status.spec
 
     def button(action: str, label: str, question: str = "") -> str:
-        data = f'data-action="{action}" data-model="{escape(entry.name)}" data-question="{escape(question)}"'
+        data = f'data-action="{action}" data-model="{escape(spec.name)}" data-question="{escape(question)}"'
         return f"<button {data}>{label}</button>"
 
-    if progress := downloads.progress.get(entry.name):
+    if progress := downloads.progress.get(spec.name):
         value = "" if progress.fraction is None else f'value="{progress.fraction:.3f}"'
         bar = f'<progress {value} aria-label="Download"></progress>'
         return f'{button("cancel", "Cancel")}{bar}<p class="aside">{escape(progress.text)}</p>'
@@ -139,11 +139,11 @@ def _controls(status: Status, downloads: Downloads) -> str:
     if status.missing:
         controls.append(button("download", "Download" if status.files == "not downloaded" else "Continue"))
     else:
-        controls.append(f'<button data-check="{escape(entry.name)}">Check</button>')
-    if status.loaded and entry.repo:
+        controls.append(f'<button data-check="{escape(spec.name)}">Check</button>')
+    if status.loaded and spec.repo:
         controls.append(button("unload", "Unload"))
     if status.removable:
-        controls.append(button("remove", "Remove", f"Delete {entry.title} from this machine?"))
-    if status.missing and (failure := downloads.failures.get(entry.name)):
+        controls.append(button("remove", "Remove", f"Delete {spec.title} from this machine?"))
+    if status.missing and (failure := downloads.failures.get(spec.name)):
         controls.append(f'<p class="caution" role="alert">{escape(str(failure))}</p>')
     return "".join(controls)

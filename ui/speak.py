@@ -18,7 +18,7 @@ from speech.library.documents.speech import Speech
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.server.page.session import Session
 from speech.text.language import CODES, preload_detector
 from speech.text.split import rough_duration, spoken_seconds
@@ -43,14 +43,14 @@ _OFFER_EXAMPLES = f"""(text) => Array.from(
 )"""
 
 
-def _voice_note(entry: Entry, is_saved: bool) -> str:
-    if is_saved and entry.large:
+def _voice_note(spec: ModelSpec, is_saved: bool) -> str:
+    if is_saved and spec.clones:
         return "Cloned from the saved clip."
     if is_saved:
         return "An approximate voice match: the clip's pitch and timbre, with Piper's accent."
-    if entry.invents_voices:
+    if spec.invents_voices:
         return "Describe it under Style. It holds for the whole text, and can be saved afterwards."
-    return "Record your own in the Voices tab." if entry.presets else "Save one in the Voices tab first."
+    return "Record your own in the Voices tab." if spec.presets else "Save one in the Voices tab first."
 
 
 def build(app: App) -> None:
@@ -69,7 +69,7 @@ def build(app: App) -> None:
             result = Result(app, live)
         with gr.Column(scale=2, elem_classes="settings"):
             form = Form(app, SpeakRequest)
-            voice = app.voice_pickers["Speak"] = form.add("voice", voice_picker(form.first_entry))
+            voice = app.voice_pickers["Speak"] = form.add("voice", voice_picker(form.first_spec))
             with gr.Row(elem_classes="chips"):
                 hear = gr.Button("Hear this voice", size="sm", elem_classes="plays")
             form.add("style")
@@ -83,18 +83,18 @@ def build(app: App) -> None:
     inputs: set[Any] = {*source.inputs, *form.inputs, result.entry_id}
 
     def list_voices(visitor: Visitor, values: Values) -> Updates:
-        entry = form.entry(values)
-        note = _voice_note(entry, usable_voice(entry, visitor, values[voice]) in visitor.voices)
-        return {voice: relisted(entry, visitor, values[voice], info=note)}
+        spec = form.spec(values)
+        note = _voice_note(spec, usable_voice(spec, visitor, values[voice]) in visitor.voices)
+        return {voice: relisted(spec, visitor, values[voice], info=note)}
 
     def reopen_source(visitor: Visitor, entry: HistoryEntry) -> Updates:
         return {**source.show(visitor, entry.document(Speech).source), pieces: gr.update(visible=False)}
 
     def asked(visitor: Visitor, values: Values) -> SpeakRequest:
         """Nobody sits through a book while it is made."""
-        if any(values[voice] in other.presets for other in catalogue.entries("speak")):
+        if any(values[voice] in other.presets for other in catalogue.specs("speak")):
             # The list of voices follows a change of model only after the server's answer.
-            values = {**values, voice: usable_voice(form.entry(values), visitor, values[voice])}
+            values = {**values, voice: usable_voice(form.spec(values), visitor, values[voice])}
         read, earlier = source.read(visitor, values), values[result.entry_id] or None
         return SpeakRequest(text=read, live=isinstance(read, str), earlier=earlier, **form.fields(values))
 
@@ -132,7 +132,7 @@ def build(app: App) -> None:
 
     def prepare_sample(visitor: Visitor, values: Values) -> Session:
         """It is not kept, and leaves the result as it is."""
-        language = voice_language(form.entry(values), values[voice] or None) or "en"
+        language = voice_language(form.spec(values), values[voice] or None) or "en"
         fields: dict[str, Any] = {**form.fields(values), "language": language, "check": False}
         request = SpeakRequest(text=GREETINGS.get(language, COUNTING), **fields)
         return Session(

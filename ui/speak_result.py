@@ -192,7 +192,7 @@ class Comparison:
         self.buttons: dict[str, gr.Button] = {}
         self.outputs: list[gr.HTML] = []
         with gr.Accordion("Compare models", open=False), gr.Row(elem_classes="comparison"):
-            for model in catalogue.entries("speak"):
+            for model in catalogue.specs("speak"):
                 with gr.Column(min_width=260):
                     self.buttons[model.name] = gr.Button(
                         f"Speak with {model.title}", size="md", elem_classes="plays"

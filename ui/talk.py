@@ -33,8 +33,8 @@ _TELL_PANEL = f"async (commands, patience) => {script('talk')}.follow({{ command
 def build(app: App) -> None:
     declared = TalkRequest.declared()
 
-    def speaking(entry: catalogue.Entry, synthesizer: str) -> catalogue.Entry:
-        return catalogue.find(synthesizer, "speak") if "synthesizer" in entry.controls else entry
+    def speaking(spec: catalogue.ModelSpec, synthesizer: str) -> catalogue.ModelSpec:
+        return catalogue.find(synthesizer, "speak") if "synthesizer" in spec.options else spec
 
     with gr.Row(elem_classes="workspace"):
         with gr.Column(scale=3):
@@ -43,7 +43,7 @@ def build(app: App) -> None:
             form = Form(app, TalkRequest)
             personas = Personas(app, form)
             form.add("persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=2, max_lines=8))
-            first = form.first_entry and speaking(form.first_entry, declared["synthesizer"].default)
+            first = form.first_spec and speaking(form.first_spec, declared["synthesizer"].default)
             voice = app.voice_pickers["Talk"] = form.add("voice", voice_picker(first))
             with gr.Row(elem_classes="chips") as hearing:
                 hear = gr.Button("Hear this voice", size="sm")
@@ -60,17 +60,17 @@ def build(app: App) -> None:
             with gr.Accordion("Save as a persona", open=False):
                 personas.add_controls()
     takes_commands = gr.Checkbox(
-        not form.first_entry or "commands" in form.first_entry.controls, visible="hidden", container=False
+        not form.first_spec or form.first_spec.turn_based, visible="hidden", container=False
     )
 
     def adapt(visitor: Visitor, values: Values) -> Updates:
-        entry = form.entry(values)
-        spoken = values[language] if "language" in entry.controls else None
-        speaker = speaking(entry, values[synthesizer])
+        spec = form.spec(values)
+        spoken = values[language] if "language" in spec.options else None
+        speaker = speaking(spec, values[synthesizer])
         return {
             voice: relisted(speaker, visitor, values[voice], spoken),
             hearing: gr.update(visible=speaker.job == "speak"),
-            takes_commands: "commands" in entry.controls,
+            takes_commands: spec.turn_based,
         }
 
     @explained
@@ -115,6 +115,6 @@ def _continuable(entry: HistoryEntry) -> bool:
     """Format 1 names the model only by its title."""
     return any(
         entry.request.get("model") == model.name or entry.settings.get("model") == model.title
-        for model in catalogue.entries("talk")
-        if "earlier" in model.controls
+        for model in catalogue.specs("talk")
+        if model.resumable
     )

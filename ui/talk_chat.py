@@ -23,7 +23,7 @@ _NO_KEY, _KEPT_KEY = "If the server needs one", "Kept for this address, and neve
 def build(app: App, form: Form) -> None:
     """None of its controls is remembered by the browser: the app keeps the server."""
     flagged = app.engine.settings.chat
-    visible = not form.first_entry or "chat" in form.first_entry.controls
+    visible = not form.first_spec or form.first_spec.turn_based
     with gr.Accordion("Chat model", open=False, visible=visible) as section:
         address = gr.Textbox(
             label="Address",
@@ -64,7 +64,7 @@ def build(app: App, form: Form) -> None:
         except InputError as error:
             updates = {section: gr.update(label="Chat model: choose it again"), back: gr.update(visible=True)}
             updates, stored = updates | said(str(error), trouble=True), None
-        updates[section]["visible"] = "chat" in form.entry(values).controls
+        updates[section]["visible"] = form.spec(values).turn_based
         if stored and not values[address]:
             updates |= {address: stored.url, model: gr.update(choices=[stored.model], value=stored.model)}
             updates[options] = json.dumps(stored.options) if stored.options else ""

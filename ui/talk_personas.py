@@ -102,5 +102,5 @@ def _fields(persona: Persona) -> dict[str, Any]:
     fields["language"] = fields["language"] or ""
     if model := fields.get("model"):
         with suppress(InputError):
-            return TalkRequest.heeded(catalogue.find(model, "talk"), fields)
+            return TalkRequest.supported_options(catalogue.find(model, "talk"), fields)
     return fields

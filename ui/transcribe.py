@@ -16,7 +16,7 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import Entry, size_text
+from speech.models.catalogue import ModelSpec, size_text
 from speech.models.whisper.cost import estimate
 from speech.server.page.session import LineView, Session
 from speech.server.page.transcripts import file_session, upload
@@ -72,7 +72,7 @@ def build(app: App) -> None:
         return {files: None, dropped: kept, again: gr.Button(label, visible=True), settings.track: track}
 
     def try_out(example: Example, visitor: Visitor, values: Values) -> Session:
-        model, speakers = settings.form.entry(values).name, example.has_speakers
+        model, speakers = settings.form.spec(values).name, example.has_speakers
         request = TranscribeRequest(model=model, source=example, file_name=example.title, speakers=speakers)
         return Session(partial(transcribe, app.engine, request), visitor, LineView())
 
@@ -95,7 +95,7 @@ def build(app: App) -> None:
 class _Settings:
     def __init__(self, app: App) -> None:
         self.form = form = Form(app, TranscribeRequest)
-        costs = gr.HTML(_costs(form.first_entry), apply_default_css=False, elem_classes="costs")
+        costs = gr.HTML(_costs(form.first_spec), apply_default_css=False, elem_classes="costs")
         language = gr.Dropdown(
             [("Detect", ""), *CODES.items()],
             label="Language",
@@ -123,7 +123,7 @@ class _Settings:
         form.add_the_rest()
 
         def adapt(visitor: Visitor, values: Values) -> Updates:
-            return {self.count: gr.update(visible=bool(values[speakers])), costs: _costs(form.entry(values))}
+            return {self.count: gr.update(visible=bool(values[speakers])), costs: _costs(form.spec(values))}
 
         form.follow(adapt, [speakers], [self.count, costs], speakers.change)
 
@@ -138,11 +138,11 @@ class _Settings:
         return options | {"speakers": bool(options.get("speakers")) and (values[self.count] or True)}
 
 
-def _by_size() -> list[Entry]:
-    return sorted(catalogue.entries("transcribe"), key=lambda entry: entry.memory_bytes)
+def _by_size() -> list[ModelSpec]:
+    return sorted(catalogue.specs("transcribe"), key=lambda entry: entry.memory_bytes)
 
 
-def _costs(chosen: Entry | None) -> str:
+def _costs(chosen: ModelSpec | None) -> str:
     """What the chosen model costs on this machine, which unfolds into what each does."""
     rows = "".join(f"<dt>{html.escape(each.title)}</dt><dd>{_cost(each)}</dd>" for each in _by_size())
     cost = chosen and estimate(chosen)
@@ -150,9 +150,9 @@ def _costs(chosen: Entry | None) -> str:
     return f"<details><summary>{summary}</summary><dl>{rows}</dl><p>These are estimates.</p></details>"
 
 
-def _cost(entry: Entry) -> str:
-    speed = estimate(entry) or "made for a GPU"
-    return f"{speed}; {size_text(entry.memory_bytes)} of memory, {size_text(entry.download_bytes)} download"
+def _cost(spec: ModelSpec) -> str:
+    speed = estimate(spec) or "made for a GPU"
+    return f"{speed}; {size_text(spec.memory_bytes)} of memory, {size_text(spec.download_bytes)} download"
 
 
 def _has_tracks(path: str) -> bool:

@@ -39,8 +39,8 @@ GRACE_SECONDS = 20  # after the audio; what the peer has not written by then cou
 
 
 def _checkpoint() -> Path:
-    entry = catalogue.find("whisper")
-    return downloads.cached(entry.repo, entry.files)
+    spec = catalogue.find("whisper")
+    return downloads.cached(spec.repo, spec.files)
 
 
 def copy_converted(folder: Path) -> Path:

@@ -67,15 +67,15 @@ def model_settings(words: Mapping[str, Any], folder: Path | None = None) -> Mode
 def open_engine(arguments: Namespace, job: Job) -> Engine:
     """An engine for this job alone, whose default is the model that the flags describe."""
     settings = Settings(chat=chat_endpoint(arguments), common=model_settings(vars(arguments)), jobs=(job,))
-    entry = catalogue.find(arguments.model, job) if arguments.model else announced_default(job, settings)
-    folders = dict(_named_folder(value, entry.name) for value in arguments.model_dir)
-    if entry.name in folders and not entry.repo:
+    spec = catalogue.find(arguments.model, job) if arguments.model else announced_default(job, settings)
+    folders = dict(_named_folder(value, spec.name) for value in arguments.model_dir)
+    if spec.name in folders and not spec.repo:
         raise InputError(
-            f"The {entry.name} has no folder of its own. Say with --model what --model-dir holds."
+            f"The {spec.name} has no folder of its own. Say with --model what --model-dir holds."
         )
-    models = {name: replace(settings.common, folder=folders.get(name)) for name in (entry.name, *folders)}
-    approved = (entry.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
-    return Engine(replace(settings, models=models, defaults={job: entry.name}, approved=approved))
+    models = {name: replace(settings.common, folder=folders.get(name)) for name in (spec.name, *folders)}
+    approved = (spec.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
+    return Engine(replace(settings, models=models, defaults={job: spec.name}, approved=approved))
 
 
 def _named_folder(value: str, default: str) -> tuple[str, Path]:

@@ -17,7 +17,7 @@ from speech.engine import Engine, Settings, hardware, inventory
 from speech.engine.fit import default_model
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
-from speech.models.catalogue import GB, Entry
+from speech.models.catalogue import GB, ModelSpec
 from speech.paths import home
 from speech.runtime import machine
 
@@ -46,9 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     if arguments.model:
-        entry = catalogue.find(arguments.model)
-        with open_engine(arguments, entry.job) as engine:
-            return 0 if verify(engine, entry) else 1
+        spec = catalogue.find(arguments.model)
+        with open_engine(arguments, spec.job) as engine:
+            return 0 if verify(engine, spec) else 1
     settings = Settings(common=model_settings(vars(arguments)))
     if arguments.model is not None:
         if arguments.model_dir:
@@ -65,21 +65,21 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def verify(engine: Engine, *entries: Entry) -> bool:
+def verify(engine: Engine, *specs: ModelSpec) -> bool:
     """Print the report. A model that cannot be downloaded has none: that raises."""
     from speech.verify.report import Report, models_needed
 
-    for name in models_needed(entries):
+    for name in models_needed(specs):
         download(engine, name, consent=False)
-    report = Report(engine, entries, shown)
+    report = Report(engine, specs, shown)
     for line in report:
         print(line, flush=True)
     return not report.failed
 
 
-def _downloaded(engine: Engine) -> list[Entry]:
-    if entries := [status.entry for status in inventory.survey(engine) if not status.missing]:
-        return entries
+def _downloaded(engine: Engine) -> list[ModelSpec]:
+    if specs := [status.spec for status in inventory.survey(engine) if not status.missing]:
+        return specs
     raise InputError("No model is downloaded yet. Name one, as in `doctor --verify cascade`.")
 
 
@@ -175,5 +175,5 @@ def _storage() -> Iterator[Finding]:
 
 def _defaults(engine: Engine) -> Iterator[Finding]:
     for job in engine.settings.jobs:
-        entry, why = default_model(job, engine.settings)
-        yield Finding("Default", f"{job} with {entry.name}", why)
+        spec, why = default_model(job, engine.settings)
+        yield Finding("Default", f"{job} with {spec.name}", why)

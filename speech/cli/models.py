@@ -37,10 +37,10 @@ def run(arguments: Namespace) -> int:
 def print_models(engine: Engine) -> None:
     rows = [("MODEL", "JOB", "DOWNLOAD", "MEMORY", "SPEED (ESTIMATE)", "STATE", "LICENCE")]
     for status in inventory.survey(engine):
-        entry, fit = status.entry, status.fit
+        spec, fit = status.spec, status.fit
         size, memory = size_text(status.download_bytes), f"{size_text(fit.needed)}, {status.verdict}"
-        speed = str(estimate(entry) or fit.speed)
-        rows.append((entry.name, entry.job, size, memory, speed, status.files, entry.licence))
+        speed = str(estimate(spec) or fit.speed)
+        rows.append((spec.name, spec.job, size, memory, speed, status.files, spec.licence))
     print_table(rows)
 
 

@@ -119,7 +119,7 @@ def settings_from(arguments: Namespace) -> Settings:
         return shared.model_settings(words, folders.get(name))
 
     models = {name: of(name) for name in chain(folders, *flags.values()) if name}
-    defaults: dict[str, str] = {entry.job: entry.name for entry in map(catalogue.find, arguments.model)}
+    defaults: dict[str, str] = {spec.job: spec.name for spec in map(catalogue.find, arguments.model)}
     return Settings(models, defaults, chat=shared.chat_endpoint(arguments), common=of(None))
 
 

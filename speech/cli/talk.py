@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> int:
 def _through_devices(
     engine: Engine, request: TalkRequest, arguments: Namespace, meter: Meter, stack: ExitStack
 ) -> Iterator[Event]:
-    if "interruptible" in engine.default("talk").controls:
+    if "interruptible" in engine.default("talk").options:
         request = replace(request, interruptible=arguments.headphones)
     elif not arguments.headphones:
         warn("There is no echo cancellation here: wear headphones, and add --headphones.")

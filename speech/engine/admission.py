@@ -12,7 +12,7 @@ from speech.engine.metrics import Metrics
 from speech.engine.workers import Timing
 from speech.errors import BusyError
 from speech.events import Audio, Event, Ready, Words
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.runtime.context import FRAME_SECONDS
 from speech.runtime.quota import Identity
 
@@ -41,7 +41,7 @@ class Activity:
     live: bool
     who: Identity | None  # None is the owner
     task: asyncio.Task[None] | None = None
-    entry: Entry | None = None  # its model, once it is admitted
+    spec: ModelSpec | None = None  # its model, once it is admitted
     ready_at: float = math.inf
     active_at: float = -math.inf  # when it last got live input, or worked some through
     heard: float = 0.0  # seconds of live audio that it has worked through
@@ -71,25 +71,25 @@ class Admission:
         """Without those that are ending, so that a caller can hang up and call again at once."""
         return [stream for stream in self.streams.copy() if not (stream.task and stream.task.cancelling())]
 
-    def admitted(self) -> list[tuple[Activity, Entry]]:
-        return [(stream, stream.entry) for stream in self.staying() if stream.entry]
+    def admitted(self) -> list[tuple[Activity, ModelSpec]]:
+        return [(stream, stream.spec) for stream in self.staying() if stream.spec]
 
-    def cost(self, entry: Entry) -> float:
-        return self._costs.get(entry.name, entry.live_cost)
+    def cost(self, spec: ModelSpec) -> float:
+        return self._costs.get(spec.name, spec.live_cost)
 
     def load(self) -> float:
         """The places that the live streams take. Safe to ask from any thread."""
-        return sum(self.cost(entry) for stream, entry in self.admitted() if stream.live)
+        return sum(self.cost(spec) for stream, spec in self.admitted() if stream.live)
 
-    def admit(self, stream: Activity, entry: Entry) -> None:
+    def admit(self, stream: Activity, spec: ModelSpec) -> None:
         """The stream counts from this instant, long before its first call. A lone one is never refused."""
         load = self.load()
-        if stream.live and entry.live_cost and load and load + self.cost(entry) > self.capacity:
+        if stream.live and spec.live_cost and load and load + self.cost(spec) > self.capacity:
             raise BusyError(
                 "This machine is full with live streams, and one more would make them all late. "
                 "Try again when one has ended."
             )
-        stream.entry = entry
+        stream.spec = spec
 
     def observe(self, stream: Activity, event: Event) -> None:
         """A live stream's clock is in its events: a frame of a call, or how far its words have come."""
@@ -107,18 +107,18 @@ class Admission:
                 return
         frames = round((stream.heard + seconds) / FRAME_SECONDS) - round(stream.heard / FRAME_SECONDS)
         stream.heard, stream.active_at = stream.heard + seconds, now
-        if stream.entry and stream.entry.live_cost and seconds <= JUMP_SECONDS:
+        if stream.spec and stream.spec.live_cost and seconds <= JUMP_SECONDS:
             in_time = min(max(seconds, FRAME_SECONDS), MAX_STEP_SECONDS)
             self._metrics.record_frames(frames, late=stream.last_call > in_time)
             if now - stream.window.started >= WINDOW_SECONDS:
-                self._learn(stream.entry, stream.window, now, stream.heard)
+                self._learn(stream.spec, stream.window, now, stream.heard)
                 stream.window = _Window(now, stream.heard)
 
-    def _learn(self, entry: Entry, window: _Window, now: float, heard: float) -> None:
-        seconds, known = now - window.started, self.cost(entry)
+    def _learn(self, spec: ModelSpec, window: _Window, now: float, heard: float) -> None:
+        seconds, known = now - window.started, self.cost(spec)
         cost = max(min(window.worked / seconds, 1.0), window.longest / SLOW_CALL_SECONDS)
-        if cost < QUIET_SHARE * entry.live_cost or heard - window.heard > AHEAD_SPEED * seconds:
+        if cost < QUIET_SHARE * spec.live_cost or heard - window.heard > AHEAD_SPEED * seconds:
             return
         # In company a stream takes longer steps and so looks cheaper, which would let ever more in.
         if cost > known or not window.shared:
-            self._costs[entry.name] = known + LEARNING_RATE * (cost - known)
+            self._costs[spec.name] = known + LEARNING_RATE * (cost - known)

@@ -8,9 +8,9 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from speech.engine.admission import Activity, Admission
+from speech.engine.fit import light_default
 from speech.engine.model_cache import ModelCache
 from speech.engine.scheduler import Scheduler, kind_of
 from speech.engine.stream import Channel
@@ -18,8 +18,8 @@ from speech.engine.workers import Account, Workers
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
-from speech.models.catalogue import Entry
-from speech.runtime.context import In, Out, P
+from speech.models.catalogue import ModelSpec
+from speech.runtime.context import In, Model, Named, Out, P
 
 CONSENT_BYTES = 2 * catalogue.GB
 REPORT_SECONDS = 0.25
@@ -46,9 +46,9 @@ class EngineContext:
             self.admission.streams.remove(self.activity)
             self.activity.task = None
 
-    def admit(self, entry: Entry, text: str = "") -> None:
+    def admit(self, spec: ModelSpec, text: str = "") -> None:
         """A job calls this as soon as it knows its model. Raises if there is no room for it, or its text."""
-        self.admission.admit(self.activity, entry)
+        self.admission.admit(self.activity, spec)
 
     async def emit(self, event: Event) -> None:
         if self.activity.live:
@@ -77,8 +77,14 @@ class EngineContext:
     ) -> AbstractContextManager[Callable[[In], Awaitable[Out]]]:
         return self.scheduler.join_batch(batch, live, stage_of)
 
-    def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
-        return self.models.borrow(replace(self, account=None), catalogue.find(model))
+    def borrow(
+        self, model: str | Named, kind: type[Model] | None = None
+    ) -> AbstractAsyncContextManager[Model]:
+        spec = model if isinstance(model, ModelSpec) else catalogue.find(str(model))
+        return self.models.borrow(replace(self, account=None), spec)
+
+    async def light_default(self, job: catalogue.Job) -> str:
+        return (await self.io(light_default, job, self.models.settings)).name
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         from speech.hub import downloads

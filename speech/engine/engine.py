@@ -19,7 +19,7 @@ from speech.engine.stream import Stream
 from speech.engine.workers import Workers, count_places
 from speech.errors import AntiphonError
 from speech.models import catalogue
-from speech.models.catalogue import Entry, Job
+from speech.models.catalogue import Job, ModelSpec
 from speech.runtime import heap
 from speech.runtime.context import Out
 from speech.runtime.quota import Identity
@@ -51,10 +51,10 @@ class Engine:
         """From now on, serve strangers: give each a quota, and download only listed models for them."""
         self.limits = limits
 
-    def default(self, job: Job) -> Entry:
+    def default(self, job: Job) -> ModelSpec:
         return announced_default(job, self.settings)
 
-    def choose(self, job: Job, model: str | None) -> Entry:
+    def choose(self, job: Job, model: str | None) -> ModelSpec:
         """The model of this name, or else the default. Finding that may import torch."""
         return catalogue.find(model, job) if model else self.default(job)
 
@@ -71,10 +71,10 @@ class Engine:
 
     def download(self, model: str, consent: bool = False) -> Stream[None]:
         """Fetch a model and its parts without loading them."""
-        entry = catalogue.find(model)
+        spec = catalogue.find(model)
 
         async def job(context: EngineContext) -> None:
-            for name in (entry.name, *entry.parts):
+            for name in (spec.name, *spec.parts):
                 await self._models.folder(context, catalogue.find(name))
 
         return self.run(job, consent)

@@ -14,7 +14,7 @@ from speech.engine import hardware
 from speech.engine.scheduler import LIVE_SHARE
 from speech.errors import InputError
 from speech.models import catalogue
-from speech.models.catalogue import GB, Entry, Job
+from speech.models.catalogue import GB, Job, ModelSpec
 from speech.models.options import ChatEndpoint
 from speech.runtime.context import FRAME_SECONDS
 
@@ -113,59 +113,77 @@ class Fit:
         return f"{verdict}{precision}: {sizes}.{speed}"
 
 
-def memory_needed(entry: Entry, value_bytes: int = 2, quantize: str | None = None) -> int:
+def memory_needed(spec: ModelSpec, value_bytes: int = 2, quantize: str | None = None) -> int:
     """Of a large model with one stream. The catalogue's figure is for two bytes a value."""
-    others = entry.memory_bytes / 2 - entry.linear_weights
-    return int(others * value_bytes + entry.linear_weights * QUANTIZED_BYTES.get(quantize or "", value_bytes))
+    others = spec.memory_bytes / 2 - spec.linear_weights
+    return int(others * value_bytes + spec.linear_weights * QUANTIZED_BYTES.get(quantize or "", value_bytes))
 
 
-def _dtypes(entry: Entry, asked: str | None, device: hardware.Device) -> list[str]:
-    if device.name == "mps" and entry.needs_float32_on_mps:
+def _dtypes(spec: ModelSpec, asked: str | None, device: hardware.Device) -> list[str]:
+    if device.name == "mps" and spec.needs_float32_on_mps:
         return ["float32"]
-    if asked not in (None, "auto") and not (asked == "float16" and entry.overflows_float16):
+    if asked not in (None, "auto") and not (asked == "float16" and spec.overflows_float16):
         return [str(asked)]
     if device.index < 0 and device.name != "mps":
         return ["float32"]
     if device.bfloat16:
         return ["bfloat16"]
-    return ["float32", "bfloat16"] if entry.overflows_float16 else ["float16"]
+    return ["float32", "bfloat16"] if spec.overflows_float16 else ["float16"]
 
 
-def candidates(entry: Entry, chosen: ModelSettings, available: int | None = None) -> list[Fit]:
+def candidates(spec: ModelSpec, chosen: ModelSettings, available: int | None = None) -> list[Fit]:
     """The allowed ways: those that fit, and of those the ones that keep up, first. Ties go to precision."""
     device = hardware.find(chosen.device)
     available = int(MEMORY_SHARE * device.memory) if available is None else available
-    dtypes = _dtypes(entry, chosen.dtype, device)
-    if not entry.large:
-        return [Fit(hardware.find("cpu"), entry.memory_bytes, available, dtypes[0])]
+    dtypes = _dtypes(spec, chosen.dtype, device)
+    if not spec.large:
+        return [Fit(hardware.find("cpu"), spec.memory_bytes, available, dtypes[0])]
     scale = 1.0
     if chosen.folder:  # which may hold a checkpoint of another size
-        files = (chosen.folder / name for name in entry.files)
-        scale = sum(file.stat().st_size for file in files if file.exists()) / entry.download_bytes
+        files = (chosen.folder / name for name in spec.files)
+        scale = sum(file.stat().st_size for file in files if file.exists()) / spec.download_bytes
     kinds = [None if chosen.quantize == "none" else chosen.quantize] if chosen.quantize else [None, "int8"]
-    frames = min(chosen.window / entry.window, 1) if chosen.window and entry.window else 1
+    frames = min(chosen.window / spec.window, 1) if chosen.window and spec.window else 1
     fits = []
     for dtype, quantize in product(dtypes, kinds):
         size = VALUE_BYTES[dtype]
-        slot = entry.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
-        weights = memory_needed(entry, size, quantize) - entry.cache_values * size
+        slot = spec.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
+        weights = memory_needed(spec, size, quantize) - spec.cache_values * size
         needed = scale * (weights + slot * (chosen.slots or 1))
         read = QUANTIZED_BYTES.get(quantize or "", size)
         if quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
             # A CPU is bound by arithmetic. A GPU writes a wide copy of the weights, and reads that.
             read = size if device.name == "cpu" else read + 2 * size
-        traffic = entry.linear_weights * entry.passes * read + slot
+        traffic = spec.linear_weights * spec.passes * read + slot
         seconds = scale * traffic / (BANDWIDTH_SHARE * device.bandwidth)
         fits.append(Fit(device, int(needed), available, dtype, quantize, seconds))
     return sorted(fits, key=lambda fit: (max(fit.needed - available, 0), not fit.keeps_up))
 
 
-def default_model(job: Job, settings: Settings) -> tuple[Entry, str]:
+def downloaded(spec: ModelSpec, settings: Settings) -> bool:
+    """Whether it loads without a download. Reads the disk."""
+    from speech.hub import downloads
+
+    return bool(settings.of(spec.name).folder or not spec.repo or downloads.cached(spec.repo, spec.files))
+
+
+def light_default(job: Job, settings: Settings) -> ModelSpec:
+    """The owner's, else the last light model that is downloaded and `preferred`, else the first. Blocks."""
+    for spec in map(catalogue.find, os.environ.get("ANTIPHON_LIGHT_MODELS", "").replace(",", " ").split()):
+        if spec.job == job:
+            return spec
+    first, *others = (spec for spec in catalogue.specs(job) if not spec.large)
+    better = (
+        spec for spec in others[::-1] if spec.preferred and downloaded(spec, settings) and spec.preferred()
+    )
+    return next(better, first)
+
+
+def default_model(job: Job, settings: Settings) -> tuple[ModelSpec, str]:
     """The owner's choice, else the large model where it fits and keeps up, else the light one and why."""
     if chosen := settings.defaults.get(job):
         return catalogue.find(chosen, job), ""
-    entries = catalogue.entries(job)
-    large, light = entries[0], next(entry for entry in entries if not entry.large)
+    large, light = catalogue.specs(job)[0], light_default(job, settings)
     device = hardware.find(settings.of(large.name).device)
     cards = [device] if device.index >= 0 else hardware.cards()
     if cards and not any(card.supported for card in cards):
@@ -179,20 +197,20 @@ def default_model(job: Job, settings: Settings) -> tuple[Entry, str]:
     return light, why
 
 
-def announced_default(job: Job, settings: Settings) -> Entry:
+def announced_default(job: Job, settings: Settings) -> ModelSpec:
     """Logs why it is the light model, unless the machine simply has no card."""
-    entry, why = default_model(job, settings)
+    spec, why = default_model(job, settings)
     if why and (settings.common.device or hardware.cards()):
-        _log_once(f"The default is {entry.title}. {why}")
-    return entry
+        _log_once(f"The default is {spec.title}. {why}")
+    return spec
 
 
-def plan(entry: Entry, settings: Settings) -> dict[str, int]:
+def plan(spec: ModelSpec, settings: Settings) -> dict[str, int]:
     """Bytes for a model and the other jobs' large ones on its device; empty if they must take turns."""
-    device = hardware.find(settings.of(entry.name).device)
+    device = hardware.find(settings.of(spec.name).device)
     ways = {}
-    for job in settings.jobs if entry.large and entry.job in settings.jobs else ():
-        model = entry if job == entry.job else default_model(job, settings)[0]
+    for job in settings.jobs if spec.large and spec.job in settings.jobs else ():
+        model = spec if job == spec.job else default_model(job, settings)[0]
         if model.large and (fits := candidates(model, settings.of(model.name)))[0].device == device:
             ways[model.name] = [fit.needed for fit in fits if fit.seconds <= fits[0].seconds]
     together = (sizes for sizes in product(*ways.values()) if sum(sizes) <= MEMORY_SHARE * device.memory)

@@ -1,4 +1,4 @@
-"""Brings a caller's audio to a model, at the model's rate. `overhear` gets all that the model is given."""
+"""Brings a caller's audio to a model, at the model's rate. `tap` gets all that the model is given."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -15,7 +15,7 @@ from speech.runtime.commands import CommandQueue
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 
-Overhear: TypeAlias = Callable[[Pcm], None]
+AudioTap: TypeAlias = Callable[[Pcm], None]
 
 MAX_BACKLOG_SECONDS = 120
 
@@ -24,10 +24,10 @@ class _Channels:
     """A feed for each channel. They are written together: `[samples]`, or `[samples, channels]`."""
 
     def __init__(
-        self, channels: int, source_rate: int, rate: int, overhear: Overhear | None, live: bool
+        self, channels: int, source_rate: int, rate: int, tap: AudioTap | None, **kind: bool
     ) -> None:
-        self.feeds = [Feed(rate, live=live) for _ in range(channels)]
-        self.overhear = overhear
+        self.feeds = [Feed(rate, **kind) for _ in range(channels)]
+        self.tap = tap
         self._resampler = Resampler(source_rate, rate, channels)
 
     def write(self, pcm: Pcm) -> None:
@@ -38,21 +38,29 @@ class _Channels:
         for feed in self.feeds:
             feed.end()
 
+    async def room(self) -> None:
+        for feed in self.feeds:
+            await feed.room()
+
     def _pass_on(self, pcm: Pcm) -> None:
         for feed, channel in zip(self.feeds, np.atleast_2d(pcm.T), strict=True):
             feed.write(channel)
-        if self.overhear:
-            self.overhear(pcm)
+        if self.tap:
+            self.tap(pcm)
 
 
 class Microphone:
-    """Live audio. What comes before the model is ready is kept for it."""
+    """Live audio. What comes before the model is ready is kept for it.
+
+    In real time, a model that falls behind drops audio. If `lossless`, the sender waits for room instead.
+    """
 
     commands: CommandQueue | None = None  # of a call
 
-    def __init__(self, sample_rate: int, channels: int = 1) -> None:
+    def __init__(self, sample_rate: int, channels: int = 1, *, lossless: bool = False) -> None:
         self.channels = channels
-        self._audio = _Channels(channels, sample_rate, sample_rate, None, live=True)
+        self.lossless = lossless
+        self._audio = _Channels(channels, sample_rate, sample_rate, None, live=True, lossless=self.lossless)
         self._ended = False
 
     def write(self, pcm: Pcm) -> None:
@@ -65,25 +73,28 @@ class Microphone:
             )
         self._audio.write(pcm)
 
+    async def room(self) -> None:
+        await self._audio.room()
+
     def end(self) -> None:
         if not self._ended:
             self._ended = True
             self._audio.end()
 
     @asynccontextmanager
-    async def feeds(
-        self, context: Context, sample_rate: int, overhear: Overhear
-    ) -> AsyncIterator[list[Feed]]:
+    async def feeds(self, context: Context, sample_rate: int, tap: AudioTap) -> AsyncIterator[list[Feed]]:
         early = [await feed.read(feed.backlog) for feed in self._audio.feeds]
         source_rate = self._audio.feeds[0].sample_rate
-        self._audio = _Channels(self.channels, source_rate, sample_rate, overhear, live=True)
+        self._audio = _Channels(
+            self.channels, source_rate, sample_rate, tap, live=True, lossless=self.lossless
+        )
         self._audio.write(early[0] if self.channels == 1 else np.column_stack(early))
         if self._ended:
             self._audio.end()
         try:
             yield self._audio.feeds
         finally:
-            self._audio.overhear = None
+            self._audio.tap = None
 
 
 class Recording:
@@ -94,10 +105,8 @@ class Recording:
         self._source = source
 
     @asynccontextmanager
-    async def feeds(
-        self, context: Context, sample_rate: int, overhear: Overhear
-    ) -> AsyncIterator[list[Feed]]:
-        audio = _Channels(self.channels, sample_rate, sample_rate, overhear, live=False)
+    async def feeds(self, context: Context, sample_rate: int, tap: AudioTap) -> AsyncIterator[list[Feed]]:
+        audio = _Channels(self.channels, sample_rate, sample_rate, tap, live=False)
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self._read_into(audio, sample_rate, context))
             yield audio.feeds
@@ -108,8 +117,7 @@ class Recording:
         chunks = map(resampler, self._source)
         while (pcm := await context.work(next, chunks, None)) is not None:
             audio.write(pcm)
-            for feed in audio.feeds:
-                await feed.room()
+            await audio.room()
         for warning in self._source.warnings:
             await context.emit(Notice(warning, "audio"))
         audio.write(resampler.flush())

@@ -11,14 +11,14 @@ from speech.errors import AntiphonError, BusyError, InputError
 from speech.events import Progress
 from speech.hub import conversion, downloads
 from speech.models import catalogue
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 
 Files: TypeAlias = Literal["not downloaded", "partly downloaded", "downloaded", "in your folder"]
 
 
 @dataclass(frozen=True)
 class Status:
-    entry: Entry
+    spec: ModelSpec
     download_bytes: int  # 0 for a repository outside the catalogue
     files: Files
     loaded: bool
@@ -30,7 +30,7 @@ class Status:
 
     @property
     def removable(self) -> bool:
-        return bool(self.entry.repo) and self.files in ("partly downloaded", "downloaded")
+        return bool(self.spec.repo) and self.files in ("partly downloaded", "downloaded")
 
     @property
     def verdict(self) -> str:
@@ -48,26 +48,26 @@ def survey(engine: Engine) -> list[Status]:
 
 def remove(engine: Engine, model: str) -> None:
     """Unload a model, and delete its download and its conversion. What a sibling needs stays."""
-    entry = catalogue.find(model)
-    if not entry.repo:
-        raise InputError(f"The {entry.name} has no files of its own. Its parts are {', '.join(entry.parts)}.")
-    files = _files(engine, entry)
+    spec = catalogue.find(model)
+    if not spec.repo:
+        raise InputError(f"The {spec.name} has no files of its own. Its parts are {', '.join(spec.parts)}.")
+    files = _files(engine, spec)
     if files in ("not downloaded", "in your folder"):
-        raise InputError(f"There is nothing to remove: {entry.name} is {files}.")
-    engine.unload(entry.name)
-    for folder in downloads.revisions(entry.repo):
+        raise InputError(f"There is nothing to remove: {spec.name} is {files}.")
+    engine.unload(spec.name)
+    for folder in downloads.revisions(spec.repo):
         conversion.forget(folder)
-    downloads.remove(entry.repo, keep=_needed_by_siblings(entry))
+    downloads.remove(spec.repo, keep=_needed_by_siblings(spec))
 
 
-def _status(engine: Engine, entry: Entry, loaded: list[str]) -> Status:
+def _status(engine: Engine, spec: ModelSpec, loaded: list[str]) -> Status:
     """A model without files of its own is the sum of its parts."""
-    members = [catalogue.find(part) for part in entry.parts if not entry.repo] or [entry]
+    members = [catalogue.find(part) for part in spec.parts if not spec.repo] or [spec]
     fits = [engine.fit(member.name) for member in members]
     states = {_files(engine, member) for member in members}
     whole = states <= {"downloaded", "in your folder"}
     return Status(
-        entry,
+        spec,
         sum(member.download_bytes for member in members),
         states.pop() if len(states) == 1 else "downloaded" if whole else "partly downloaded",
         all(member.name in loaded for member in members),
@@ -75,18 +75,18 @@ def _status(engine: Engine, entry: Entry, loaded: list[str]) -> Status:
     )
 
 
-def _files(engine: Engine, entry: Entry) -> Files:
-    if engine.settings.of(entry.name).folder:
+def _files(engine: Engine, spec: ModelSpec) -> Files:
+    if engine.settings.of(spec.name).folder:
         return "in your folder"
-    if not entry.repo or downloads.cached(entry.repo, entry.files):
+    if not spec.repo or downloads.cached(spec.repo, spec.files):
         return "downloaded"
-    begun = downloads.present(entry.repo) - _needed_by_siblings(entry) or downloads.partial_files(entry.repo)
+    begun = downloads.present(spec.repo) - _needed_by_siblings(spec) or downloads.partial_files(spec.repo)
     return "partly downloaded" if begun else "not downloaded"
 
 
-def _needed_by_siblings(entry: Entry) -> set[str]:
+def _needed_by_siblings(spec: ModelSpec) -> set[str]:
     """The files of the other downloaded models that come from the same repository."""
-    siblings = (other for other in CATALOGUE.values() if other.repo == entry.repo and other != entry)
+    siblings = (other for other in CATALOGUE.values() if other.repo == spec.repo and other != spec)
     return {name for other in siblings if downloads.cached(other.repo, other.files) for name in other.files}
 
 

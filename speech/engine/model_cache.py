@@ -13,7 +13,7 @@ from speech.engine import hardware
 from speech.engine.fit import Fit, Settings, candidates, plan
 from speech.errors import BusyError, ConsentError, ModelError
 from speech.events import Notice, Progress
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.runtime import heap
 from speech.runtime.context import Context
 
@@ -46,19 +46,19 @@ class ModelCache:
         }
 
     @asynccontextmanager
-    async def borrow(self, context: Context, entry: Entry) -> AsyncIterator[Any]:
-        if entry.name not in self._cached:
-            await self._begin_loading(context, entry)
-        cached, outer_card = self._cached[entry.name], hardware.current_card.get()
+    async def borrow(self, context: Context, spec: ModelSpec) -> AsyncIterator[Any]:
+        if spec.name not in self._cached:
+            await self._begin_loading(context, spec)
+        cached, outer_card = self._cached[spec.name], hardware.current_card.get()
         cached.users += 1
         try:
-            if waits := entry.repo and not cached.loading.done():
-                await context.emit(Progress(f"Loading {entry.title}"))
+            if waits := spec.repo and not cached.loading.done():
+                await context.emit(Progress(f"Loading {spec.title}"))
             # Loading goes on if this stream leaves: another may be waiting, or the user may come back.
             model = await asyncio.shield(cached.loading)
-            if entry.large:
+            if spec.large:
                 hardware.current_card.set(cached.fit.device.index)
-                for notice in self._notices(entry, cached.fit) if waits else ():
+                for notice in self._notices(spec, cached.fit) if waits else ():
                     await context.emit(notice)
             yield model
         finally:
@@ -66,30 +66,30 @@ class ModelCache:
             cached.users -= 1
             cached.last_used = time.monotonic()
 
-    async def folder(self, context: Context, entry: Entry) -> Path:
+    async def folder(self, context: Context, spec: ModelSpec) -> Path:
         """Where the model's files are, once they are there."""
-        if folder := self.settings.of(entry.name).folder:
+        if folder := self.settings.of(spec.name).folder:
             if not await context.work(folder.is_dir):
-                raise ModelError(f"The folder given for {entry.name}, {folder}, does not exist.")
+                raise ModelError(f"The folder given for {spec.name}, {folder}, does not exist.")
             return folder
-        if not entry.repo:
+        if not spec.repo:
             return Path()
         try:
-            return await context.fetch(entry.repo, entry.files, entry.name, entry.download_bytes)
+            return await context.fetch(spec.repo, spec.files, spec.name, spec.download_bytes)
         except ConsentError as error:
-            fit = str(await context.work(self.fit, entry))
+            fit = str(await context.work(self.fit, spec))
             raise ConsentError(error.model, error.size, fit) from None
 
-    def fit(self, entry: Entry) -> Fit:
+    def fit(self, spec: ModelSpec) -> Fit:
         """How the model runs, or would now, if need be in the place of the idle ones. Blocks."""
-        if (cached := self._cached.get(entry.name)) and cached.loading.done():
+        if (cached := self._cached.get(spec.name)) and cached.loading.done():
             return cached.fit
-        chosen = self.settings.of(entry.name)
-        device = hardware.find(chosen.device if entry.large else "cpu").name
+        chosen = self.settings.of(spec.name)
+        device = hardware.find(chosen.device if spec.large else "cpu").name
         available = hardware.free_memory(device) + sum(
             idle.fit.needed for idle in self._idle(device).values()
         )
-        fits, planned = candidates(entry, chosen, available), plan(entry, self.settings).get(entry.name)
+        fits, planned = candidates(spec, chosen, available), plan(spec, self.settings).get(spec.name)
         return next((fit for fit in fits if planned and fit.needed <= planned), fits[0])
 
     async def unload(self, context: Context, name: str) -> None:
@@ -107,55 +107,53 @@ class ModelCache:
             if cached.fit.device.name == device and cached.loading.done() and not cached.users
         }
 
-    def _notices(self, entry: Entry, fit: Fit) -> Iterator[Notice]:
-        chosen = self.settings.of(entry.name)
+    def _notices(self, spec: ModelSpec, fit: Fit) -> Iterator[Notice]:
+        chosen = self.settings.of(spec.name)
         if fit.quantize == "int4":
             yield Notice(INT4_WARNING, "quantized")
         elif fit.quantize and not chosen.quantize:
-            text = (
-                f"{entry.title} is quantised to int8, to save memory or time. `--quantize none` forbids it."
-            )
+            text = f"{spec.title} is quantised to int8, to save memory or time. `--quantize none` forbids it."
             yield Notice(text, "quantized", warning=False)
         if chosen.dtype not in (None, "auto", fit.dtype):
-            yield Notice(f"{entry.title} fails in {chosen.dtype} here, so it runs in {fit.dtype}.", "dtype")
+            yield Notice(f"{spec.title} fails in {chosen.dtype} here, so it runs in {fit.dtype}.", "dtype")
 
-    async def _begin_loading(self, context: Context, entry: Entry) -> None:
-        fit = await context.work(self.fit, entry)
+    async def _begin_loading(self, context: Context, spec: ModelSpec) -> None:
+        fit = await context.work(self.fit, spec)
         if not fit.device.supported:
             raise ModelError(f"This build of torch has no code for {fit.device.title}. Choose a light model.")
         if fit.quantize == "int4" and not fit.device.bfloat16:
             raise ModelError(f"int4 weights need bfloat16, which {fit.device.title} lacks. Choose int8.")
-        folder = await self.folder(context, entry)
-        if entry.name in self._cached:  # another stream got here first
+        folder = await self.folder(context, spec)
+        if spec.name in self._cached:  # another stream got here first
             return
-        loading = asyncio.create_task(self._load(context, entry, folder))
-        self._cached[entry.name] = _Cached(loading, fit)
+        loading = asyncio.create_task(self._load(context, spec, folder))
+        self._cached[spec.name] = _Cached(loading, fit)
 
         def forget_failure(task: asyncio.Task[Any]) -> None:
             if task.cancelled() or task.exception():
-                del self._cached[entry.name]
+                del self._cached[spec.name]
 
         loading.add_done_callback(forget_failure)
 
-    async def _load(self, context: Context, entry: Entry, folder: Path) -> Any:
+    async def _load(self, context: Context, spec: ModelSpec, folder: Path) -> Any:
         from speech.layers.placement import Placement  # `fit` has imported it on a worker
 
-        module, _, function = entry.loader.partition(":")
+        module, _, function = spec.loader.partition(":")
         loader = getattr(await context.work(import_module, module), function)
-        chosen, loop = self.settings.of(entry.name), asyncio.get_running_loop()
+        chosen, loop = self.settings.of(spec.name), asyncio.get_running_loop()
         device = hardware.find(chosen.device)
 
         def step_from_worker(call: Callable[[], Any]) -> Any:
             hardware.current_card.set(device.index)
             return asyncio.run_coroutine_threadsafe(context.step(call), loop).result()
 
-        async with self._loading if entry.large else nullcontext():
-            fit = self._cached[entry.name].fit = await context.work(self.fit, entry)
-            if entry.large and not chosen.quantize and not fit.fits:
+        async with self._loading if spec.large else nullcontext():
+            fit = self._cached[spec.name].fit = await context.work(self.fit, spec)
+            if spec.large and not chosen.quantize and not fit.fits:
                 raise ModelError(
-                    f"{entry.title} cannot be loaded. {fit} Free some, or choose a lighter model."
+                    f"{spec.title} cannot be loaded. {fit} Free some, or choose a lighter model."
                 )
-            planned = await context.work(plan, entry, self.settings)
+            planned = await context.work(plan, spec, self.settings)
             await self._make_room(context, fit)
             placement = replace(
                 Placement.choose(device.name, fit.dtype, chosen.cache_dtype),
@@ -163,7 +161,7 @@ class ModelCache:
                 quantize=fit.quantize,
                 window=chosen.window,
                 kernels=chosen.kernels,
-                reserved=sum(planned[name] for name in planned.keys() - {entry.name, *self.models()}),
+                reserved=sum(planned[name] for name in planned.keys() - {spec.name, *self.models()}),
             )
             if device.name != "cpu":
                 placement = replace(placement, run=step_from_worker)
@@ -172,7 +170,7 @@ class ModelCache:
             model = await loader(context, folder, placement)
             if fit.device.index >= 0:  # with all its slots, which is what unloading it frees
                 used = max(fit.needed, free - hardware.free_memory(device.name))
-                self._cached[entry.name].fit = replace(fit, needed=used, available=max(used, fit.available))
+                self._cached[spec.name].fit = replace(fit, needed=used, available=max(used, fit.available))
         heap.freeze()
         await heap.trim()
         return model

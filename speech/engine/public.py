@@ -8,7 +8,7 @@ from time import perf_counter
 
 from speech.engine.context import EngineContext
 from speech.errors import BusyError, InputError
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import Out
 from speech.runtime.quota import check_one_more
 
@@ -31,26 +31,27 @@ class Limits:
 class PublicContext(EngineContext):
     limits: Callable[[], Limits] = field(kw_only=True)
 
-    def admit(self, entry: Entry, text: str = "") -> None:
+    def admit(self, spec: ModelSpec, text: str = "") -> None:
         limits, who, others = self.limits(), self.activity.who, self.admission.admitted()
         if who and len(text) > limits.characters:
             raise InputError(
                 f"The text has {len(text):,} characters; this public app takes {limits.characters:,}."
             )
-        alike = [stream for stream, model in others if model.job == entry.job]
-        if entry.job == "talk" and len(alike) >= limits.calls:
+        alike = [stream for stream, model in others if model.job == spec.job]
+        if spec.job == "talk" and len(alike) >= limits.calls:
             raise BusyError(f"This public app takes {limits.calls} calls at once. Try again soon.")
         if self.activity.live:
-            things = "call" if entry.job == "talk" else "live transcription"
+            things = "call" if spec.job == "talk" else "live transcription"
             check_one_more(who, (stream.who for stream in alike if stream.live), limits.live_streams, things)
-        super().admit(entry, text)
+        super().admit(spec, text)
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         """Reads and downloads only what the page offers, or what the owner has named."""
         settings = self.models.settings
         listed = name in (*CATALOGUE, *settings.approved, *settings.defaults.values())
-        hubs = (hub for entry in CATALOGUE.values() if entry.repo == repo and (hub := entry.voice_hub))
-        suggested = any(tuple(files) in map(hub.files, hub.SUGGESTIONS) for hub in hubs)
+        offered = [spec for spec in CATALOGUE.values() if spec.repo == repo]
+        voice_files = {file for spec in offered for preset in spec.voices.listed for file in preset.files}
+        suggested = offered and set(files) <= voice_files.union(*(spec.files for spec in offered))
         if not (listed or suggested):
             raise InputError("This public app offers only the models and voices that it lists.")
         return await super().fetch(repo, files, name, size)
@@ -71,7 +72,7 @@ class PublicContext(EngineContext):
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             limits, now = self.limits(), perf_counter()
-            if stream.entry and stream.entry.job == "talk" and now - stream.ready_at > limits.call_seconds:
+            if stream.spec and stream.spec.job == "talk" and now - stream.ready_at > limits.call_seconds:
                 raise BusyError(f"This public app ends a call after {limits.call_seconds / 60:g} minutes.")
             if now - max(stream.ready_at, stream.active_at) > limits.idle_seconds:
                 raise InputError(

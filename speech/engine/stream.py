@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, Generic, Self
@@ -84,6 +84,17 @@ class Channel:
         self._watchers.clear()
 
 
+class Room(Future[None]):
+    """Done when a stream can take more audio. Await it, or wait for its `result()`."""
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return asyncio.wrap_future(self).__await__()
+
+    def grant(self, *_: object) -> None:
+        with suppress(InvalidStateError):  # its waiter was cancelled
+            self.set_result(None)
+
+
 class Stream(Generic[Out]):
     """Safe to use from any thread. Iterate it, plainly or with `async for`, to get its events.
 
@@ -106,9 +117,14 @@ class Stream(Generic[Out]):
         self._so_far = so_far
         self._on_input = on_input
         self._sent = 0  # samples
+        self._senders: set[asyncio.Task[None]] = set()  # that wait for room
 
-    def send(self, pcm: Pcm) -> None:
-        """More live audio. Never waits. Two channels come as `[samples, 2]`, or interleaved."""
+    def send(self, pcm: Pcm) -> Room:
+        """More live audio. Two channels come as `[samples, 2]`, or interleaved.
+
+        The sender of a lossless stream waits for the result before it sends more, while another task or
+        thread reads the events. In real time, and once the stream has ended, there is always room.
+        """
         if self._microphone is None:
             raise InputError("This stream takes no live audio.")
         samples = np.nan_to_num(np.asarray(pcm, np.float32), nan=0.0, posinf=0.0, neginf=0.0)
@@ -122,6 +138,10 @@ class Stream(Generic[Out]):
             raise InputError(f"Live audio must be mono, not of shape {list(samples.shape)}.")
         self._on_engine(self._receive, self._microphone.write, samples.clip(-1, 1))
         self._sent += len(samples)
+        room = Room()
+        if not (self._microphone.lossless and self._on_engine(self._grant_when_free, self._microphone, room)):
+            room.grant()
+        return room
 
     def command(self, command: Command) -> None:
         """Tell a live call something, after the audio that has been sent. Never waits."""
@@ -165,9 +185,12 @@ class Stream(Generic[Out]):
     def __exit__(self, *exception: object) -> None:
         self.cancel()
 
-    def _on_engine(self, call: Callable[..., object], *args: object) -> None:
-        with suppress(RuntimeError):  # the engine has closed, which ended this stream
+    def _on_engine(self, call: Callable[..., object], *args: object) -> bool:
+        try:
             self._loop.call_soon_threadsafe(call, *args)
+        except RuntimeError:  # the engine has closed, which ended this stream
+            return False
+        return True
 
     # The rest runs on the engine thread.
 
@@ -185,6 +208,16 @@ class Stream(Generic[Out]):
     def _finish(self, task: asyncio.Task[None]) -> None:
         self._task = None  # a cancelled task keeps its traceback, and so all the stream's state
         self.events.close()
+        for sender in self._senders:
+            sender.cancel()
+
+    def _grant_when_free(self, microphone: Microphone, room: Room) -> None:
+        if self._task is None:
+            room.grant()
+            return
+        self._senders.add(sender := self._loop.create_task(microphone.room()))
+        sender.add_done_callback(self._senders.discard)
+        sender.add_done_callback(room.grant)
 
     def _receive(self, call: Callable[..., None], *args: object) -> None:
         if self._task is None:

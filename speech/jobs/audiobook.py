@@ -80,10 +80,10 @@ def speak_to_file(engine: Engine, request: FileRequest, caller: Caller | None = 
 
     async def job(context: EngineContext) -> Speech:
         asked = replace(request.speech, live=False)
-        entry = await context.work(engine.choose, asked.job, asked.model)
+        spec = await context.work(engine.choose, asked.job, asked.model)
         with _disk_errors(request.output), _alone_in(workspace.runs):
             try:
-                speech = await read_aloud(context, asked, entry, keeper, recorder, retakes=False)
+                speech = await read_aloud(context, asked, spec, keeper, recorder, retakes=False)
             except StorageError as error:  # its second sentence points to the page's history
                 cause = str(error).partition(". ")[0]
                 raise StorageError(f"{cause}, in {workspace.runs.parent}.") from error

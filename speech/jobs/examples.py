@@ -7,6 +7,7 @@ import numpy as np
 from speech.audio.clip import Clip
 from speech.events import Progress
 from speech.models.catalogue import CATALOGUE
+from speech.models.contracts import Synthesizer
 from speech.models.options import SpeakOptions
 from speech.runtime.context import Context
 
@@ -29,7 +30,7 @@ class Example:
 
     async def record(self, context: Context) -> Clip:
         chunks = []
-        async with context.borrow("piper") as piper:
+        async with context.borrow("piper", Synthesizer) as piper:
             for done, (voice, text) in enumerate(self.turns):
                 await context.emit(Progress("Recording the example with Piper", done / len(self.turns)))
                 chunks += [pcm async for pcm in piper.speak(context, text, SpeakOptions(voice, seed=0))]

@@ -14,7 +14,7 @@ from speech.jobs.request import Caller, Request
 from speech.library.documents import Record
 from speech.library.entry import Doc, State, provisional_record
 from speech.library.writer import EntryWriter
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.runtime.context import Context
 
 
@@ -63,7 +63,7 @@ class Recorder(Generic[Doc]):
 
     @asynccontextmanager
     async def recording(
-        self, context: Context, request: Request, entry: Entry, title: str = ""
+        self, context: Context, request: Request, spec: ModelSpec, title: str = ""
     ) -> AsyncIterator[None]:
         """The history entry is open within the block. An exception or a cancel marks it as ended early."""
         if not self._caller.keeps:
@@ -75,11 +75,11 @@ class Recorder(Generic[Doc]):
             writer = history.reopen(self._resume.entry)
         else:
             voice = getattr(request, "voice", None)
-            values = {"model": entry.name, "voice": voice if isinstance(voice, str) else None}
-            heeded = request.heeded(entry, values | request.values())
-            values = {name: value for name, value in heeded.items() if value is not None}
+            values = {"model": spec.name, "voice": voice if isinstance(voice, str) else None}
+            supported = request.supported_options(spec, values | request.values())
+            values = {name: value for name, value in supported.items() if value is not None}
             writer = history.begin(
-                self._kind.kind, {**values, "model": entry.title, **self.notes}, values, title
+                self._kind.kind, {**values, "model": spec.title, **self.notes}, values, title
             )
         self._writer = writer
         state: State = "ended early"

@@ -20,6 +20,7 @@ from speech.library.entry import HistoryEntry
 from speech.library.pronunciations import Pronunciations
 from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
+from speech.models.contracts import Synthesizer
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,18 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
         if not 0 <= request.index < len(speech.pieces):
             raise InputError(f"This speech has no sentence {request.index + 1}.")
         old = speech.pieces[request.index]
-        entry = catalogue.find(kept.request["model"], "speak")
-        context.admit(entry, request.text)
+        spec = catalogue.find(kept.request["model"], "speak")
+        context.admit(spec, request.text)
         voice = await find_voice(context, caller, old.voice, None)
         invented = old in await context.work(invented_pieces, kept)
         anchor = await context.work(invented_voice, kept) if invented else None
         say = await context.work(Pronunciations(caller.visitor.folder).read)
-        options, script = replace(asked, seed=fresh_seed(entry)), [Passage(request.text, voice, old.voice)]
-        planned = await context.work(plan, script, entry, options, pronunciations=say)
+        options, script = replace(asked, seed=fresh_seed(spec)), [Passage(request.text, voice, old.voice)]
+        planned = await context.work(plan, script, spec, options, pronunciations=say)
         chunks: list[Pcm] = []
-        async with context.borrow(entry.name) as model:
-            narrator = Narrator(context, model, entry, options, anchor=anchor)
-            await context.emit(Ready(entry.title))
+        async with context.borrow(spec, Synthesizer) as model:
+            narrator = Narrator(context, model, spec, options, anchor=anchor)
+            await context.emit(Ready(spec.title))
             for notice in planned.notices:
                 await context.emit(notice)
             for index, piece in enumerate(planned.pieces):
@@ -68,7 +69,7 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
         recorder.notes = {**kept.settings, "voice": asked.voice, "timing": None}
         recorder.final_state = kept.state
         recorder.notes[f"sentence {request.index + 1} remade"] = text + seed
-        async with recorder.recording(context, asked, entry, kept.title):
+        async with recorder.recording(context, asked, spec, kept.title):
             audio, rate = chain(kept.samples(0, old.start), chunks, kept.samples(old.end)), kept.sample_rate
             written = 0
             while (pcm := await context.work(next, audio, None)) is not None:

@@ -15,7 +15,7 @@ from speech.engine.intake import Microphone
 from speech.events import Notice
 from speech.library.reference import prepare_reference
 from speech.library.visitors import Visitor, owner
-from speech.models.catalogue import Entry, Job
+from speech.models.catalogue import Job, ModelSpec
 from speech.models.options import Reference, Voice
 from speech.options import Options
 from speech.runtime.context import Context, Out
@@ -64,17 +64,17 @@ class Request(Options):
     job: ClassVar[Job]
 
     @classmethod
-    def heeded(cls, entry: Entry, values: dict[str, Any]) -> dict[str, Any]:
+    def supported_options(cls, spec: ModelSpec, values: dict[str, Any]) -> dict[str, Any]:
         """The values without the options that this model lacks."""
-        lacking = {name for name, option in cls.declared().items() if option.per_model} - entry.controls
+        lacking = {name for name, option in cls.declared().items() if option.per_model} - spec.options
         return {name: value for name, value in values.items() if name not in lacking}
 
-    def unheeded(self, entry: Entry) -> Iterator[Notice]:
+    def unsupported_warnings(self, spec: ModelSpec) -> Iterator[Notice]:
         """A warning for each option that is set, and that this model lacks."""
-        heeded = self.heeded(entry, self.values())
+        supported = self.supported_options(spec, self.values())
         for name, option in self.declared().items():
-            if name not in heeded and getattr(self, name) not in (option.default, ""):
-                text = f"{entry.title} has no {option.label.lower()} setting, so it is ignored."
+            if name not in supported and getattr(self, name) not in (option.default, ""):
+                text = f"{spec.title} has no {option.label.lower()} setting, so it is ignored."
                 yield Notice(text, "unused_option")
 
 

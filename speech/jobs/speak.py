@@ -18,7 +18,8 @@ from speech.jobs.narration.takes import Earlier, find_earlier
 from speech.jobs.request import Caller, find_voice
 from speech.library.documents.speech import Speech, source_record
 from speech.library.pronunciations import Pronunciations
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
+from speech.models.contracts import Synthesizer, Transcriber
 
 
 def speak(
@@ -37,8 +38,8 @@ def speak(
     async def job(context: EngineContext) -> Speech:
         if new_voice and not await context.io(voices.__contains__, new_voice.name):
             await save_voice(context, replace(new_voice, overwrite=True), voices)  # two may ask at once
-        entry = await context.work(engine.choose, request.job, request.model)
-        return await read_aloud(context, request, entry, caller, recorder)
+        spec = await context.work(engine.choose, request.job, request.model)
+        return await read_aloud(context, request, spec, caller, recorder)
 
     return caller.run(engine, job, so_far=recorder.document)
 
@@ -46,28 +47,28 @@ def speak(
 async def read_aloud(
     context: EngineContext,
     request: SpeakRequest,
-    entry: Entry,
+    spec: ModelSpec,
     caller: Caller,
     recorder: SpeechRecorder,
     retakes: bool = True,
 ) -> Speech:
     """Unless it `retakes`, finished speech with nothing changed is itself the result."""
-    parts, earlier = await _planned(context, request, entry, caller), Earlier()
+    parts, earlier = await _planned(context, request, spec, caller), Earlier()
     if caller.keeps:
-        earlier, parts = await find_earlier(context, caller.visitor.history, request, entry, parts, retakes)
+        earlier, parts = await find_earlier(context, caller.visitor.history, request, spec, parts, retakes)
         if request.seed is None:
-            request = replace(request, seed=fresh_seed(entry) if earlier.seed is None else earlier.seed)
+            request = replace(request, seed=fresh_seed(spec) if earlier.seed is None else earlier.seed)
     async with (
-        context.borrow(entry.name) as model,
-        context.borrow(CHECKER) if request.check else nullcontext() as checker,
+        context.borrow(spec, Synthesizer) as model,
+        context.borrow(CHECKER, Transcriber) if request.check else nullcontext() as checker,
     ):
         if earlier.continued:
             await recorder.go_on_with(context, earlier.continued)
-        async with recorder.recording(context, request, entry, request.book.title):
+        async with recorder.recording(context, request, spec, request.book.title):
             if not earlier.continued:
                 recorder.append(source_record(request.text))
-            await context.emit(Ready(entry.title))
-            await Reading(context, request, entry, earlier, recorder, model, checker).run(parts)
+            await context.emit(Ready(spec.title))
+            await Reading(context, request, spec, earlier, recorder, model, checker).run(parts)
     speech = await context.work(recorder.document)
     for number, piece in enumerate(speech.pieces if request.check else (), 1):
         if piece.differs:
@@ -82,8 +83,8 @@ def preview(
     """What `speak` would say, with no model loaded and no voice needed yet. It ends past so many `pieces`."""
 
     async def job(context: EngineContext) -> Plan:
-        entry = await context.work(engine.choose, request.job, request.model)
-        parts = await _planned(context, request, entry, caller or Caller(), preview=True)
+        spec = await context.work(engine.choose, request.job, request.model)
+        parts = await _planned(context, request, spec, caller or Caller(), preview=True)
         done: list[Plan] = []
         while sum(len(part.pieces) for part in done) <= pieces and (
             part := await context.work(next, parts, None)
@@ -94,23 +95,23 @@ def preview(
     return (caller or Caller()).run(engine, job)
 
 
-def fresh_seed(entry: Entry) -> int | None:
+def fresh_seed(spec: ModelSpec) -> int | None:
     """Drawn here and not by the model, so that the history can tell it."""
-    return secrets.randbelow(10**6) if "seed" in entry.controls else None
+    return secrets.randbelow(10**6) if "seed" in spec.options else None
 
 
 async def _planned(
-    context: EngineContext, request: SpeakRequest, entry: Entry, caller: Caller, preview: bool = False
+    context: EngineContext, request: SpeakRequest, spec: ModelSpec, caller: Caller, preview: bool = False
 ) -> Iterator[Plan]:
     """The plan's stages. The first has been worked out, so that a mistake shows before any model loads."""
-    context.admit(entry, request.book.text)
+    context.admit(spec, request.book.text)
     voice = await find_voice(context, caller, request.voice, request.clip, request.ref_text, request.raw)
 
     def begin() -> Iterator[Plan]:
         say = {**Pronunciations(caller.visitor.folder).read(), **request.say}
         script = request.script(voice, caller.visitor.voices)
-        rest = stages(script, entry, request, pronunciations=say, live=request.live, preview=preview)
+        rest = stages(script, spec, request, pronunciations=say, live=request.live, preview=preview)
         first = next(rest)
-        return chain([replace(first, notices=(*request.unheeded(entry), *first.notices))], rest)
+        return chain([replace(first, notices=(*request.unsupported_warnings(spec), *first.notices))], rest)
 
     return await context.work(begin)

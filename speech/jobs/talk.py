@@ -21,7 +21,8 @@ from speech.jobs.request import Caller, Request, find_voice
 from speech.library import chat_server
 from speech.library.documents.call import Call, said_record
 from speech.library.visitors import Visitor
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.contracts import Conversation
 from speech.models.options import DEFAULT_PERSONA, PERSONAPLEX_PERSONA, TalkOptions
 from speech.options import option
 from speech.runtime.commands import CommandQueue
@@ -70,18 +71,18 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
     intake = Recording(request.source) if request.source else microphone
 
     async def job(context: EngineContext) -> Call:
-        entry = await context.work(engine.choose, request.job, request.model)
-        context.admit(entry)
-        for notice in request.unheeded(entry):
+        spec = await context.work(engine.choose, request.job, request.model)
+        context.admit(spec)
+        for notice in request.unsupported_warnings(spec):
             await context.emit(notice)
-        options = replace(await _options(context, engine, entry, request, caller), commands=commands)
+        options = replace(await _options(context, engine, spec, request, caller), commands=commands)
         sides = _Sides(recorder) if options.clocked else _Turns(recorder)
         try:
             async with (
-                context.borrow(entry.name) as model,
-                recorder.recording(context, replace(request, persona=options.persona), entry),
+                context.borrow(spec, Conversation) as model,
+                recorder.recording(context, replace(request, persona=options.persona), spec),
                 intake.feeds(context, CALL_RATE, sides.hear) as (feed,),
-                _refusing(context, entry, commands),
+                _refusing(context, spec, commands),
             ):
                 for role, text in options.earlier:
                     recorder.append(_turn_record("user" if role == "user" else "agent", text))
@@ -97,31 +98,31 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
 
 
 async def _options(
-    context: EngineContext, engine: Engine, entry: Entry, request: TalkRequest, caller: Caller
+    context: EngineContext, engine: Engine, spec: ModelSpec, request: TalkRequest, caller: Caller
 ) -> TalkOptions:
     options = replace(
         request,
         voice=await find_voice(context, caller, request.voice, request.clip, raw=request.greedy),
         transcriber=None if request.transcriber == "none" else request.transcriber,
-        earlier=await context.work(_earlier, caller.visitor, entry, request.continues),
-        clocked=request.clocked or "clocked" not in entry.controls,
+        earlier=await context.work(_earlier, caller.visitor, spec, request.continues),
+        clocked=request.clocked or not spec.turn_based,
         find_voice=caller.visitor.voices.resolve,
     )
-    if "chat" in entry.controls:
+    if spec.turn_based:
         chat = request.chat or engine.settings.chat or await context.work(chat_server.stored)
         options = replace(options, chat=chat, smart_turn=await context.work(_has_smart_turn, engine))
-    if entry.name == "personaplex" and request.persona == DEFAULT_PERSONA:
+    if spec.name == "personaplex" and request.persona == DEFAULT_PERSONA:
         options = replace(options, persona=PERSONAPLEX_PERSONA)
     if request.greedy:
         return replace(options, text_temperature=0, audio_temperature=0, restore_prompt=False, raw_voice=True)
     return options
 
 
-def _earlier(visitor: Visitor, entry: Entry, entry_id: str | None) -> tuple[tuple[Role, str], ...]:
+def _earlier(visitor: Visitor, spec: ModelSpec, entry_id: str | None) -> tuple[tuple[Role, str], ...]:
     if not entry_id:
         return ()
-    if "earlier" not in entry.controls:
-        raise InputError(f"{entry.title} cannot continue an earlier call. Choose the model `cascade`.")
+    if not spec.resumable:
+        raise InputError(f"{spec.title} cannot continue an earlier call. Choose the model `cascade`.")
     turns = visitor.history.get_closed(entry_id).document(Call).turns
     return tuple((ROLES[turn.speaker], turn.text) for turn in turns if turn.speaker in ROLES)
 
@@ -130,20 +131,20 @@ def _has_smart_turn(engine: Engine) -> bool:
     """No call waits for its download: an engine's first call starts that, for the later ones."""
     from speech.hub import downloads
 
-    entry = CATALOGUE["turns"]
-    if engine.settings.of(entry.name).folder or downloads.cached(entry.repo, entry.files):
+    spec = CATALOGUE["turns"]
+    if engine.settings.of(spec.name).folder or downloads.cached(spec.repo, spec.files):
         return True
     if engine not in _asked_for_smart_turn:
         _asked_for_smart_turn.add(engine)
-        engine.download(entry.name)
+        engine.download(spec.name)
     return False
 
 
 @asynccontextmanager
-async def _refusing(context: EngineContext, entry: Entry, commands: CommandQueue) -> AsyncIterator[None]:
+async def _refusing(context: EngineContext, spec: ModelSpec, commands: CommandQueue) -> AsyncIterator[None]:
     """Answers the commands to a model that takes none."""
     text = (
-        f"{entry.title} only listens and speaks: it takes no typed turns, manual turn ends, functions or "
+        f"{spec.title} only listens and speaks: it takes no typed turns, manual turn ends, functions or "
         "changes during a call. Choose the model `cascade` for those."
     )
 
@@ -154,7 +155,7 @@ async def _refusing(context: EngineContext, entry: Entry, commands: CommandQueue
             await context.emit(Refused(command, text, "no_commands"))
             command = await commands.get()
 
-    refusing = None if "commands" in entry.controls else asyncio.create_task(refuse())
+    refusing = None if spec.turn_based else asyncio.create_task(refuse())
     try:
         yield
     finally:

@@ -24,6 +24,7 @@ from speech.jobs.seam import Seam
 from speech.jobs.sources import prepare
 from speech.library.documents.transcript import Transcript, speakers_record, words_record
 from speech.library.entry import HistoryEntry
+from speech.models.contracts import Transcriber
 from speech.models.options import Reference, TranscribeOptions
 from speech.models.speakers.diarizer import Diarizer
 from speech.options import option
@@ -67,11 +68,11 @@ def transcribe(
     microphone = Microphone(request.sample_rate, 2 if request.meeting else 1)
 
     async def job(context: EngineContext) -> Transcript:
-        entry = await context.work(engine.choose, request.job, request.model)
-        context.admit(entry)
-        if request.translate and "translate" not in entry.controls:
-            raise InputError(f"{entry.title} cannot translate.")
-        for notice in request.unheeded(entry):
+        spec = await context.work(engine.choose, request.job, request.model)
+        context.admit(spec)
+        if request.translate and not spec.translates:
+            raise InputError(f"{spec.title} cannot translate.")
+        for notice in request.unsupported_warnings(spec):
             await context.emit(notice)
         source = None
         if request.source:
@@ -79,17 +80,17 @@ def transcribe(
         intake = Recording(source, source.channels) if source else microphone
         duration = source.duration if source else None
         async with AsyncExitStack() as stack:
-            model = await stack.enter_async_context(context.borrow(entry.name))
+            model = await stack.enter_async_context(context.borrow(spec, Transcriber))
             captions = await _captions(context, stack, request, caller, intake.channels)
-            async with recorder.recording(context, request, entry, PurePath(request.file_name).stem):
+            async with recorder.recording(context, request, spec, PurePath(request.file_name).stem):
                 seam = Seam()
                 if request.resume:
                     seam = Seam.after((await context.work(recorder.document)).words, request.resume.start)
                 work = _Transcription(context, recorder, captions, model.sample_rate, duration, seam)
-                async with intake.feeds(context, model.sample_rate, work.overhear) as feeds:
+                async with intake.feeds(context, model.sample_rate, work.tap) as feeds:
                     begun = (started(model.transcribe(context, feed, request)) for feed in feeds)
                     updates = [await stack.enter_async_context(each) for each in begun]
-                    await context.emit(Ready(entry.title))
+                    await context.emit(Ready(spec.title))
                     await work.run(updates, live=not source)
         transcript = await context.work(recorder.document)
         if transcript.empty:
@@ -171,7 +172,7 @@ class _Transcription:
         self._tentative: tuple[Word, ...] = ()  # as stored
         self._in_order = asyncio.Lock()
 
-    def overhear(self, pcm: Pcm) -> None:
+    def tap(self, pcm: Pcm) -> None:
         self._recorder.write(pcm, self._sample_rate)
         for number, feed in self._diarized.items():
             feed.write(np.atleast_2d(pcm.T)[number])

@@ -203,7 +203,7 @@ class VoiceLibrary:
         return _inspect(folder)
 
     def _taken(self, name: str) -> bool:
-        presets = {_key(preset) for entry in CATALOGUE.values() for preset in entry.presets}
+        presets = {_key(preset) for spec in CATALOGUE.values() for preset in spec.presets}
         return _key(name) in presets or name in self
 
     @contextmanager

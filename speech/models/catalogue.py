@@ -1,12 +1,14 @@
-"""Every model that the app offers. Reading this imports none of them."""
+"""Every model that the app offers. Reading this imports no network and no runtime."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Literal, Protocol, TypeAlias, cast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 from speech.errors import InputError
+from speech.models.personaplex import presets as personaplex
+from speech.models.piper import presets as piper
+from speech.models.presets import Presets
 from speech.models.whisper.repository import USUAL_FILES, RepositoryFiles
 
 Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize", "endpoint"]
@@ -23,30 +25,26 @@ def size_text(count: int) -> str:
     return f"{count / GB:.1f} GB" if count >= GB / 10 else f"{count / MB:.0f} MB"
 
 
-class VoiceHub(Protocol):
-    """A module that knows the further voices in a model's repository, each of one language."""
-
-    SUGGESTIONS: tuple[str, ...]  # those that the page lists
-
-    def files(self, name: str) -> tuple[str, ...]:
-        """Raises `InputError` for a name that cannot be one of these voices."""
-
-    def language_of(self, name: str) -> str | None: ...
-
-    def language_warning(self, name: str, language: str | None) -> str | None: ...
-
-
 @dataclass(frozen=True)
-class Entry:
+class ModelSpec:
     name: str
     job: Job
     title: str
     loader: str  # "module:function", a `contracts.Loader`
     licence: str
+    parts: tuple[str, ...] = ()  # other models that it borrows by default
+    options: frozenset[str] = frozenset()  # the `per_model` options that it supports
+    # Once it is downloaded, a light model replaces its job's light default if this says so. It may block.
+    preferred: Callable[[], bool] | None = None
+
+    # Its files
     repo: str = ""
     revision: str = ""  # the commit to download; by default the newest
     files: Sequence[str] = ()  # all that loading needs, and all that is downloaded
     download_bytes: int = 0
+
+    # What it takes to run
+    large: bool = False  # a torch network that is meant for a GPU
     memory_bytes: int = 0  # loaded with one stream; a large model's in 16 bits
     linear_weights: int = 0  # how many weights `--quantize` shrinks
     passes: float = 1  # how often it reads those for 80 ms of audio
@@ -55,13 +53,19 @@ class Entry:
     live_cost: float = 0  # of a light model: the share of 2 cores that a live stream takes, until measured
     overflows_float16: bool = False
     needs_float32_on_mps: bool = False
-    large: bool = False  # a torch network that is meant for a GPU
-    parts: tuple[str, ...] = ()  # other models that it borrows by default
-    controls: frozenset[str] = frozenset()  # the fields of its options that have an effect
-    presets: tuple[str, ...] = ()  # its built-in voices; the first is the default
-    voice_hub_module: str = ""  # a `VoiceHub`
-    languages: frozenset[str] = frozenset()  # that it speaks, where that does not depend on the voice
+
+    # What it can do
+    voices: Presets = field(default_factory=Presets)
+    languages: frozenset[str] = frozenset()  # where that does not depend on the voice; empty if unknown
+    turn_based: bool = False  # a call has turns and a chat model, takes commands, and may run unclocked
+    resumable: bool = False  # a stored call can be continued
+    translates: bool = False  # speech into English text
+    clones: bool = False  # a saved voice
+    matches_voices: bool = False  # a preset is moved toward a saved voice's pitch and timbre
     invents_voices: bool = False  # given none, it makes one up, and another for each piece
+    packs_sentences: bool = False  # short sentences are spoken together, and a piece ends with a stop
+    autoregressive: bool = False  # a take can run on or stop early, and is then made again
+    phonemizes: bool = False  # a voice reads one language, and no words in other scripts
     sound_tags: str = ""  # which of `speech.text.tags.KEPT` it performs, such as [breath]
     misreads_kanji: bool = False  # as Chinese
 
@@ -71,16 +75,17 @@ class Entry:
         return self.job not in ("talk", "speak", "transcribe")
 
     @property
-    def voice_hub(self) -> VoiceHub | None:
-        return cast(VoiceHub, import_module(self.voice_hub_module)) if self.voice_hub_module else None
+    def presets(self) -> tuple[str, ...]:
+        """The names of the voices that come with its own files. The first is the default."""
+        return tuple(preset.name for preset in self.voices.listed if not preset.files)
 
 
 def _words(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: float) -> Entry:
-    return Entry(
+def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: float) -> ModelSpec:
+    return ModelSpec(
         name=name,
         job="transcribe",
         title=f"Whisper {size}",
@@ -91,17 +96,18 @@ def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: 
         download_bytes=download_mb * MB,
         memory_bytes=memory_mb * MB,
         live_cost=live_cost,
-        controls=_words("language vocabulary translate"),
+        options=_words("language vocabulary"),
+        translates=True,
     )
 
 
 _TURBO = replace(
     _whisper("whisper-large-v3-turbo", "large-v3-turbo", 1621, 1800, 1.0),
     licence="MIT",
-    controls=_words("language vocabulary"),  # it was not trained to translate
+    translates=False,
 )
 
-_PERSONAPLEX = Entry(
+_PERSONAPLEX = ModelSpec(
     name="personaplex",
     job="talk",
     title="PersonaPlex 7B",
@@ -123,18 +129,13 @@ _PERSONAPLEX = Entry(
     window=2999,
     large=True,
     parts=("whisper",),
-    controls=_words(
+    options=_words(
         "text_temperature text_top_k audio_temperature audio_top_k seed restore_prompt transcriber"
     ),
-    presets=(
-        "NATF2",
-        *(f"NATF{n}" for n in (0, 1, 3)),
-        *(f"NATM{n}" for n in range(4)),
-        *(f"VAR{sex}{n}" for sex in "FM" for n in range(5)),
-    ),
+    voices=personaplex.VOICES,
 )
 
-_CASCADE = Entry(
+_CASCADE = ModelSpec(
     name="cascade",
     job="talk",
     title="Cascade (light)",
@@ -142,13 +143,14 @@ _CASCADE = Entry(
     licence="That of its parts",
     live_cost=0.7,
     parts=("whisper", "smollm2", "piper"),
-    controls=_words(
-        "text_temperature text_top_k transcriber synthesizer interruptible language greeting patience "
-        "clocked chat earlier commands"
+    options=_words(
+        "text_temperature text_top_k transcriber synthesizer interruptible language greeting patience"
     ),
+    turn_based=True,
+    resumable=True,
 )
 
-_TURNS = Entry(  # not among the cascade's parts, since a call does without it
+_TURNS = ModelSpec(  # not among the cascade's parts, since a call does without it
     name="turns",
     job="endpoint",
     title="Smart Turn v3.2",
@@ -161,7 +163,7 @@ _TURNS = Entry(  # not among the cascade's parts, since a call does without it
     memory_bytes=60 * MB,
 )
 
-_SMOLLM2 = Entry(
+_SMOLLM2 = ModelSpec(
     name="smollm2",
     job="chat",
     title="SmolLM2 360M",
@@ -173,7 +175,7 @@ _SMOLLM2 = Entry(
     memory_bytes=600 * MB,
 )
 
-_VOXCPM2 = Entry(
+_VOXCPM2 = ModelSpec(
     name="voxcpm2",
     job="speak",
     title="VoxCPM2",
@@ -188,15 +190,18 @@ _VOXCPM2 = Entry(
     needs_float32_on_mps=True,
     large=True,
     parts=("whisper",),
-    controls=frozenset({"style", "seed", "guidance", "steps"}),
+    options=frozenset({"style", "seed", "guidance", "steps"}),
     languages=_words(
         "ar da de el en es fi fr he hi id it ja km ko lo ms my nl no pl pt ru sv sw th tl tr vi zh"
     ),
+    clones=True,
     invents_voices=True,
+    packs_sentences=True,
+    autoregressive=True,
     sound_tags="voxcpm2",
 )
 
-_COSYVOICE3 = Entry(
+_COSYVOICE3 = ModelSpec(
     name="cosyvoice3",
     job="speak",
     title="CosyVoice3",
@@ -223,8 +228,11 @@ _COSYVOICE3 = Entry(
     overflows_float16=True,  # in its flow
     large=True,
     parts=("whisper",),
-    controls=frozenset({"language", "style", "seed", "speed"}),
+    options=frozenset({"language", "style", "seed", "speed"}),
     languages=_words("de en es fr it ja ko ru zh"),
+    clones=True,
+    packs_sentences=True,
+    autoregressive=True,
     sound_tags="cosyvoice3",
     misreads_kanji=True,
 )
@@ -237,26 +245,23 @@ _COSYVOICE3_RL = replace(
     files=tuple(name.replace("llm.pt", "llm.rl.pt") for name in _COSYVOICE3.files),
 )
 
-_PIPER = Entry(
+_PIPER = ModelSpec(
     name="piper",
     job="speak",
     title="Piper (light)",
     loader="speech.models.piper.synthesizer:load",
     licence="Public domain (the two default voices)",
-    repo="rhasspy/piper-voices",
-    files=tuple(
-        f"en/en_US/{speaker}/medium/en_US-{speaker}-medium.onnx{suffix}"
-        for speaker in ("ljspeech", "john")
-        for suffix in (".json", "")
-    ),
+    repo=piper.REPO,
+    files=(*piper.files(piper.HIGH_VOICE), *piper.files(piper.LOW_VOICE)),
     download_bytes=127 * MB,
     memory_bytes=300 * MB,
-    controls=frozenset({"speed", "seed"}),
-    presets=("en_US-ljspeech-medium", "en_US-john-medium"),
-    voice_hub_module="speech.models.piper.presets",
+    options=frozenset({"speed", "seed"}),
+    voices=piper.VOICES,
+    matches_voices=True,
+    phonemizes=True,
 )
 
-_VOXTRAL = Entry(
+_VOXTRAL = ModelSpec(
     name="voxtral",
     job="transcribe",
     title="Voxtral Realtime 4B",
@@ -270,10 +275,10 @@ _VOXTRAL = Entry(
     linear_weights=3_990 * MB,
     cache_values=535 * MB,
     large=True,
-    controls=frozenset({"delay_ms"}),
+    options=frozenset({"delay_ms"}),
 )
 
-_SPEAKERS = Entry(
+_SPEAKERS = ModelSpec(
     name="speakers",
     job="diarize",
     title="CAM++ speaker labels",
@@ -286,7 +291,7 @@ _SPEAKERS = Entry(
     memory_bytes=100 * MB,
 )
 
-_MIMI = Entry(
+_MIMI = ModelSpec(
     name="mimi",
     job="codec",
     title="Mimi",
@@ -300,8 +305,8 @@ _MIMI = Entry(
 
 # Within a job, the large default comes first and the light default is the first that is not large.
 CATALOGUE = {
-    entry.name: entry
-    for entry in (
+    spec.name: spec
+    for spec in (
         _PERSONAPLEX,
         _CASCADE,
         _SMOLLM2,
@@ -328,21 +333,21 @@ _UNLISTED = {
 }
 
 
-def entries(job: Job) -> list[Entry]:
-    return [entry for entry in CATALOGUE.values() if entry.job == job]
+def specs(job: Job) -> list[ModelSpec]:
+    return [spec for spec in CATALOGUE.values() if spec.job == job]
 
 
 def revision_of(repo: str) -> str:
-    return next((entry.revision for entry in CATALOGUE.values() if entry.repo == repo), "")
+    return next((spec.revision for spec in CATALOGUE.values() if spec.repo == repo), "")
 
 
-def find(name: str, job: Job | None = None) -> Entry:
+def find(name: str, job: Job | None = None) -> ModelSpec:
     """A model by its name. `owner/name` means a Whisper repository on Hugging Face."""
-    entry = CATALOGUE.get(name) or _UNLISTED.get(name)
-    if entry is None and REPOSITORY.fullmatch(name):
+    spec = CATALOGUE.get(name) or _UNLISTED.get(name)
+    if spec is None and REPOSITORY.fullmatch(name):
         files = RepositoryFiles(name)
-        entry = replace(CATALOGUE["whisper"], name=name, title=name, repo=name, files=files, download_bytes=0)
-    if entry is None or job not in (None, entry.job):
-        known = ", ".join(other.name for other in (entries(job) if job else CATALOGUE.values()))
+        spec = replace(CATALOGUE["whisper"], name=name, title=name, repo=name, files=files, download_bytes=0)
+    if spec is None or job not in (None, spec.job):
+        known = ", ".join(other.name for other in (specs(job) if job else CATALOGUE.values()))
         raise InputError(f"There is no {job + ' ' if job else ''}model named {name!r}. Choose from: {known}.")
-    return entry
+    return spec

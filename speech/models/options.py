@@ -180,4 +180,4 @@ class TranscribeOptions(Options):
     vocabulary: str | None = option(
         None, "Vocabulary", "Names and terms that may come up.", limits=(0, 4096), per_model=True
     )
-    translate: bool = False  # into English, with a model that lists it in its `controls`
+    translate: bool = False  # into English, with a model that `translates`

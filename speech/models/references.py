@@ -29,7 +29,7 @@ async def transcript_of(context: Context, reference: Reference) -> str:
     """The transcript that came with the clip, or else Whisper's, which is empty if it hears no words."""
     if reference.transcript:
         return reference.transcript
-    async with context.borrow("whisper") as whisper:
+    async with context.borrow("whisper", Transcriber) as whisper:
         await context.emit(Progress("Transcribing the reference"))
         return await words_in(context, whisper, Clip(reference.pcm, reference.sample_rate))
 

@@ -19,17 +19,17 @@ CATCHING_UP = 0.75  # seconds of work per second of audio
 
 
 class CallClock:
-    """`overhear` gets all of the user's audio, also the frames that are dropped to keep up."""
+    """`tap` gets all of the user's audio, also the frames that are dropped to keep up."""
 
     def __init__(
         self,
         context: Context,
         microphone: Feed,
         advice: str,
-        overhear: Callable[[Pcm], Awaitable[None]] | None = None,
+        tap: Callable[[Pcm], Awaitable[None]] | None = None,
     ) -> None:
         self.live = microphone.live
-        self._context, self._microphone, self._overhear = context, microphone, overhear
+        self._context, self._microphone, self._tap = context, microphone, tap
         self._frames = 0
         self._tail_frames = 0
         self._pacer = Pacer(context, microphone, advice)
@@ -42,7 +42,7 @@ class CallClock:
 
     async def next_frame(self, *, agent_finished: bool) -> Pcm | None:
         """None ends the call. A recording is followed by silence until the agent has finished."""
-        if self.live and self._frames:
+        if self._microphone.realtime and self._frames:
             await self._keep_up()
         frame = await self._microphone.read(CALL_FRAME)
         if not len(frame):
@@ -51,8 +51,8 @@ class CallClock:
                 await self._pacer.report()
                 return None
         self._frame_given_at = time.monotonic()
-        if self._overhear and len(frame):
-            await self._overhear(frame)
+        if self._tap and len(frame):
+            await self._tap(frame)
         self._frames += 1
         return np.pad(frame, (0, CALL_FRAME - len(frame)))
 
@@ -63,8 +63,8 @@ class CallClock:
         if frames <= MAX_BACKLOG_FRAMES or pacer.took < max(PATIENCE_SECONDS, CATCHING_UP * pacer.heard):
             return
         dropped = await pacer.skip(keep=CALL_FRAME + rest)
-        if self._overhear:
-            await self._overhear(dropped)
+        if self._tap:
+            await self._tap(dropped)
         self._frames += frames - 1
         for _ in range(frames - 1):  # so that both sides stay on one timeline
             await self._context.emit(Audio(SILENT_FRAME, CALL_RATE))

@@ -8,7 +8,7 @@ cancelling it runs its `finally` blocks. It must never block: torch work goes th
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Literal, ParamSpec, Protocol, TypeVar
 
 from speech.events import Event
 
@@ -19,6 +19,12 @@ CALL_FRAME = 1920
 P = ParamSpec("P")
 In = TypeVar("In")
 Out = TypeVar("Out")
+Model = TypeVar("Model")
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
 
 class Context(Protocol):
@@ -53,8 +59,14 @@ class Context(Protocol):
         `stage_of` tells their items apart, so that a long one is not started in a short gap.
         """
 
-    def borrow(self, model: str) -> AbstractAsyncContextManager[Any]:
-        """Another model of the catalogue, kept in memory meanwhile. A loader may borrow only light ones."""
+    def borrow(self, model: str | Named, kind: type[Model]) -> AbstractAsyncContextManager[Model]:
+        """A model, by its name or its `ModelSpec`, kept in memory meanwhile. `kind` is its contract or class.
+
+        A loader may borrow only light ones.
+        """
+
+    async def light_default(self, job: Literal["speak", "transcribe", "chat"]) -> str:
+        """The name of the best light model for a job among those that are downloaded, or the basic one."""
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         """The folder with these files of a Hugging Face repository, downloaded under `name` if need be."""

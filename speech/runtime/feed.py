@@ -11,15 +11,17 @@ from speech.events import Pcm
 class Feed:
     """A queue of samples between two coroutines on the engine thread.
 
-    A live feed follows a clock: it takes whatever comes, and its reader must keep up or `skip`.
-    Any other feed is a recording, whose writer waits for `room`.
+    The reader of a `live` feed answers as the audio comes. Any other feed is a recording.
+    A `realtime` feed takes whatever comes, and its reader must keep up or `skip`. The writer of any other
+    feed waits for `room`, and nothing is dropped.
     """
 
     READ_AHEAD_SECONDS = 10
 
-    def __init__(self, sample_rate: int, *, live: bool) -> None:
+    def __init__(self, sample_rate: int, *, live: bool, lossless: bool = False) -> None:
         self.sample_rate = sample_rate
         self.live = live
+        self.realtime = live and not lossless
         self.ended = False
         self.backlog = 0  # samples that have arrived and not been read
         self._chunks: deque[Pcm] = deque()
@@ -45,8 +47,10 @@ class Feed:
         self._arrived.set()
 
     async def room(self) -> None:
-        """Wait until the reader of a recording is close enough to need more of it."""
-        while not self.live and self.backlog >= max(self._wanted, self.READ_AHEAD_SECONDS * self.sample_rate):
+        """Wait until the reader is close enough to the writer to need more."""
+        while not self.realtime and self.backlog >= max(
+            self._wanted, self.READ_AHEAD_SECONDS * self.sample_rate
+        ):
             self._taken.clear()
             await self._taken.wait()
 

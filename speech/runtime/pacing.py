@@ -27,6 +27,8 @@ class Pacer:
     async def record(self, took: float, samples: int) -> None:
         """A step took so many seconds over so many samples."""
         heard, waiting = samples / self._audio.sample_rate, self._audio.backlog / self._audio.sample_rate
+        if not self._audio.realtime:
+            return
         self.lag = min(max(self.lag + took - heard, 0), waiting)
         self.took, self.heard = (self.took + took, self.heard + heard) if self._behind else (0, 0)
         if not self._unreported:  # else the notice that is due keeps the steps that caused it

@@ -45,7 +45,7 @@ class Replica:
 def build(cluster: Cluster) -> serve.Application:
     """The key and the approved downloads are read from the environment here, and reach every replica."""
     defaults = map(catalogue.find, cluster.models.replace(",", " ").split())
-    settings = Settings(defaults={entry.job: entry.name for entry in defaults})
+    settings = Settings(defaults={spec.job: spec.name for spec in defaults})
     deployment = serve.deployment(
         Replica,
         name="antiphon",

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from speech.audio.clip import Clip
+from speech.models.contracts import Synthesizer
 from speech.models.options import Reference, SpeakOptions
 from speech.models.references import transcript_of
 from speech.runtime.context import Context
@@ -80,7 +81,7 @@ def same_ids(name: str, found: list[int], reported: list[int]) -> Check:
 
 async def say(context: Context, text: str, voice: str | None = None) -> Clip:
     """Known speech, from Piper."""
-    async with context.borrow("piper") as piper:
+    async with context.borrow("piper", Synthesizer) as piper:
         chunks = [pcm async for pcm in piper.speak(context, text, SpeakOptions(voice, seed=0))]
         return Clip(np.concatenate(chunks), piper.sample_rate)
 

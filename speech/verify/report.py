@@ -16,7 +16,7 @@ from speech.engine.context import EngineContext
 from speech.errors import ModelError
 from speech.hub import downloads
 from speech.layers.kernel_choice import kernel_choice
-from speech.models.catalogue import GB, Entry
+from speech.models.catalogue import GB, ModelSpec
 from speech.verify.checks import Check
 from speech.verify.machine import anonymous, machine_facts
 from speech.verify.trials import Follow, Trials
@@ -24,9 +24,9 @@ from speech.verify.trials import Follow, Trials
 INSTRUMENTS = ("piper", "whisper")  # which speak to the model and listen to it
 
 
-def models_needed(entries: Sequence[Entry]) -> list[str]:
-    instruments = INSTRUMENTS if any(entry.job != "chat" for entry in entries) else ()
-    return list(dict.fromkeys([*(entry.name for entry in entries), *instruments]))
+def models_needed(specs: Sequence[ModelSpec]) -> list[str]:
+    instruments = INSTRUMENTS if any(spec.job != "chat" for spec in specs) else ()
+    return list(dict.fromkeys([*(spec.name for spec in specs), *instruments]))
 
 
 class Report:
@@ -35,78 +35,78 @@ class Report:
     `follow` gives a stream's events, and may show its progress meanwhile.
     """
 
-    def __init__(self, engine: Engine, entries: Sequence[Entry], follow: Follow = iter) -> None:
-        self.failed: list[Entry] = []
-        self._engine, self._entries, self._follow = engine, entries, follow
+    def __init__(self, engine: Engine, specs: Sequence[ModelSpec], follow: Follow = iter) -> None:
+        self.failed: list[ModelSpec] = []
+        self._engine, self._entries, self._follow = engine, specs, follow
 
     def __iter__(self) -> Iterator[str]:
         yield from map(_line, machine_facts())
         if len(self._entries) == 1:
             yield from self._of(self._entries[0])
             return
-        for entry in self._entries:
+        for spec in self._entries:
             yield ""
-            yield from self._of(entry)
-            if entry.name not in INSTRUMENTS:  # or its memory would count toward the next one's
-                self._engine.unload(entry.name)
+            yield from self._of(spec)
+            if spec.name not in INSTRUMENTS:  # or its memory would count toward the next one's
+                self._engine.unload(spec.name)
         yield ""
-        failed, count = ", ".join(entry.name for entry in self.failed), len(self._entries)
+        failed, count = ", ".join(spec.name for spec in self.failed), len(self._entries)
         yield f"FAIL: {len(self.failed)} of {count} models ({failed})" if failed else f"PASS: {count} models"
 
-    def _of(self, entry: Entry) -> Iterator[str]:
+    def _of(self, spec: ModelSpec) -> Iterator[str]:
         passed = True
-        for check in _checks(self._engine, entry, self._follow):
+        for check in _checks(self._engine, spec, self._follow):
             passed &= check.acceptable
             yield _line(check)
         if not passed:
-            self.failed.append(entry)
-        yield f"{'PASS' if passed else 'FAIL'}: {entry.title}"
+            self.failed.append(spec)
+        yield f"{'PASS' if passed else 'FAIL'}: {spec.title}"
 
 
 def _line(check: Check) -> str:
     return str(replace(check, detail=anonymous(check.detail)))
 
 
-def _checks(engine: Engine, entry: Entry, follow: Follow) -> Iterator[Check]:
-    yield Check("Model", None, f"{entry.name}, {_origin(engine, entry)}")
-    trials, stage = Trials(engine, entry, follow), "Load"
+def _checks(engine: Engine, spec: ModelSpec, follow: Follow) -> Iterator[Check]:
+    yield Check("Model", None, f"{spec.name}, {_origin(engine, spec)}")
+    trials, stage = Trials(engine, spec, follow), "Load"
     for card in _cards_in_use():
         torch.cuda.reset_peak_memory_stats(card)
     try:
-        yield trials.run(partial(_load, entry))
+        yield trials.run(partial(_load, spec))
         stage = "Run"
-        fit = engine.fit(entry.name)
-        placement = (fit.device.name, entry.large and fit.dtype, fit.quantize)
+        fit = engine.fit(spec.name)
+        placement = (fit.device.name, spec.large and fit.dtype, fit.quantize)
         yield Check("Runs on", None, ", ".join(map(str, filter(None, placement))))
-        yield from trials.run(partial(_own_checks, entry))
+        yield from trials.run(partial(_own_checks, spec))
         yield from trials.of_its_job()
-        yield from trials.run(partial(_kernels, entry))  # last, since a graph may be given up on the way
+        yield from trials.run(partial(_kernels, spec))  # last, since a graph may be given up on the way
     except ModelError as error:
         yield Check(stage, False, str(error))
     yield Check("Memory", None, _memory())
 
 
-def _origin(engine: Engine, entry: Entry) -> str:
-    if engine.settings.of(entry.name).folder:
+def _origin(engine: Engine, spec: ModelSpec) -> str:
+    if engine.settings.of(spec.name).folder:
         return "from a folder"
-    if not entry.repo:
-        return f"made of {', '.join(entry.parts)}"
-    folder = downloads.cached(entry.repo, entry.files, entry.revision)
-    return f"{entry.repo} at {folder.name[:8]}" if folder else entry.repo
+    if not spec.repo:
+        return f"made of {', '.join(spec.parts)}"
+    folder = downloads.cached(spec.repo, spec.files, spec.revision)
+    return f"{spec.repo} at {folder.name[:8]}" if folder else spec.repo
 
 
-async def _load(entry: Entry, context: EngineContext) -> Check:
+async def _load(spec: ModelSpec, context: EngineContext) -> Check:
     started = time.perf_counter()
-    for name in (entry.name, *entry.parts):
-        async with context.borrow(name):
+    for name in (spec.name, *spec.parts):
+        async with context.borrow(name, object):
             pass
     return Check("Load", True, f"in {time.perf_counter() - started:.1f} s")
 
 
-async def _kernels(entry: Entry, context: EngineContext) -> list[Check]:
+async def _kernels(spec: ModelSpec, context: EngineContext) -> list[Check]:
     """The path that each network of a large model chose when it loaded, and why."""
-    async with context.borrow(entry.name) as model:
-        networks = _networks(model, set()) if entry.large else ()
+    async with context.borrow(spec, object) as model:
+        networks = _networks(model, set()) if spec.large else ()
         choices = {type(network).__name__: kernel_choice(network) for network in networks}
         fallbacks = [runner.fallback for runner in getattr(model, "runners", ()) if runner.fallback]
     return [
@@ -124,13 +124,13 @@ def _networks(holder: object, seen: set[int]) -> Iterator[nn.Module]:
             yield from () if id(part) in seen else _networks(part, seen)
 
 
-async def _own_checks(entry: Entry, context: EngineContext) -> list[Check]:
+async def _own_checks(spec: ModelSpec, context: EngineContext) -> list[Check]:
     """Those in `speech/verify` under the name of the model's package, if there are any."""
-    module = f"speech.verify.{entry.loader.partition(':')[0].split('.')[2]}"
+    module = f"speech.verify.{spec.loader.partition(':')[0].split('.')[2]}"
     if find_spec(module) is None:
         return []
-    async with context.borrow(entry.name) as model:
-        return await import_module(module).checks(context, model, await context.models.folder(context, entry))
+    async with context.borrow(spec, object) as model:
+        return await import_module(module).checks(context, model, await context.models.folder(context, spec))
 
 
 def _cards_in_use() -> list[int]:

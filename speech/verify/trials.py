@@ -16,10 +16,14 @@ from speech.events import Audio, Event, Ready
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.models.chat import Message
+from speech.models.chat.local import SmolLm
+from speech.models.mimi.codec import Mimi
 from speech.models.options import Reference, Sampling
+from speech.models.smart_turn.network import SmartTurn
 from speech.models.speakers.clustering import KNOWN_VOICE, SAME_VOICE
+from speech.models.speakers.network import SpeakerEncoder
 from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Out
 from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
 from speech.verify.mimi import round_trip
@@ -35,8 +39,8 @@ GREEDY = Sampling(temperature=0, top_k=1)
 
 
 class Trials:
-    def __init__(self, engine: Engine, entry: Entry, follow: Follow) -> None:
-        self._engine, self._entry, self._follow = engine, entry, follow
+    def __init__(self, engine: Engine, spec: ModelSpec, follow: Follow) -> None:
+        self._engine, self._spec, self._follow = engine, spec, follow
 
     def of_its_job(self) -> list[Check]:
         trials = {
@@ -48,7 +52,7 @@ class Trials:
             "endpoint": lambda: self.run(self._endpoint),
             "codec": lambda: self.run(self._codec),
         }
-        return trials[self._entry.job]()
+        return trials[self._spec.job]()
 
     def run(self, job: Callable[[EngineContext], Awaitable[Out]]) -> Out:
         return self._timed(self._engine.run(job))[0]
@@ -66,17 +70,17 @@ class Trials:
 
     def _speak(self) -> list[Check]:
         voice = None
-        if not self._entry.presets:
+        if not self._spec.presets:
             clip = self.run(partial(say, text=REFERENCE_TEXT))
             voice = Reference(clip.pcm, clip.sample_rate, REFERENCE_TEXT)
-        request = SpeakRequest(text=KNOWN_TEXT, model=self._entry.name, voice=voice, seed=0)
+        request = SpeakRequest(text=KNOWN_TEXT, model=self._spec.name, voice=voice, seed=0)
         _, speech, seconds = self._timed(speak(self._engine, request))
         heard = self.run(partial(hear, clip=speech))
         return [same_words("Speak, then transcribe", KNOWN_TEXT, heard), _speed(speech, seconds)]
 
     def _transcribe(self) -> list[Check]:
         speech = self.run(partial(say, text=KNOWN_TEXT))
-        request = TranscribeRequest(model=self._entry.name, source=speech)
+        request = TranscribeRequest(model=self._spec.name, source=speech)
         transcript, _, seconds = self._timed(transcribe(self._engine, request))
         return [same_words("Transcribe", KNOWN_TEXT, transcript.text), _speed(speech, seconds)]
 
@@ -85,8 +89,8 @@ class Trials:
         source = Clip(
             np.pad(question.pcm, (GREETING_SECONDS * question.sample_rate, 0)), question.sample_rate
         )
-        chosen = TalkRequest.heeded(self._entry, {"text_temperature": 0, "seed": 0})
-        request = TalkRequest(model=self._entry.name, source=source, **chosen)
+        chosen = TalkRequest.supported_options(self._spec, {"text_temperature": 0, "seed": 0})
+        request = TalkRequest(model=self._spec.name, source=source, **chosen)
         call, reply, seconds = self._timed(talk(self._engine, request))
         said = " ".join(turn.text for turn in call.turns if turn.speaker == "agent")
         heard = self.run(partial(hear, clip=reply))
@@ -94,7 +98,7 @@ class Trials:
         return [_answers(said), audible, _speed(reply, seconds)]
 
     async def _chat(self, context: EngineContext) -> list[Check]:
-        async with context.borrow(self._entry.name) as model:
+        async with context.borrow(self._spec.name, SmolLm) as model:
             started, question = time.perf_counter(), Message(role="user", content=QUESTION)
             pieces = [piece async for piece in model.chat().reply(context, [question], GREEDY)]
         speed = f"{len(pieces)} tokens in {time.perf_counter() - started:.1f} s"
@@ -104,7 +108,7 @@ class Trials:
         one, other = CATALOGUE["piper"].presets
         turns = ((REFERENCE_TEXT, one), (KNOWN_TEXT, one), (KNOWN_TEXT, other))
         clips = [await say(context, text, voice) for text, voice in turns]
-        async with context.borrow(self._entry.name) as encoder:
+        async with context.borrow(self._spec.name, SpeakerEncoder) as encoder:
             first, *rest = [
                 await encoder.embed_voice(context, Reference(c.pcm, c.sample_rate)) for c in clips
             ]
@@ -114,7 +118,7 @@ class Trials:
 
     async def _endpoint(self, context: EngineContext) -> list[Check]:
         clips = [await say(context, text, CATALOGUE["piper"].presets[1]) for text in (FINISHED, UNFINISHED)]
-        async with context.borrow(self._entry.name) as model:
+        async with context.borrow(self._spec.name, SmartTurn) as model:
             turns = (resample(clip.pcm, clip.sample_rate, SAMPLE_RATE) for clip in clips)
             over, not_over = [await context.work(model.probability, pcm) for pcm in turns]
         detail = f"{over:.2f} for a sentence, {not_over:.2f} for a hesitation"
@@ -123,7 +127,7 @@ class Trials:
     async def _codec(self, context: EngineContext) -> list[Check]:
         """Only the speed: the codec's own checks send speech through it."""
         silence = Clip(np.zeros(2 * CALL_RATE, np.float32), CALL_RATE)
-        async with context.borrow(self._entry.name) as mimi:
+        async with context.borrow(self._spec.name, Mimi) as mimi:
             started = time.perf_counter()
             await round_trip(context, mimi, silence.pcm)
         return [_speed(silence, time.perf_counter() - started)]

@@ -56,7 +56,7 @@ def released(monkeypatch):
 
 
 def status(engine, model):
-    return next(status for status in inventory.survey(engine) if status.entry.name == model)
+    return next(status for status in inventory.survey(engine) if status.spec.name == model)
 
 
 def stored(folder):
@@ -88,9 +88,9 @@ def test_removing_spares_the_other_model_of_a_repository(engine, tmp_path, gone,
 
 
 def test_removing_takes_the_models_conversion_and_no_other(engine):
-    def convert(entry):
+    def convert(spec):
         return conversion.converted(
-            downloads.download(entry.repo, entry.files), lambda _, out: out.mkdir(), "any"
+            downloads.download(spec.repo, spec.files), lambda _, out: out.mkdir(), "any"
         )
 
     tiny, small = convert(CATALOGUE["whisper-tiny"]), convert(CATALOGUE["whisper-small"])

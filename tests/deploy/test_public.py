@@ -130,7 +130,7 @@ def test_one_browser_at_its_limits_leaves_room_for_another(browser, monkeypatch)
 
 
 def fetch_voice(engine, name):
-    return engine.run(lambda context: context.fetch(presets.ENTRY.repo, presets.files(name))).result()
+    return engine.run(lambda context: context.fetch(presets.REPO, presets.files(name))).result()
 
 
 def test_a_stranger_downloads_nothing_unlisted_and_nothing_large(engine, tmp_path):
@@ -144,7 +144,7 @@ def test_a_stranger_downloads_nothing_unlisted_and_nothing_large(engine, tmp_pat
 
 
 def test_what_the_page_offers_or_the_owner_lists_is_downloaded(engine, tmp_path):
-    fetch_voice(engine, presets.SUGGESTIONS[-1])
+    fetch_voice(engine, presets.VOICES.listed[-1].name)
     for model in ("whisper-tiny", "voxtral", "owners/choice"):
         engine.download(model).result()
     assert len(list(tmp_path.glob("models--*"))) == 4

@@ -27,29 +27,29 @@ class TwoCores:
         self.admission = Admission(2, self.metrics)
         monkeypatch.setattr(admission, "perf_counter", lambda: self.now)
 
-    def join(self, entry):
-        self.admission.admit(stream := Activity(live=True, who=None), entry)
+    def join(self, spec):
+        self.admission.admit(stream := Activity(live=True, who=None), spec)
         self.admission.streams.add(stream)
         return stream
 
-    def room_for(self, entry):
+    def room_for(self, spec):
         """How many streams an idle machine admits."""
         self.admission.streams.clear()
         while True:
             try:
-                self.join(entry)
+                self.join(spec)
             except BusyError:
                 count = len(self.admission.streams)
                 self.admission.streams.clear()
                 return count
 
-    def run(self, entry, took, audio, period=None, streams=1, steps=100):
-        self.admission.observe(stream := self.join(entry), Ready(""))
+    def run(self, spec, took, audio, period=None, streams=1, steps=100):
+        self.admission.observe(stream := self.join(spec), Ready(""))
         for step in range(1, steps + 1):
             self.now += period or max(took, audio)
             stream.timed(Timing(took, streams))
             frame = Audio(np.zeros(CALL_FRAME), CALL_RATE)
-            self.admission.observe(stream, frame if entry.job == "talk" else Words((), (), step * audio))
+            self.admission.observe(stream, frame if spec.job == "talk" else Words((), (), step * audio))
 
     def frames(self):
         return [
@@ -101,8 +101,8 @@ def test_a_call_fits_beside_captions_even_if_each_is_always_computing(cores):
         (CATALOGUE["voxtral"], 0.1, 0.08, [0, 0]),  # the scheduler counts these
     ],
 )
-def test_the_light_models_count_among_the_frames(cores, entry, took, audio, frames):
-    cores.run(entry, took, audio, steps=4)
+def test_the_light_models_count_among_the_frames(cores, spec, took, audio, frames):
+    cores.run(spec, took, audio, steps=4)
     assert cores.frames() == frames
 
 

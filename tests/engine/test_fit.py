@@ -23,8 +23,8 @@ LIGHT = "cascade, piper, whisper"
 
 def chosen(**common):
     with Engine(Settings(common=ModelSettings(**common))) as engine:
-        entries = [engine.default(job) for job in engine.settings.jobs]
-        return ", ".join(entry.name + f" {way(engine.fit(entry.name))}" * entry.large for entry in entries)
+        specs = [engine.default(job) for job in engine.settings.jobs]
+        return ", ".join(spec.name + f" {way(engine.fit(spec.name))}" * spec.large for spec in specs)
 
 
 def way(fit):
@@ -145,12 +145,12 @@ def loaders(monkeypatch, tmp_path):
     return on
 
 
-async def _load(entry, context, folder, placement):
+async def _load(spec, context, folder, placement):
     machine.log.append("begin")
     async with context.borrow("cascade"):
         await asyncio.sleep(0.01)
-    slot = 2 * entry.cache_values or 10**8
-    machine.free[str(placement.device)] -= memory_needed(entry, 2, placement.quantize) - slot
+    slot = 2 * spec.cache_values or 10**8
+    machine.free[str(placement.device)] -= memory_needed(spec, 2, placement.quantize) - slot
     slots = placement.count_slots(slot)
     machine.free[str(placement.device)] -= slots * slot
     machine.log.append("end")

@@ -20,8 +20,8 @@ RATE = 16_000
 SENTENCE = "This sentence is long enough to set the voice of all those that follow it."
 
 
-def plan(text, entry, options, **how):
-    return planning.plan(read_script(Passage(text, options.voice), (), str), entry, options, **how)
+def plan(text, spec, options, **how):
+    return planning.plan(read_script(Passage(text, options.voice), (), str), spec, options, **how)
 
 
 class Tones:
@@ -57,9 +57,9 @@ class Tones:
         if len(self.calls) == 1:
             self.heard_before_the_end = bool(self.of(Audio))
 
-    def run(self, text, entry=VOXCPM2, **options):
+    def run(self, text, spec=VOXCPM2, **options):
         options = SpeakOptions(**options)
-        asyncio.run(self.read(Narrator(self, self, entry, options), plan(text, entry, options)))
+        asyncio.run(self.read(Narrator(self, self, spec, options), plan(text, spec, options)))
         self.pcm = np.concatenate([event.pcm for event in self.of(Audio)])
         return self
 
@@ -187,14 +187,14 @@ def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
     assert (progress.text, progress.fraction) == ("Speaking chapter 1 of 2: about 2 h 13 min left", 0.6)
 
 
-def notices(text, entry, **options):
+def notices(text, spec, **options):
     request = SpeakRequest(text=text, **options)
-    found = (*request.unheeded(entry), *plan(text, entry, request, preview=True).notices)
+    found = (*request.unsupported_warnings(spec), *plan(text, spec, request, preview=True).notices)
     return " ".join(notice.text for notice in found)
 
 
 def test_an_option_that_the_model_lacks_is_named():
-    plain = replace(PIPER, controls=frozenset())
+    plain = replace(PIPER, options=frozenset())
     assert all(
         name in notices("Hi.", plain, style="sad", steps=4, seed=0) for name in ("style", "steps", "seed")
     )
@@ -216,8 +216,8 @@ def test_a_voice_of_another_language_sets_that_of_the_numbers():
     )
 
 
-def texts(text, entry, **how):
-    return [piece.text for piece in plan(text, entry, SpeakOptions(), **how).pieces]
+def texts(text, spec, **how):
+    return [piece.text for piece in plan(text, spec, SpeakOptions(), **how).pieces]
 
 
 def test_words_in_a_script_that_the_voice_lacks_are_left_out_with_a_warning():
@@ -287,6 +287,6 @@ def test_unusable_text_is_refused_by_the_plan(text, cause):
 
 
 @pytest.mark.parametrize(("entry", "voice"), [(COSYVOICE3, None), (VOXCPM2, "Nobody")])
-def test_a_missing_voice_is_refused_by_the_plan(entry, voice):
+def test_a_missing_voice_is_refused_by_the_plan(spec, voice):
     with pytest.raises(InputError, match="saved voice"):
-        plan("Hello.", entry, SpeakOptions(voice))
+        plan("Hello.", spec, SpeakOptions(voice))

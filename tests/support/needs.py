@@ -25,8 +25,8 @@ def downloaded(name):
     """The folder of a model that the tests do not fetch by themselves."""
     from speech.hub import downloads  # here, since a bare GPU machine lacks its libraries
 
-    entry = catalogue.find(name)
-    return downloads.cached(entry.repo, entry.files) or pytest.skip(f"needs `models download {name}`")
+    spec = catalogue.find(name)
+    return downloads.cached(spec.repo, spec.files) or pytest.skip(f"needs `models download {name}`")
 
 
 def human_clips():

@@ -4,7 +4,7 @@ import numpy as np
 
 from speech.audio import vad
 from speech.events import Word, Words
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import CALL_RATE
 
 PARTS = {"model": "cascade", "transcriber": "scripted-ears", "synthesizer": "scripted-voice"}
@@ -63,12 +63,12 @@ async def load_voice(context, folder, placement):
 
 
 def install(monkeypatch):
-    hub = {"presets": CATALOGUE["piper"].presets, "voice_hub_module": CATALOGUE["piper"].voice_hub_module}
-    for entry in (
-        Entry("scripted-ears", "transcribe", "Ears", f"{__name__}:load_ears", "MIT"),
-        Entry("scripted-voice", "speak", "Voice", f"{__name__}:load_voice", "MIT", **hub),
+    voices = {"voices": CATALOGUE["piper"].voices, "phonemizes": True}
+    for spec in (
+        ModelSpec("scripted-ears", "transcribe", "Ears", f"{__name__}:load_ears", "MIT"),
+        ModelSpec("scripted-voice", "speak", "Voice", f"{__name__}:load_voice", "MIT", **voices),
     ):
-        monkeypatch.setitem(CATALOGUE, entry.name, entry)
+        monkeypatch.setitem(CATALOGUE, spec.name, spec)
     monkeypatch.setattr(vad, "VoiceActivity", Activity)
     monkeypatch.setattr("speech.jobs.talk._has_smart_turn", lambda engine: False)
     for notes in (_texts, heard_in, spoken):

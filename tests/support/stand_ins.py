@@ -6,7 +6,7 @@
 import sys
 
 from speech.events import Audio, Notice, Ready, Said
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 PROGRAM = ("-m", "tests.support.stand_ins")
@@ -46,7 +46,7 @@ async def load_scripted(context, folder, placement):
 
 
 ENTRIES = {
-    name: Entry(name, "talk", name.title(), f"tests.support.stand_ins:load_{name}", licence="MIT")
+    name: ModelSpec(name, "talk", name.title(), f"tests.support.stand_ins:load_{name}", licence="MIT")
     for name in ("echo", "scripted")
 }
 

@@ -59,8 +59,8 @@ def test_light_models_pass(engine, name, capsys):
     ("broken", "last"), [("", "PASS: 2 models"), ("piper", "FAIL: 1 of 2 models (piper)")]
 )
 def test_without_a_name_each_downloaded_model_is_checked(capsys, monkeypatch, tmp_path, broken, last):
-    def checks(engine, entry, follow):
-        return [Check("Load", entry.name != broken, "")]
+    def checks(engine, spec, follow):
+        return [Check("Load", spec.name != broken, "")]
 
     there = {catalogue.find(name).repo for name in ("piper", "whisper")}
     monkeypatch.setattr(downloads, "cached", lambda repo, *_: tmp_path if repo in there else None)
@@ -130,7 +130,7 @@ def test_a_checkpoint_of_another_model_fails_to_load(tmp_path, capsys):
 
 @pytest.mark.parametrize("decisive", [False, True])
 def test_an_unconfirmed_fact_does_not_fail_it_alone(engine, monkeypatch, decisive):
-    async def own_checks(entry, context):
+    async def own_checks(spec, context):
         return [Check("Hearsay", False, "not so", decisive)]
 
     monkeypatch.setattr("speech.verify.report._own_checks", own_checks)
@@ -160,7 +160,7 @@ def test_voxcpm2s_reported_facts_are_those_of_its_reference_case():
 
 @pytest.mark.real_weights
 @pytest.mark.parametrize(
-    "name", ["mimi", *(name for name, entry in catalogue.CATALOGUE.items() if entry.large)]
+    "name", ["mimi", *(name for name, spec in catalogue.CATALOGUE.items() if spec.large)]
 )
 def test_real_weights_pass(name):
     downloaded(name)

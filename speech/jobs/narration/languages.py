@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from speech.models.catalogue import Entry, entries
+from speech.models.catalogue import ModelSpec, specs
 from speech.models.options import SpeakOptions, Voice
 from speech.text.language import UNKNOWN, detect_language, language_code
 
@@ -24,28 +24,27 @@ _WORDS = {name: rf"\p{{{name}}}[\p{{{name}}}\p{{M}}ー]{'+' if name == 'Greek' e
 _KANJI = regex.compile(r"\p{Han}")
 
 
-def voice_language(entry: Entry, voice: Voice) -> str | None:
+def voice_language(spec: ModelSpec, voice: Voice) -> str | None:
     """The one language of a voice that has only one."""
-    hub = entry.voice_hub
-    return hub.language_of(voice if isinstance(voice, str) else entry.presets[0]) if hub else None
+    return spec.voices.language_of(voice if isinstance(voice, str) else next(iter(spec.presets), ""))
 
 
-def unreadable(entry: Entry, voice: Voice) -> regex.Pattern[str]:
+def unreadable(spec: ModelSpec, voice: Voice) -> regex.Pattern[str]:
     """Matches each word in a script that the voice lacks, in a group that has the script's name."""
-    own = voice_language(entry, voice)
-    spoken = {own} if own else entry.languages
+    own = voice_language(spec, voice)
+    spoken = {own} if own else spec.languages
     lacking = [name for name, languages in _SCRIPTS.items() if spoken and spoken.isdisjoint(languages)]
     words = "|".join(f"(?P<{name}>{_WORDS[name]})" for name in lacking) or "(*FAIL)"
     return regex.compile(rf"(?=[^\x00-\u036f])(?:{words})")
 
 
 def language_warnings(
-    entry: Entry, voice: Voice, texts: Sequence[str], options: SpeakOptions
+    spec: ModelSpec, voice: Voice, texts: Sequence[str], options: SpeakOptions
 ) -> Iterator[str]:
-    chosen, leaves_out = options.language, entry.voice_hub and not options.raw
-    sample, pattern = " ".join(texts[:_SAMPLE_PIECES]), unreadable(entry, voice)
-    language = language_code(chosen) if chosen else detect_language(sample, voice_language(entry, voice))
-    name = voice if isinstance(voice, str) else next(iter(entry.presets), "")
+    chosen, leaves_out = options.language, spec.phonemizes and not options.raw
+    sample, pattern = " ".join(texts[:_SAMPLE_PIECES]), unreadable(spec, voice)
+    language = language_code(chosen) if chosen else detect_language(sample, voice_language(spec, voice))
+    name = voice if isinstance(voice, str) else next(iter(spec.presets), "")
     examples: dict[str, str] = {}
     for word in (word for text in texts for word in pattern.finditer(text)):
         examples.setdefault(str(word.lastgroup), word[0][:20])
@@ -54,30 +53,27 @@ def language_warnings(
         for script, word in examples.items()
     }
     for code, word in lacking.items():
-        who = f"The voice {name}" if entry.voice_hub else entry.title
+        who = f"The voice {name}" if spec.phonemizes else spec.title
         outcome = ", and leaves such words out" if leaves_out else ""
-        yield f"{who} cannot read the script of {word!r}{outcome}. Try {_able(entry, code)}."
+        yield f"{who} cannot read the script of {word!r}{outcome}. Try {_able(spec, code)}."
     if not language or language == UNKNOWN or language in lacking:
         return
-    if entry.voice_hub:
-        yield from filter(None, [entry.voice_hub.language_warning(name, language)])
-    elif entry.languages and language not in entry.languages:
-        advice = _able(entry, language)
-        yield f"{entry.title} does not speak {language!r} and will mispronounce it. Try {advice}."
-    elif entry.misreads_kanji and language == "ja" and _KANJI.search(sample):
-        yield f"{entry.title} may read Japanese kanji as Chinese. Use VoxCPM2, or write the text in kana."
+    if (own := voice_language(spec, voice)) and own != language:
+        other = spec.voices.speaking(language)
+        advice = f"Choose the voice {other.name}" if other else "Try the model voxcpm2"
+        yield f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
+    elif spec.languages and language not in spec.languages:
+        advice = _able(spec, language)
+        yield f"{spec.title} does not speak {language!r} and will mispronounce it. Try {advice}."
+    elif spec.misreads_kanji and language == "ja" and _KANJI.search(sample):
+        yield f"{spec.title} may read Japanese kanji as Chinese. Use VoxCPM2, or write the text in kana."
 
 
-def _able(entry: Entry, language: str | None) -> str:
+def _able(spec: ModelSpec, language: str | None) -> str:
     """A voice of this model for the language, or else another model."""
-    for other in (entry, *entries("speak")):
+    for other in (spec, *specs("speak")):
         if language in other.languages:
             return f"the model {other.name}"
-        hub = other.voice_hub
-        if (
-            voices := [voice for voice in hub.SUGGESTIONS if hub.language_of(voice) == language]
-            if hub
-            else []
-        ):
-            return f"the voice {voices[0]}" + ("" if other is entry else f" of the model {other.name}")
+        if preset := other.voices.speaking(language):
+            return f"the voice {preset.name}" + ("" if other is spec else f" of the model {other.name}")
     return f"a Piper voice for {language!r}, if one is published"

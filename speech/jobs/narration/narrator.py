@@ -11,7 +11,7 @@ from speech.audio.effects import Fades, Limiter, Tempo, speech_gain
 from speech.audio.pcm import level_db
 from speech.events import Audio, Event, Notice, Pcm, Spoken
 from speech.jobs.narration.plan import Piece, needs_anchor
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Synthesizer
 from speech.models.options import MAX_SEED, Reference, SpeakOptions, Voice
 from speech.runtime.context import Context
@@ -42,14 +42,14 @@ class Narrator:
         self,
         context: Context,
         synthesizer: Synthesizer,
-        entry: Entry,
+        spec: ModelSpec,
         options: SpeakOptions,
         start: float = 0,
         anchor: Reference | None = None,
     ) -> None:
         self._context = context
         self._synthesizer = synthesizer
-        self._entry = entry
+        self._spec = spec
         self._options = options
         self._rate = synthesizer.sample_rate
         self._samples = round(start * self._rate)
@@ -94,7 +94,7 @@ class Narrator:
 
     async def _shaped(self, index: int, piece: Piece) -> AsyncGenerator[Pcm]:
         speed = self._options.speed
-        tempo = Tempo(self._rate, speed) if speed != 1 and "speed" not in self._entry.controls else None
+        tempo = Tempo(self._rate, speed) if speed != 1 and "speed" not in self._spec.options else None
         if piece.voice not in self._gains:
             self._gains[piece.voice] = await self._gain(piece.voice)
         gain, limiter, fades = self._gains[piece.voice], Limiter(self._rate), Fades(self._rate)
@@ -120,8 +120,8 @@ class Narrator:
 
     async def _generate(self, index: int, piece: Piece) -> AsyncGenerator[Pcm]:
         """The model's own audio. An invented voice is kept, to be the reference of its later pieces."""
-        invented = needs_anchor(self._entry, piece.voice) and not self._options.raw
-        anchor, controls = self._anchor if invented else None, self._entry.controls
+        invented = needs_anchor(self._spec, piece.voice) and not self._options.raw
+        anchor, controls = self._anchor if invented else None, self._spec.options
         options = replace(
             _reseeded(self._options, index),
             voice=anchor or piece.voice,
@@ -130,7 +130,7 @@ class Narrator:
         )
         keep = invented and not (anchor and len(anchor.pcm) >= _MIN_ANCHOR_SECONDS * self._rate)
         kept = [anchor.pcm] if anchor else []
-        if self._entry.large and not (options.live or options.raw):
+        if self._spec.autoregressive and not (options.live or options.raw):
             chunks = self._retried(piece, options)
         else:
             chunks = self._synthesizer.speak(self._context, piece.text, options)

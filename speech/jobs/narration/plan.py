@@ -11,7 +11,7 @@ from speech.errors import InputError
 from speech.events import Notice
 from speech.jobs.narration.languages import language_warnings, unreadable, voice_language
 from speech.jobs.narration.script import Passage, between_pauses, unknown_speakers, with_presets
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.options import SpeakOptions, Voice
 from speech.text.clean import single_spaced
 from speech.text.language import UNKNOWN, detect_language
@@ -55,8 +55,8 @@ class NoWordsError(InputError):
     """The text has only such things as a rule or an emoji."""
 
 
-def plan(script: Sequence[Passage], entry: Entry, options: SpeakOptions, **how: Any) -> Plan:
-    return joined_stages(list(stages(script, entry, options, **how)))
+def plan(script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions, **how: Any) -> Plan:
+    return joined_stages(list(stages(script, spec, options, **how)))
 
 
 def joined_stages(parts: Sequence[Plan]) -> Plan:
@@ -66,7 +66,7 @@ def joined_stages(parts: Sequence[Plan]) -> Plan:
 
 def stages(
     script: Sequence[Passage],
-    entry: Entry,
+    spec: ModelSpec,
     options: SpeakOptions,
     *,
     pronunciations: Mapping[str, str] | None = None,
@@ -82,13 +82,13 @@ def stages(
     if options.raw:
         cut = (Piece(**vars(passage), typed=passage.text) for passage in script if passage.text.strip())
     else:
-        script = with_presets(script, entry)
+        script = with_presets(script, spec)
         _check_pauses(script)
-        cut = _cut(script, entry, options, Lexicon(pronunciations or {}), live)
+        cut = _cut(script, spec, options, Lexicon(pronunciations or {}), live)
     for passage in () if preview else script:
         if options.raw or _WORD.search(passage.text):
-            _check_voice(entry, passage.voice)
-    notices, started = list(_unheeded(script, entry, options)), False
+            _check_voice(spec, passage.voice)
+    notices, started = list(_unsupported_warnings(script, spec, options)), False
     warned: list[str] = []
     languages: dict[Voice, str] = {}
     while batch := list(islice(cut, STAGE_PIECES)):
@@ -96,11 +96,11 @@ def stages(
         for voice in dict.fromkeys(piece.voice for piece in batch):
             texts = [piece.text for piece in batch if piece.voice == voice]
             languages.setdefault(voice, options.language or detect_language(" ".join(texts)) or UNKNOWN)
-            for warning in language_warnings(entry, voice, texts, options):
+            for warning in language_warnings(spec, voice, texts, options):
                 if warning not in warned and len(warned) < MAX_LANGUAGE_WARNINGS:
                     warned.append(warning)
                     notices.append(Notice(warning, "language"))
-        readable = _readable(batch, entry, preview) if entry.voice_hub and not options.raw else batch
+        readable = _readable(batch, spec, preview) if spec.phonemizes and not options.raw else batch
         pieces = tuple(replace(piece, language=languages[piece.voice]) for piece in readable)
         if started := started or bool(pieces):
             yield Plan(pieces, tuple(notices), closing)
@@ -113,18 +113,17 @@ def stages(
     raise NoWordsError(f"There is nothing to speak: the text {cause}.")
 
 
-def needs_anchor(entry: Entry, voice: Voice) -> bool:
+def needs_anchor(spec: ModelSpec, voice: Voice) -> bool:
     """Whether the model would invent another speaker for each piece."""
-    return entry.invents_voices and voice is None
+    return spec.invents_voices and voice is None
 
 
-def _check_voice(entry: Entry, voice: Voice) -> None:
-    if isinstance(voice, str) and entry.voice_hub:
-        entry.voice_hub.files(voice)
-    elif isinstance(voice, str) and voice not in entry.presets:
-        raise InputError(f"There is no saved voice named {voice!r}, and {entry.title} has no such preset.")
-    if voice is None and not (entry.presets or needs_anchor(entry, voice)):
-        raise InputError(f"{entry.title} has no voice of its own. Choose a saved voice, or give a clip.")
+def _check_voice(spec: ModelSpec, voice: Voice) -> None:
+    if isinstance(voice, str) and not spec.voices.find(voice):
+        presets = f"has {', '.join(spec.presets[:3])} and others" if spec.presets else "has no presets"
+        raise InputError(f"There is no voice named {voice!r}: none is saved so, and {spec.title} {presets}.")
+    if voice is None and not (spec.presets or needs_anchor(spec, voice)):
+        raise InputError(f"{spec.title} has no voice of its own. Choose a saved voice, or give a clip.")
 
 
 def _check_pauses(script: Sequence[Passage]) -> None:
@@ -134,7 +133,7 @@ def _check_pauses(script: Sequence[Passage]) -> None:
 
 
 def _cut(
-    script: Sequence[Passage], entry: Entry, options: SpeakOptions, lexicon: Lexicon, live: bool
+    script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions, lexicon: Lexicon, live: bool
 ) -> Generator[Piece]:
     """A pause at the very end comes as a piece with no text."""
     last: Segment | None = None
@@ -143,7 +142,7 @@ def _cut(
         if last:
             pause = max(pause or 0, CHAPTER_GAP_SECONDS)
         for passage in passages:
-            prior = voice_language(entry, passage.voice)
+            prior = voice_language(spec, passage.voice)
             if not options.language:  # pauses can leave parts too short to tell their language by themselves
                 prior = detect_language(passage.text, prior)
             for part in between_pauses(passage.text):
@@ -151,10 +150,10 @@ def _cut(
                     pause = (pause or 0) + part
                     continue
                 found = segments(
-                    part, options.language, prior=prior, sound_tags=entry.sound_tags, lexicon=lexicon
+                    part, options.language, prior=prior, sound_tags=spec.sound_tags, lexicon=lexicon
                 )
-                for segment in _packed(found, live and not last) if entry.large else found:
-                    text = with_stop(segment.spoken) if entry.large else segment.spoken
+                for segment in _packed(found, live and not last) if spec.packs_sentences else found:
+                    text = with_stop(segment.spoken) if spec.packs_sentences else segment.spoken
                     silence = _gap(last, segment) / options.speed if pause is None else pause
                     yield Piece(text, passage.voice, passage.speaker, chapter, silence, segment.typed)
                     last, pause = segment, None
@@ -189,7 +188,7 @@ def _gap(last: Segment | None, segment: Segment) -> float:
     return CLAUSE_GAP_SECONDS if last.spoken[-1] in ",，、" else SENTENCE_GAP_SECONDS
 
 
-def _readable(pieces: Iterable[Piece], entry: Entry, preview: bool) -> Iterator[Piece]:
+def _readable(pieces: Iterable[Piece], spec: ModelSpec, preview: bool) -> Iterator[Piece]:
     """Without the words that the voice would spell out letter by letter.
 
     A preview still shows a piece that is wholly of those, as another voice will be chosen for it.
@@ -197,7 +196,7 @@ def _readable(pieces: Iterable[Piece], entry: Entry, preview: bool) -> Iterator[
     patterns: dict[Voice, regex.Pattern[str]] = {}
     for piece in pieces:
         if piece.voice not in patterns:
-            patterns[piece.voice] = unreadable(entry, piece.voice)
+            patterns[piece.voice] = unreadable(spec, piece.voice)
         text, dropped = patterns[piece.voice].subn(" ", piece.text)
         if dropped and any(map(str.isalpha, text)):
             yield replace(piece, text=single_spaced(text))
@@ -205,14 +204,16 @@ def _readable(pieces: Iterable[Piece], entry: Entry, preview: bool) -> Iterator[
             yield piece
 
 
-def _unheeded(script: Sequence[Passage], entry: Entry, options: SpeakOptions) -> Iterator[Notice]:
+def _unsupported_warnings(
+    script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions
+) -> Iterator[Notice]:
     """What the text or the options ask for in vain."""
     if options.raw:
-        if options.speed != 1 and "speed" not in entry.controls:  # else the output is stretched
-            yield Notice(f"{entry.title} has no speed setting, so it is ignored.", "unused_option")
+        if options.speed != 1 and "speed" not in spec.options:  # else the output is stretched
+            yield Notice(f"{spec.title} has no speed setting, so it is ignored.", "unused_option")
         return
-    if tag := next(filter(None, (unheard(passage.text, entry.sound_tags) for passage in script)), None):
-        yield Notice(f"Sound tags such as {tag} are left out: {entry.title} does not have them.", "tags")
+    if tag := next(filter(None, (unheard(passage.text, spec.sound_tags) for passage in script)), None):
+        yield Notice(f"Sound tags such as {tag} are left out: {spec.title} does not have them.", "tags")
     if names := unknown_speakers(script):
         listed = ", ".join(map(repr, names[:5]))
         yield Notice(f"No saved voice or preset is named {listed}, so the name is read aloud.", "speaker")

@@ -20,7 +20,7 @@ from speech.jobs.narration.takes import Earlier, Version, key_of
 from speech.jobs.recorder import Recorder, Resume
 from speech.library.documents import Record
 from speech.library.documents.speech import Speech, piece_record
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import Reference
 from speech.runtime.context import Context
@@ -57,17 +57,17 @@ class Reading:
         self,
         context: Context,
         request: SpeakRequest,
-        entry: Entry,
+        spec: ModelSpec,
         earlier: Earlier,
         recorder: SpeechRecorder,
         synthesizer: Synthesizer,
         checker: Transcriber | None,
     ) -> None:
-        self._context, self._request, self._entry = context, request, entry
+        self._context, self._request, self._spec = context, request, spec
         self._earlier, self._recorder, self._checker = earlier, recorder, checker
         self._start = earlier.continued.seconds if earlier.continued else 0.0
         self._rate = synthesizer.sample_rate
-        self._narrator = Narrator(context, synthesizer, entry, request, self._start, earlier.anchor)
+        self._narrator = Narrator(context, synthesizer, spec, request, self._start, earlier.anchor)
         self._estimate = Estimate(len(request.book.text), len(request.book.chapters))
         self._replays = request.live and all(old.seconds <= MAX_REPLAYED_SECONDS for old in earlier.versions)
         self._began, self._first_audio = time.monotonic(), 0.0
@@ -99,9 +99,9 @@ class Reading:
 
     async def _read(self, index: int, piece: Piece, is_stored: bool) -> bool:
         """Whether the model had to make it."""
-        key = key_of(piece, self._entry, self._request)
+        key = key_of(piece, self._spec, self._request)
         take = self._earlier.pop(key)
-        if not self._entry.large and isinstance(piece.voice, Reference):
+        if not self._spec.clones and isinstance(piece.voice, Reference):
             self._recorder.notes["likeness"] = "approximate voice match"
         if is_stored:
             kept = True

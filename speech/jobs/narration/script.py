@@ -7,7 +7,7 @@ from functools import cache
 import regex
 
 from speech.errors import InputError
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.options import Voice
 from speech.text.prepare import check_length
 
@@ -52,11 +52,10 @@ def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], V
     return [*passages, Passage(whole.text[start:], voice, speaker, whole.chapter)]
 
 
-def with_presets(script: Sequence[Passage], entry: Entry) -> list[Passage]:
+def with_presets(script: Sequence[Passage], spec: ModelSpec) -> list[Passage]:
     """The script cut again at the names of the model's own voices."""
     labels = {_label_text(label) for passage in script for label in _LABEL.finditer(passage.text)}
-    hub = entry.voice_hub
-    names = [*(label for label in labels if hub and hub.language_of(label)), *entry.presets]
+    names = [*(label for label in labels if spec.voices.find(label)), *spec.presets]
     return [part for passage in script for part in read_script(passage, names, str)]
 
 

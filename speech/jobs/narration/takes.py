@@ -25,7 +25,7 @@ from speech.library.documents.speech import Speech
 from speech.library.entry import HistoryEntry
 from speech.library.history import History
 from speech.models import catalogue
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.options import Reference, SpeakOptions
 from speech.runtime.context import Context
 from speech.text.books.book import Book
@@ -38,13 +38,13 @@ _COMPARED_STRETCHES, _COMPARED_CHARACTERS = 40, 24
 _STAGES_PER_REPORT = 10
 
 
-def key_of(piece: Passage, entry: Entry, options: SpeakOptions) -> str:
+def key_of(piece: Passage, spec: ModelSpec, options: SpeakOptions) -> str:
     """The seed is left out: a remade piece has its own."""
     voice = piece.voice.fingerprint if isinstance(piece.voice, Reference) else piece.voice
-    settings = [getattr(options, name) for name in ("style", "guidance", "steps") if name in entry.controls]
+    settings = [getattr(options, name) for name in ("style", "guidance", "steps") if name in spec.options]
     facts = (
-        entry.name,
-        voice or "".join(entry.presets[:1]),
+        spec.name,
+        voice or "".join(spec.presets[:1]),
         piece.text,
         options.language or None,
         options.raw,
@@ -114,12 +114,12 @@ async def find_earlier(
     context: Context,
     history: History,
     request: SpeakRequest,
-    entry: Entry,
+    spec: ModelSpec,
     stages: Iterator[Plan],
     retakes: bool,
 ) -> tuple[Earlier, Iterator[Plan]]:
     """It reads ahead in the plan's stages, and gives them all back."""
-    if not (versions := await context.io(_versions, history, request, entry)):
+    if not (versions := await context.io(_versions, history, request, spec)):
         return Earlier(), stages
     last = versions[0]
     ahead: list[Plan] = []
@@ -129,21 +129,21 @@ async def find_earlier(
     if last.source == request.text and not unsettled:
         while len(keys) < len(last.pieces) and (stage := await context.work(next, stages, None)):
             ahead.append(stage)
-            keys += (key_of(piece, entry, request) for piece in stage.pieces)
+            keys += (key_of(piece, spec, request) for piece in stage.pieces)
             if len(ahead) % _STAGES_PER_REPORT == 0:
                 await context.emit(Progress("Finding where it ended", min(len(keys) / len(last.pieces), 1)))
     begins_so = keys[: len(last.pieces)] == [piece.key for piece in last.pieces]
     if begins_so and retakes and last.entry.state == "complete":
         return Earlier(), chain(ahead, stages)
-    anchor = await context.work(_anchor, versions, request, entry)
+    anchor = await context.work(_anchor, versions, request, spec)
     return await context.work(Earlier, versions, last if begins_so else None, anchor), chain(ahead, stages)
 
 
-def _versions(history: History, request: SpeakRequest, entry: Entry) -> list[Version]:
+def _versions(history: History, request: SpeakRequest, spec: ModelSpec) -> list[Version]:
     """Those with some of this text: the one that the request names, then the newest. All have one seed,
     since a version hands its seed on to the next, and so one invented voice."""
     newest = sorted((path.name for path in history.folder.glob("[0-9]*")), reverse=True)[:RECENT_ENTRIES]
-    wanted = entry.name, request.style if "style" in entry.controls else None
+    wanted = spec.name, request.style if "style" in spec.options else None
     versions: list[Version] = []
     for entry_id in dict.fromkeys(filter(None, (request.earlier, *newest))):
         with suppress(InputError):  # it is damaged, or has been deleted
@@ -174,9 +174,9 @@ def _once_closed(history: History, kept: HistoryEntry) -> list[HistoryEntry]:
     return [] if kept.state == "open" else [kept]
 
 
-def _anchor(versions: Sequence[Version], request: SpeakRequest, entry: Entry) -> Reference | None:
-    for version in versions if entry.invents_voices and not request.raw else ():
-        if any(piece.key == key_of(Passage(piece.text), entry, request) for piece in version.pieces):
+def _anchor(versions: Sequence[Version], request: SpeakRequest, spec: ModelSpec) -> Reference | None:
+    for version in versions if spec.invents_voices and not request.raw else ():
+        if any(piece.key == key_of(Passage(piece.text), spec, request) for piece in version.pieces):
             return invented_voice(version.entry)
     return None
 

@@ -18,8 +18,11 @@ from speech.models.cascade.history import ChatHistory, Item
 from speech.models.cascade.listener import ONSET_SECONDS, Listener, Spawn
 from speech.models.cascade.reply import Brief, Responder
 from speech.models.chat import Chat
+from speech.models.chat.local import SmolLm
 from speech.models.chat.remote import RemoteChat
+from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import TalkOptions
+from speech.models.smart_turn.network import SmartTurn
 from speech.runtime.context import Context
 from speech.runtime.endpointing import Endpointer
 from speech.runtime.feed import Feed
@@ -42,9 +45,9 @@ class Cascade:
         async with AsyncExitStack() as parts:
             if remote := options.chat and RemoteChat(options.chat):
                 await remote.check()
-            synthesizer = await parts.enter_async_context(context.borrow(speaks.name))
-            transcriber = await parts.enter_async_context(context.borrow(listens.name))
-            chat: Chat = remote or (await parts.enter_async_context(context.borrow(thinks.name))).chat()
+            synthesizer = await parts.enter_async_context(context.borrow(speaks.name, Synthesizer))
+            transcriber = await parts.enter_async_context(context.borrow(listens.name, Transcriber))
+            chat: Chat = remote or (await parts.enter_async_context(context.borrow(thinks, SmolLm))).chat()
             judge = await _smart_turn(context, parts) if options.smart_turn else None
 
             responder = Responder(context, transcriber, chat, synthesizer, speaks, options.text_sampling)
@@ -69,7 +72,7 @@ class Cascade:
 
 async def _smart_turn(context: Context, parts: AsyncExitStack) -> Callable[[Pcm], float] | None:
     try:
-        return (await parts.enter_async_context(context.borrow("turns"))).probability
+        return (await parts.enter_async_context(context.borrow("turns", SmartTurn))).probability
     except AntiphonError as error:
         await context.emit(
             Notice(f"The end of a turn is judged without Smart Turn. {error}", "no_turn_model")

@@ -11,9 +11,9 @@ from speech import commands
 from speech.commands import Command
 from speech.errors import AntiphonError, InputError
 from speech.events import (
+    CommandAck,
     FunctionCall,
     Notice,
-    Obeyed,
     Refused,
     ResponseBegan,
     ResponseEnded,
@@ -152,7 +152,7 @@ class Dialogue:
             except AntiphonError as error:
                 await self.context.emit(Refused(command, str(error), error.code))
                 continue
-            await self.context.emit(Obeyed(command))
+            await self.context.emit(CommandAck(command))
             await self._carry_out(command, position / CALL_RATE)
 
     async def _finish_commit(self) -> bool:

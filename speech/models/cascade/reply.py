@@ -17,7 +17,7 @@ from speech.events import FunctionCall, Notice, Pcm
 from speech.models.cascade.clauses import ENOUGH_WORDS, clauses
 from speech.models.cascade.history import ChatHistory, Item
 from speech.models.cascade.playback import Playback, middle
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.models.chat import Chat, ChatServerError, Message, Tools
 from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import Reference, Sampling, SpeakOptions, Voice
@@ -64,7 +64,7 @@ class Responder:
     transcriber: Transcriber
     chat: Chat
     synthesizer: Synthesizer
-    speaker: Entry  # the synthesizer's
+    speaker: ModelSpec  # the synthesizer's
     sampling: Sampling
     voice: Voice = None  # as it was asked for
     language: str | None = None
@@ -155,12 +155,7 @@ class Responder:
             grown()
 
     def _native_voice(self, language: str | None) -> str | None:
-        hub = self.speaker.voice_hub
-        return (
-            next((name for name in hub.SUGGESTIONS if hub.language_of(name) == language), None)
-            if hub
-            else None
-        )
+        return preset.name if (preset := self.speaker.voices.speaking(language)) else None
 
     async def _checked(self, speech: SpeakOptions) -> SpeakOptions:
         keep_it = speech.voice is None and not self.speaker.presets  # or each clause would get another voice
@@ -168,11 +163,10 @@ class Responder:
         if keep_it:
             return replace(speech, voice=Reference(np.concatenate(chunks), CALL_RATE, SOUND_CHECK))
         # A voice of one language has just warned if it is the wrong one, and would do so for each clause.
-        return replace(speech, language=None) if self.speaker.voice_hub else speech
+        return replace(speech, language=None) if self.speaker.phonemizes else speech
 
     async def _speak(self, clause: str, speech: SpeakOptions, language: str | None) -> AsyncGenerator[Pcm]:
-        hub = self.speaker.voice_hub
-        prior = hub.language_of(speech.voice) if hub and isinstance(speech.voice, str) else None
+        prior = self.speaker.voices.language_of(speech.voice) if isinstance(speech.voice, str) else None
         resampler = Resampler(self.synthesizer.sample_rate, CALL_RATE)
         for segment in await self.context.work(prepare, clause, language, prior=prior):
             async with aclosing(self.synthesizer.speak(self.context, segment.spoken, speech)) as chunks:

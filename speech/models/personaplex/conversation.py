@@ -13,6 +13,7 @@ from speech.errors import AntiphonError, NonFiniteError
 from speech.events import Audio, Notice, Pcm, Progress, Ready, Said
 from speech.layers.placement import Placement
 from speech.models import catalogue
+from speech.models.contracts import Transcriber
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.options import TalkOptions, TranscribeOptions
 from speech.models.personaplex.batch import CallBatch, CallState, Reply
@@ -58,10 +59,10 @@ class PersonaPlex:
             call = await context.step(self.batch.begin, slot, options, prompt, prefix)
             if options.restore_prompt and not self.batch.can_pin(prompt):
                 await context.emit(PROMPT_TOO_LONG)
-            async with _user_transcription(context, options.transcriber, microphone.live) as overhear:
+            async with _user_transcription(context, options.transcriber, microphone.live) as tap:
                 with context.join_batch(self.batch.advance, live=microphone.live) as advance:
                     await context.emit(Ready(catalogue.find("personaplex").title))
-                    clock = CallClock(context, microphone, ADVICE, overhear)
+                    clock = CallClock(context, microphone, ADVICE, tap)
                     await self._run(context, clock, lambda heard: advance((call, heard)))
 
     async def _run(
@@ -93,7 +94,7 @@ async def _user_transcription(
     feed = Feed(TRANSCRIBER_RATE, live=live)
     resampler = Resampler(CALL_RATE, TRANSCRIBER_RATE)
 
-    async def overhear(pcm: Pcm) -> None:
+    async def tap(pcm: Pcm) -> None:
         if model:
             feed.write(resampler(pcm))
             await feed.room()
@@ -101,14 +102,14 @@ async def _user_transcription(
     async with asyncio.TaskGroup() as tasks:
         if model:
             tasks.create_task(_transcribe(context, catalogue.find(model, "transcribe").name, feed))
-        yield overhear
+        yield tap
         feed.end()
 
 
 async def _transcribe(context: Context, model: str, feed: Feed) -> None:
     try:
         async with (
-            context.borrow(model) as transcriber,
+            context.borrow(model, Transcriber) as transcriber,
             aclosing(transcriber.transcribe(context, feed, TranscribeOptions())) as updates,
         ):
             async for words in updates:

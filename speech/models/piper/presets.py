@@ -3,18 +3,19 @@
 import re
 
 from speech.errors import InputError
-from speech.models.catalogue import CATALOGUE
+from speech.models.presets import Preset, Presets
 
-ENTRY = CATALOGUE["piper"]
-HIGH_VOICE, LOW_VOICE = ENTRY.presets
+REPO = "rhasspy/piper-voices"
+HIGH_VOICE, LOW_VOICE = "en_US-ljspeech-medium", "en_US-john-medium"
 
 _NAME = re.compile(
     r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)"
 )
 
 # One voice to suggest for each language.
-SUGGESTIONS = (
+_SUGGESTIONS = (
     HIGH_VOICE,
+    LOW_VOICE,
     "ar_JO-kareem-medium",
     "ca_ES-upc_ona-medium",
     "cs_CZ-jirka-medium",
@@ -53,8 +54,8 @@ def files(name: str) -> tuple[str, str]:
     parts = _NAME.fullmatch(name)
     if parts is None:
         raise InputError(
-            f"There is no voice named {name!r}. Piper takes a saved voice, {', '.join(ENTRY.presets)}, "
-            f"or another voice of {ENTRY.repo}."
+            f"There is no voice named {name!r}. Piper takes a saved voice, {HIGH_VOICE}, {LOW_VOICE}, "
+            f"or another voice of {REPO}."
         )
     network = "/".join([*parts.group("language", "locale", "speaker", "quality"), f"{name}.onnx"])
     return f"{network}.json", network
@@ -64,15 +65,23 @@ def language_warning(name: str, language: str | None) -> str | None:
     """What to tell the user if the voice does not speak the language."""
     if language is None or _language(language) == _language(name):
         return None
-    other = next((voice for voice in SUGGESTIONS if _language(voice) == _language(language)), None)
+    other = next((voice for voice in _SUGGESTIONS if _language(voice) == _language(language)), None)
     advice = f"Choose the voice {other}" if other else "Try the model voxcpm2"
     return f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
 
 
-def language_of(name: str) -> str | None:
-    parts = _NAME.fullmatch(name)
-    return parts["language"] if parts else None
-
-
 def _language(code: str) -> str:
     return re.split("[-_]", code)[0].lower()
+
+
+def _preset(name: str) -> Preset:
+    further = () if name in (HIGH_VOICE, LOW_VOICE) else files(name)
+    return Preset(name, name.split("-")[1].replace("_", " ").title(), _language(name), further)
+
+
+class _Voices(Presets):
+    def find(self, name: str) -> Preset | None:
+        return _preset(name) if _NAME.fullmatch(name) else None
+
+
+VOICES = _Voices(tuple(map(_preset, _SUGGESTIONS)))

@@ -13,6 +13,7 @@ import numpy as np
 from speech.audio.effects import speech_gain
 from speech.errors import ModelError
 from speech.events import Notice, Pcm, Progress
+from speech.models.catalogue import CATALOGUE
 from speech.models.options import Arrays, Reference, SpeakOptions, Voice
 from speech.models.piper import presets
 from speech.models.piper.network import SAMPLE_RATE, Network
@@ -38,7 +39,7 @@ class Piper:
         self._folder = folder
         self._networks: LruCache[Network] = LruCache(NETWORKS_IN_MEMORY)
         self._gains: LruCache[float] = LruCache(GAINS_IN_MEMORY)
-        files = (folder / file for file in presets.ENTRY.files)
+        files = (folder / file for file in CATALOGUE["piper"].files)
         self._matches = VoiceCache("piper", *files, variant=MATCH_VERSION)
 
     async def speak(self, context: Context, text: str, options: SpeakOptions) -> AsyncGenerator[Pcm]:
@@ -74,7 +75,7 @@ class Piper:
         async def open_it() -> Network:
             files, folder = presets.files(name), self._folder
             if not all((folder / file).exists() for file in files):
-                folder = await context.fetch(presets.ENTRY.repo, files)
+                folder = await context.fetch(presets.REPO, files)
             return await context.work(Network, *(folder / file for file in files))
 
         return await self._networks.get(name, open_it)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.runtime.machine import cores
 
 # Seconds for a second of a recording, and for a live pass, on one core of REFERENCE_FLOPS.
@@ -41,13 +41,13 @@ class Cost:
         return f"about {60 / self.times_real_time:.0f} min for an hour of audio; {live}"
 
 
-def estimate(entry: Entry) -> Cost | None:
+def estimate(spec: ModelSpec) -> Cost | None:
     """None for any model but the listed sizes of Whisper. The first call takes about 20 ms."""
-    if entry.name not in SECONDS:
+    if spec.name not in SECONDS:
         return None
     speed = _core_flops() / REFERENCE_FLOPS * min(cores(), MAX_THREADS) ** THREAD_EXPONENT
-    recording, live = SECONDS[entry.name]
-    return Cost(speed / recording, live / speed, entry.memory_bytes)
+    recording, live = SECONDS[spec.name]
+    return Cost(speed / recording, live / speed, spec.memory_bytes)
 
 
 @cache

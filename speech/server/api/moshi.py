@@ -12,7 +12,7 @@ from speech.engine.intake import MAX_BACKLOG_SECONDS
 from speech.errors import AntiphonError, InputError
 from speech.events import Audio, Notice, Pcm, Ready, Said
 from speech.jobs.talk import TalkRequest, talk
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.models.piper.presets import base_voice
 from speech.runtime.context import CALL_RATE
 from speech.server.api.names import listed_parts, model_for, named
@@ -43,19 +43,19 @@ async def serve(client: Client) -> None:
     options |= await listed_parts(client.engine, options)
     # A value out of range is refused here, even for a model that would not heed it.
     given = await in_thread(partial(TalkRequest.of, client.caller.visitor, **options))
-    entry = await model_for(client.engine, "talk", asked.model or given.model)
+    spec = await model_for(client.engine, "talk", asked.model or given.model)
     options = given.values()
-    if entry.name == "personaplex":  # the protocol has no place for the user's words
+    if spec.name == "personaplex":  # the protocol has no place for the user's words
         options["transcriber"] = None
-    voice = _voice(entry, asked.voice_prompt.removesuffix(".pt")) or given.voice
-    request = TalkRequest(model=entry.name, voice=voice, **TalkRequest.heeded(entry, options))
+    voice = _voice(spec, asked.voice_prompt.removesuffix(".pt")) or given.voice
+    request = TalkRequest(model=spec.name, voice=voice, **TalkRequest.supported_options(spec, options))
     with talk(client.engine, request, client.caller) as stream:
         await _Relay(client, stream).run()
 
 
-def _voice(entry: Entry, name: str) -> str | None:
+def _voice(spec: ModelSpec, name: str) -> str | None:
     """Clients offer only PersonaPlex's presets, such as NATF2 and NATM0. Piper takes their register."""
-    if entry.name == "cascade" and name.upper() in CATALOGUE["personaplex"].presets:
+    if spec.name == "cascade" and name.upper() in CATALOGUE["personaplex"].presets:
         return base_voice(low=name.upper()[-2] == "M")
     return name or None
 

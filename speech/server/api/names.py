@@ -7,7 +7,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from speech.engine import Engine
 from speech.library.voices import VoiceLibrary
-from speech.models.catalogue import CATALOGUE, Entry, Job
+from speech.models.catalogue import CATALOGUE, Job, ModelSpec
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 
@@ -22,29 +22,29 @@ def named(*names: str | AliasPath, **limits: Any) -> Any:
     return Field(None, validation_alias=AliasChoices(*names), **limits)
 
 
-def listed_model(name: str) -> Entry | None:
+def listed_model(name: str) -> ModelSpec | None:
     """By its name or its repository. Only the catalogue counts: no client can name what is downloaded."""
     wanted = name.lower()
-    return next((entry for entry in CATALOGUE.values() if wanted in _names(entry)), None)
+    return next((spec for spec in CATALOGUE.values() if wanted in _names(spec)), None)
 
 
 def job_named(name: str | None) -> str | None:
     """What a model of this name does, if it is ours or one of OpenAI's that take live audio."""
-    if entry := listed_model(name or ""):
-        return entry.job
+    if spec := listed_model(name or ""):
+        return spec.job
     if re.search("whisper|transcribe|voxtral", name or "", re.IGNORECASE):
         return "transcribe"
     return "talk" if re.match("gpt-.*(realtime|audio)", name or "", re.IGNORECASE) else None
 
 
-async def model_for(engine: Engine, job: Job, name: str | None) -> Entry:
+async def model_for(engine: Engine, job: Job, name: str | None) -> ModelSpec:
     """Any name that is not one of ours, such as OpenAI's, means the default."""
-    entry = listed_model(name) if name else None
-    if entry is None:
+    spec = listed_model(name) if name else None
+    if spec is None:
         return await in_thread(engine.default, job)
-    if entry.job != job:
-        raise RequestError(f"The model {entry.name} does not {job}.", "model_not_found", 404, "model")
-    return entry
+    if spec.job != job:
+        raise RequestError(f"The model {spec.name} does not {job}.", "model_not_found", 404, "model")
+    return spec
 
 
 async def listed_parts(engine: Engine, options: dict[str, Any]) -> dict[str, str]:
@@ -63,11 +63,11 @@ def voice_for(library: VoiceLibrary, name: str | None) -> str | None:
     return None if foreign else name
 
 
-def listed_voice(library: VoiceLibrary, speaker: Entry, name: str | None) -> str | None:
+def listed_voice(library: VoiceLibrary, speaker: ModelSpec, name: str | None) -> str | None:
     """`voice_for`, held to the saved voices and to those that the model lists. Blocks."""
     if not (name := voice_for(library, name)) or name in library:
         return name
-    listed = (*speaker.presets, *(speaker.voice_hub.SUGGESTIONS if speaker.voice_hub else ()))
+    listed = [preset.name for preset in speaker.voices.listed]
     if found := next((voice for voice in listed if voice.lower() == name.lower().removesuffix(".pt")), None):
         return found
     raise RequestError(
@@ -77,6 +77,6 @@ def listed_voice(library: VoiceLibrary, speaker: Entry, name: str | None) -> str
     )
 
 
-def _names(entry: Entry) -> set[str]:
-    repo = entry.repo.lower()
-    return {entry.name, repo, repo.partition("/")[2]} if repo else {entry.name}
+def _names(spec: ModelSpec) -> set[str]:
+    repo = spec.repo.lower()
+    return {spec.name, repo, repo.partition("/")[2]} if repo else {spec.name}

@@ -61,7 +61,7 @@ class SpeechBody(option_fields(SpeakRequest)):  # type: ignore[misc]
 
 async def create_speech(exchange: Exchange) -> Response:
     asked = await exchange.json(SpeechBody)
-    entry = await model_for(exchange.engine, "speak", asked.model)
+    spec = await model_for(exchange.engine, "speak", asked.model)
     options = {"style": asked.instructions or None, **given_options(asked, SpeakRequest)}
     if asked.language:
         options["language"] = _LANGUAGES.get(asked.language.title(), asked.language)
@@ -70,7 +70,7 @@ async def create_speech(exchange: Exchange) -> Response:
     live = bool(delivery) or asked.format != "flac"
     options |= await _voice(exchange, asked)
     say = parse_pronunciations(asked.say) if isinstance(asked.say, list) else asked.say or {}
-    request = SpeakRequest(text=asked.input, model=entry.name, say=say, live=live, **options)
+    request = SpeakRequest(text=asked.input, model=spec.name, say=say, live=live, **options)
     audio = _audio(exchange.events(speak(exchange.engine, request, exchange.caller)))
 
     media_type, kind = _FORMATS[asked.format]
@@ -78,7 +78,7 @@ async def create_speech(exchange: Exchange) -> Response:
         kind = replace(kind, rates=(asked.sample_rate,))
     encode = _streamed if live else _whole
     chunks = await begun(encode(exchange, audio, kind))
-    headers = exchange.headers(entry.name)
+    headers = exchange.headers(spec.name)
     if delivery == "sse":
         return event_stream(_as_events(exchange, chunks, asked.format), "speech.audio.error", headers)
     return StreamingResponse(chunks, headers={**headers, "x-accel-buffering": "no"}, media_type=media_type)

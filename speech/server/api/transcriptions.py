@@ -70,10 +70,10 @@ async def create_translation(exchange: Exchange) -> Response:
 
 async def create_transcription(exchange: Exchange, translate: bool = False) -> Response:
     asked, recording = await exchange.form(TranscriptionForm, "file")
-    entry = await model_for(exchange.engine, "transcribe", asked.model)
+    spec = await model_for(exchange.engine, "transcribe", asked.model)
     options, diarized = asked.options(), asked.response_format == "diarized_json"
     request = TranscribeRequest(
-        model=entry.name,
+        model=spec.name,
         source=recording,
         word_times=asked.response_format not in ("json", "text") or bool(options["speakers"]),
         translate=translate,
@@ -84,13 +84,13 @@ async def create_transcription(exchange: Exchange, translate: bool = False) -> R
     updates = (event async for event in exchange.events(stream) if isinstance(event, Words))
     if asked.stream:
         deltas = await begun(_as_events(exchange, updates, stream, diarized))
-        return event_stream(deltas, "error", exchange.headers(entry.name))
+        return event_stream(deltas, "error", exchange.headers(spec.name))
 
     seconds = 0.0
     async for update in updates:
         seconds = update.heard
     transcript = stream.result()
-    headers = exchange.headers(entry.name)
+    headers = exchange.headers(spec.name)
     if asked.response_format in _FILES:
         format, media_type = _FILES[asked.response_format]
         return Response(await in_thread(transcript.export, format), 200, headers, media_type)

@@ -23,9 +23,9 @@ class VoiceForm(option_fields(EnrolRequest)):  # type: ignore[misc]
 
 
 async def list_voices(exchange: Exchange) -> Response:
-    entry = await model_for(exchange.engine, "speak", exchange.request.query_params.get("model"))
+    spec = await model_for(exchange.engine, "speak", exchange.request.query_params.get("model"))
     saved = await in_thread(lambda: [_described(voice) for voice in exchange.voices.list()])
-    names = [*entry.presets, *(voice["name"] for voice in saved)]
+    names = [*spec.presets, *(voice["name"] for voice in saved)]
     return JSONResponse({"voices": names, "uploaded_voices": saved})
 
 

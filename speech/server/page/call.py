@@ -28,9 +28,9 @@ MAX_TYPED_CHARACTERS = 2000
 
 
 def call_session(engine: Engine, request: TalkRequest, visitor: Visitor) -> Session:
-    controls = engine.choose(request.job, request.model).controls
+    spec = engine.choose(request.job, request.model)
     earlier = turn_messages(visitor.history.get_closed(request.continues)) if request.continues else []
-    details = {"commands": "commands" in controls, "continuable": "earlier" in controls, "earlier": earlier}
+    details = {"commands": spec.turn_based, "continuable": spec.resumable, "earlier": earlier}
     commands = {kind: partial(_obey, meaning) for kind, meaning in _COMMANDS.items()}
     start = partial(talk, engine, request)
     return Session(start, visitor, CallView(), listens=True, commands=commands, details=details)

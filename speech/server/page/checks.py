@@ -12,7 +12,7 @@ from speech.engine import Engine, Stream
 from speech.errors import AntiphonError, BusyError
 from speech.events import Event, Progress
 from speech.models import catalogue
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.paths import home
 from speech.server.page.routes import SignedIn
 from speech.server.page.tickets import PREFIX
@@ -41,27 +41,27 @@ class Checks:
     def _offers(self, _: SignedIn) -> list[dict[str, str]]:
         """The large models in memory for which the check has never been offered."""
         offers, folder = [], home() / "checks-offered"
-        for entry in () if self._public else map(catalogue.find, self._engine.loaded()):
-            if entry.large:
+        for spec in () if self._public else map(catalogue.find, self._engine.loaded()):
+            if spec.large:
                 with suppress(OSError):
                     folder.mkdir(parents=True, exist_ok=True)
-                    (folder / entry.name).touch(exist_ok=False)
-                    offers.append({"model": entry.name, "title": entry.title})
+                    (folder / spec.name).touch(exist_ok=False)
+                    offers.append({"model": spec.name, "title": spec.title})
         return offers
 
     async def _start(self, _: SignedIn, model: Annotated[str, Body(embed=True)]) -> Run:
-        entry = catalogue.find(model)
+        spec = catalogue.find(model)
         if not self._latest.running:
-            self._latest = Run(entry.name, running=True)
-            threading.Thread(target=self._check, args=(entry, self._latest), daemon=True).start()
-        elif self._latest.model != entry.name:
+            self._latest = Run(spec.name, running=True)
+            threading.Thread(target=self._check, args=(spec, self._latest), daemon=True).start()
+        elif self._latest.model != spec.name:
             raise BusyError(f"{self._latest.model} is being checked. Try again when that is done.")
         return self._latest
 
     async def _state(self, _: SignedIn) -> Run:
         return self._latest
 
-    def _check(self, entry: Entry, run: Run) -> None:
+    def _check(self, spec: ModelSpec, run: Run) -> None:
         from speech.verify.report import Report  # it imports torch
 
         def follow(stream: Stream) -> Iterator[Event]:
@@ -71,7 +71,7 @@ class Checks:
             run.progress = ""
 
         try:
-            for line in Report(self._engine, [entry], follow):
+            for line in Report(self._engine, [spec], follow):
                 run.lines.append(line)
         except AntiphonError as error:
             run.error = str(error)

@@ -20,9 +20,9 @@ from speech.commands import (
 )
 from speech.events import (
     Audio,
+    CommandAck,
     FunctionCall,
     Notice,
-    Obeyed,
     Refused,
     ResponseBegan,
     ResponseEnded,
@@ -89,7 +89,7 @@ def call(engine, monkeypatch):
 def test_a_typed_turn_needs_no_audio_and_its_answer_comes_whole(call):
     live = call().do(TypedTurn("Hello?"))
     ended = live.until(ResponseEnded)
-    kinds = [Obeyed, TurnCommitted, ResponseBegan, ResponseText, Audio, ResponseEnded]
+    kinds = [CommandAck, TurnCommitted, ResponseBegan, ResponseText, Audio, ResponseEnded]
     assert [*dict.fromkeys(type(event) for event in live.events if type(event) in kinds)] == kinds
     assert (ended.status, ended.text, live.asked) == ("completed", "aaa bbb ccc ddd", ["Hello?"])
     assert sum(len(audio.pcm) for audio in live.all(Audio)) == round(4 * WORD_SECONDS * 24000)

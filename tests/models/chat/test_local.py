@@ -30,8 +30,8 @@ def model(engine):
 
 @pytest.fixture(scope="module")
 def folder():
-    entry = catalogue.find("smollm2")
-    return downloads.download(entry.repo, entry.files)
+    spec = catalogue.find("smollm2")
+    return downloads.download(spec.repo, spec.files)
 
 
 def read(cache, tokens):

@@ -8,6 +8,7 @@ import pytest
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Notice
 from speech.hub import downloads
+from speech.models.catalogue import CATALOGUE
 from speech.models.options import SpeakOptions
 from speech.models.piper import network, presets
 from speech.models.piper.network import Network
@@ -19,7 +20,7 @@ TEXT = "Most of the passengers were still asleep when the train left the station
 @pytest.fixture(scope="module")
 def files(say):
     say("Ready.")  # downloads the voices
-    folder = downloads.cached(presets.ENTRY.repo, presets.ENTRY.files)
+    folder = downloads.cached(CATALOGUE["piper"].repo, CATALOGUE["piper"].files)
     return [folder / file for file in presets.files(presets.HIGH_VOICE)]
 
 
@@ -84,8 +85,8 @@ def test_a_damaged_network_is_named(files, tmp_path):
 
 def test_a_name_gives_its_place_in_the_repository():
     assert presets.files("de_DE-eva_k-x_low")[1] == "de/de_DE/eva_k/x_low/de_DE-eva_k-x_low.onnx"
-    assert {file for name in presets.ENTRY.presets for file in presets.files(name)} == set(
-        presets.ENTRY.files
+    assert {file for name in CATALOGUE["piper"].presets for file in presets.files(name)} == set(
+        CATALOGUE["piper"].files
     )
 
 

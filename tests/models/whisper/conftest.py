@@ -14,8 +14,8 @@ def speech(say):
 @pytest.fixture(scope="session")
 def base_folder(engine):
     async def fetch(context):
-        entry = catalogue.find("whisper")
-        return await context.fetch(entry.repo, entry.files)
+        spec = catalogue.find("whisper")
+        return await context.fetch(spec.repo, spec.files)
 
     return engine.run(fetch).result()
 

@@ -3,8 +3,8 @@ from speech.models.whisper import cost
 
 
 def test_every_listed_size_has_a_cost_that_grows_with_it():
-    sizes = [entry for entry in catalogue.entries("transcribe") if not entry.large]
-    speeds = [cost.estimate(entry).times_real_time for entry in sorted(sizes, key=lambda e: e.download_bytes)]
+    sizes = [spec for spec in catalogue.specs("transcribe") if not spec.large]
+    speeds = [cost.estimate(spec).times_real_time for spec in sorted(sizes, key=lambda e: e.download_bytes)]
     assert speeds == sorted(set(speeds), reverse=True)
     assert cost.estimate(catalogue.find("voxtral")) is cost.estimate(catalogue.find("some/whisper")) is None
 

@@ -100,8 +100,8 @@ def server(engine):
 
 @pytest.fixture(autouse=True)
 def _stand_ins(monkeypatch):
-    for name, entry in (stand_ins.ENTRIES | conversations.ENTRIES).items():
-        monkeypatch.setitem(CATALOGUE, name, entry)
+    for name, spec in (stand_ins.ENTRIES | conversations.ENTRIES).items():
+        monkeypatch.setitem(CATALOGUE, name, spec)
 
 
 def wav(clip):

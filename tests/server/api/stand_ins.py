@@ -8,7 +8,8 @@ import numpy as np
 from speech.audio.pcm import level_db
 from speech.errors import ModelError
 from speech.events import Word, Words
-from speech.models.catalogue import GB, Entry
+from speech.models.catalogue import GB, ModelSpec
+from speech.models.presets import Preset, Presets
 from speech.runtime.slots import Slots
 
 RATE = 22_050
@@ -62,7 +63,7 @@ async def load_meter(context, folder, placement):
 
 
 def _unfetched(job):
-    return Entry(
+    return ModelSpec(
         f"huge-{job}",
         job,
         "Huge",
@@ -71,23 +72,23 @@ def _unfetched(job):
         "nobody/huge",
         files=("weights",),
         download_bytes=3 * GB,
-        presets=("any",),
+        voices=Presets((Preset("any", "Any"),)),
     )
 
 
 ENTRIES = {
-    entry.name: entry
-    for entry in (
-        Entry(
+    spec.name: spec
+    for spec in (
+        ModelSpec(
             "tone",
             "speak",
             "Tone",
             "tests.server.api.stand_ins:load_tone",
             "MIT",
-            controls=frozenset({"language", "speed", "seed"}),
-            presets=("high",),
+            options=frozenset({"language", "speed", "seed"}),
+            voices=Presets((Preset("high", "High"),)),
         ),
-        Entry("meter", "transcribe", "Meter", "tests.server.api.stand_ins:load_meter", "MIT"),
+        ModelSpec("meter", "transcribe", "Meter", "tests.server.api.stand_ins:load_meter", "MIT"),
         *map(_unfetched, ("speak", "transcribe", "talk")),
     )
 }

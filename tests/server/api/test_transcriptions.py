@@ -128,8 +128,8 @@ def test_diarized_json_labels_segments_and_names_known_speakers(transcribe, say)
 def told(monkeypatch):
     """The options that reach a model which heeds them all."""
     options, transcribe = [], stand_ins.Meter.transcribe
-    controls = frozenset({"language", "vocabulary", "translate"})
-    monkeypatch.setitem(CATALOGUE, "meter", replace(CATALOGUE["meter"], controls=controls))
+    able = replace(CATALOGUE["meter"], options=frozenset({"language", "vocabulary"}), translates=True)
+    monkeypatch.setitem(CATALOGUE, "meter", able)
     monkeypatch.setattr(
         stand_ins.Meter, "transcribe", lambda *given: options.append(given[-1]) or transcribe(*given)
     )

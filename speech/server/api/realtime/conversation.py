@@ -12,9 +12,9 @@ from speech.audio.resample import Resampler
 from speech.commands import Command
 from speech.engine import Stream
 from speech.errors import AntiphonError
-from speech.events import Obeyed, Refused
+from speech.events import CommandAck, Refused
 from speech.jobs.talk import TalkRequest, talk
-from speech.models.catalogue import CATALOGUE, Entry
+from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.api.realtime import settings
 from speech.server.api.realtime.duplex import DuplexTurns
@@ -72,7 +72,7 @@ class ConversationDialect(OpenAiDialect):
             async for event in stream:
                 if self._stream is None:
                     break
-                if isinstance(event, Obeyed | Refused):
+                if isinstance(event, CommandAck | Refused):
                     await self._answer(self._pending.popleft(), event)
                     continue
                 for told in [event] if self._takes_commands else turns(event):
@@ -118,22 +118,20 @@ class ConversationDialect(OpenAiDialect):
                 raise unknown_event(event)
 
     @property
-    def _entry(self) -> Entry | None:
+    def _spec(self) -> ModelSpec | None:
         return CATALOGUE[self._request.model] if self._request and self._request.model else None
 
     @property
     def _takes_commands(self) -> bool:
-        return bool(self._entry and "commands" in self._entry.controls)
+        return bool(self._spec and self._spec.turn_based)
 
     async def _update(self, session: settings.Session, event: dict[str, Any]) -> None:
         """Begins the call of a model that takes commands. Any other waits for the first audio."""
-        running = self._entry if self._stream else None
+        running = self._spec if self._stream else None
         request = await session.request(self._client.engine, self._client.caller.visitor, running)
-        entry = running or CATALOGUE[str(request.model)]
-        if "commands" not in entry.controls and (
-            session.needs_commands or (running and request != self._request)
-        ):
-            raise _only_speaks(entry)
+        spec = running or CATALOGUE[str(request.model)]
+        if not spec.turn_based and (session.needs_commands or (running and request != self._request)):
+            raise _only_speaks(spec)
         self._asked, self._request = session, request
         if not self._takes_commands:
             await self._updated(session, event)
@@ -171,10 +169,10 @@ class ConversationDialect(OpenAiDialect):
             (await self._call()).command(command)
         elif command is NO_CHANGE and then:
             await then()
-        elif self._entry:
-            raise _only_speaks(self._entry)
+        elif self._spec:
+            raise _only_speaks(self._spec)
 
-    async def _answer(self, pending: _Pending, answer: Obeyed | Refused) -> None:
+    async def _answer(self, pending: _Pending, answer: CommandAck | Refused) -> None:
         try:
             if isinstance(answer, Refused) and not _forgotten(answer):
                 if isinstance(answer.command, commands.Update):
@@ -240,9 +238,9 @@ def _forgotten(refusal: Refused) -> bool:
     )
 
 
-def _only_speaks(entry: Entry) -> RequestError:
+def _only_speaks(spec: ModelSpec) -> RequestError:
     return RequestError(
-        f"{entry.title} only listens and speaks: it takes no text, functions or manual turns, and no changes "
+        f"{spec.title} only listens and speaks: it takes no text, functions or manual turns, and no changes "
         "after the first audio. Connect with ?model=cascade for those.",
         "unsupported_by_model",
     )

@@ -10,7 +10,7 @@ from speech.engine import Engine
 from speech.jobs.talk import TalkRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import Entry
+from speech.models.catalogue import ModelSpec
 from speech.server.api.names import listed_model, listed_voice, model_for
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
 from speech.server.api.realtime.openai import Transcription, merged, new_id
@@ -98,18 +98,18 @@ class Session(Answering):
         fields |= self.model_dump(exclude_none=True)
         return dict(merged({"audio": {"input": {"turn_detection": None}}}, fields))
 
-    async def request(self, engine: Engine, visitor: Visitor, running: Entry | None) -> TalkRequest:
+    async def request(self, engine: Engine, visitor: Visitor, running: ModelSpec | None) -> TalkRequest:
         """The session's own values, over those of the saved persona that its instructions may name."""
         named = self.model and listed_model(self.model) and await model_for(engine, "talk", self.model)
         if running and named and named is not running:
             raise RequestError("The model cannot change during a call.", "cannot_update_model")
         given = await self._options(engine)
         persona = await in_thread(TalkRequest.of, visitor, **given)
-        entry = running or named or await model_for(engine, "talk", persona.model)
-        speaker = catalogue.find(persona.synthesizer, "speak") if "synthesizer" in entry.controls else entry
+        spec = running or named or await model_for(engine, "talk", persona.model)
+        speaker = catalogue.find(persona.synthesizer, "speak") if "synthesizer" in spec.options else spec
         voice = await in_thread(listed_voice, visitor.voices, speaker, self.audio.output.voice)
-        options = TalkRequest.heeded(entry, persona.values())
-        return TalkRequest(model=entry.name, voice=voice or persona.voice, clocked=False, **options)
+        options = TalkRequest.supported_options(spec, persona.values())
+        return TalkRequest(model=spec.name, voice=voice or persona.voice, clocked=False, **options)
 
     async def _options(self, engine: Engine) -> dict[str, Any]:
         heard, turns = self.audio.input.transcription or Transcription(), self.audio.input.turn_detection

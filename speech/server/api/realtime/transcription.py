@@ -80,8 +80,8 @@ class TranscriptionDialect(OpenAiDialect):
         """Fields that are left out keep their values. A turn that has begun keeps its model."""
         given = checked(Update, merged({"session": self.session()}, event)).input or self._input
         if given.transcription:
-            entry = await model_for(self._client.engine, "transcribe", given.transcription.model)
-            given.transcription.model = entry.name
+            spec = await model_for(self._client.engine, "transcribe", given.transcription.model)
+            given.transcription.model = spec.name
         self._input = given
         await self.send("session.updated", session=self.session())
 
@@ -121,8 +121,8 @@ class TranscriptionDialect(OpenAiDialect):
     async def _report(self, utterance: Utterance, item: str, chosen: Transcription) -> None:
         send = partial(self.send, item_id=item, content_index=0)
         try:
-            entry = await model_for(self._client.engine, "transcribe", chosen.model)
-            async for delta in utterance.transcribe(self._client, entry.name, chosen.language):
+            spec = await model_for(self._client.engine, "transcribe", chosen.model)
+            async for delta in utterance.transcribe(self._client, spec.name, chosen.language):
                 await send(f"{TRANSCRIPTION}.delta", **delta)
         except AntiphonError as error:
             await send(f"{TRANSCRIPTION}.failed", error=described(error))
