@@ -64,7 +64,7 @@ class ChatEndpoint:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"https?://[^\s/]\S*", self.url, re.IGNORECASE):
-            raise InputError("A chat server's address (--chat-url) looks like http://localhost:11434/v1.")
+            raise InputError("A chat server's address looks like http://localhost:11434/v1.")
         if self.key and not re.fullmatch(r"[!-~]+", self.key):
             raise InputError("The chat server's key holds a space or a character that no key has.")
         if own := {"messages", "stream"} & self.options.keys():

@@ -91,7 +91,7 @@ def test_a_call_fits_beside_captions_even_if_each_is_always_computing(cores):
 
 
 @pytest.mark.parametrize(
-    ("entry", "took", "audio", "frames"),
+    ("spec", "took", "audio", "frames"),
     [
         (CASCADE, 0.01, 0.08, [4, 0]),
         (CASCADE, 0.1, 0.08, [4, 4]),

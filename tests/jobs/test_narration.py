@@ -286,7 +286,7 @@ def test_unusable_text_is_refused_by_the_plan(text, cause):
         plan(text, PIPER, SpeakOptions())
 
 
-@pytest.mark.parametrize(("entry", "voice"), [(COSYVOICE3, None), (VOXCPM2, "Nobody")])
+@pytest.mark.parametrize(("spec", "voice"), [(COSYVOICE3, None), (VOXCPM2, "Nobody")])
 def test_a_missing_voice_is_refused_by_the_plan(spec, voice):
     with pytest.raises(InputError, match="saved voice"):
         plan("Hello.", spec, SpeakOptions(voice))

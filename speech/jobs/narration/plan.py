@@ -121,7 +121,9 @@ def needs_anchor(spec: ModelSpec, voice: Voice) -> bool:
 def _check_voice(spec: ModelSpec, voice: Voice) -> None:
     if isinstance(voice, str) and not spec.voices.find(voice):
         presets = f"has {', '.join(spec.presets[:3])} and others" if spec.presets else "has no presets"
-        raise InputError(f"There is no voice named {voice!r}: none is saved so, and {spec.title} {presets}.")
+        raise InputError(
+            f"There is no voice named {voice!r}. It is no saved voice, and {spec.title} {presets}."
+        )
     if voice is None and not (spec.presets or needs_anchor(spec, voice)):
         raise InputError(f"{spec.title} has no voice of its own. Choose a saved voice, or give a clip.")
 
