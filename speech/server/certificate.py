@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import psutil
+import trustme
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from speech.library.storage import storage_errors
 from speech.paths import atomic_path, home
 
 LIFETIME = timedelta(days=397)  # iOS refuses a certificate of over 825 days, whoever signs it
 RENEWAL = timedelta(days=30)  # before its end
+MAX_EARLIER_NAMES = 50
 AUTHORITY_PATH = "/antiphon.crt"  # where the server offers the authority
 # Interfaces of containers, virtual machines and VPNs, which a phone in the same room seldom reaches.
 _VIRTUAL = re.compile(
@@ -53,74 +52,44 @@ def machine_names() -> list[str]:
 
 
 def certificate_for(names: Sequence[str]) -> Certificate:
-    """The kept one, unless it lacks one of these names and addresses, or is near its end."""
+    """The kept one, unless it lacks one of these names and addresses, or is near its end.
+
+    A new one keeps the earlier names, so that a machine which moves between networks needs no third.
+    """
     kept = Certificate(home() / "https" / "server.pem", home() / "https" / "authority.crt")
-    wanted = list(dict.fromkeys(map(_general_name, names)))
-    if not _serves(kept, wanted):
-        key, server, authority = _issue(wanted)
-        public = authority.public_bytes(Encoding.PEM)
-        secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        _write(kept.authority, public, 0o644)
-        _write(kept.server, secret + server.public_bytes(Encoding.PEM) + public, 0o600)
+    wanted = [name.encode("idna").decode() for name in names]
+    covered, usable = _inspect(kept)
+    if not (usable and set(wanted) <= set(covered)):
+        _issue(kept, list(dict.fromkeys([*wanted, *covered[:MAX_EARLIER_NAMES]])))
     return kept
 
 
-def _general_name(name: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ip_address(name))
-    except ValueError:
-        return x509.DNSName(name.encode("idna").decode())
-
-
-def _serves(kept: Certificate, wanted: list[x509.GeneralName]) -> bool:
+def _inspect(kept: Certificate) -> tuple[list[str], bool]:
+    """Its names, and whether it is whole and far from its end."""
+    names: list[str] = []
     with suppress(OSError, ValueError, x509.ExtensionNotFound):
         server, authority = x509.load_pem_x509_certificates(kept.server.read_bytes())
-        names = server.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        return (
-            set(wanted) <= set(names)
-            and server.not_valid_before_utc < datetime.now(UTC) < server.not_valid_after_utc - RENEWAL
-            and authority == x509.load_pem_x509_certificate(kept.authority.read_bytes())
-        )
-    return False
+        extension = server.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        names = [str(name.value) for name in extension.value]
+        current = server.not_valid_before_utc < datetime.now(UTC) < server.not_valid_after_utc - RENEWAL
+        return names, current and authority == x509.load_pem_x509_certificate(kept.authority.read_bytes())
+    return names, False
 
 
-def _issue(
-    names: list[x509.GeneralName],
-) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate, x509.Certificate]:
+def _issue(files: Certificate, names: list[str]) -> None:
     """iOS can be told to trust only an authority. Its key is never stored, so it signs nothing else."""
-    key, signer = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     now = datetime.now(UTC)
     start = now - timedelta(days=1)  # a phone's clock may be behind
-    issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"Antiphon {now:%Y-%m-%d %H:%M:%S}")])
-
-    def signed(
-        subject: x509.Name, owner: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType
-    ) -> x509.Certificate:
-        is_authority = owner is signer
-        usage = x509.KeyUsage(not is_authority, False, False, False, False, is_authority, False, False, False)
-        builder = (
-            x509.CertificateBuilder(
-                issuer, subject, owner.public_key(), x509.random_serial_number(), start, start + LIFETIME
-            )
-            .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
-            .add_extension(usage, critical=True)  # to sign certificates, or else handshakes
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(owner.public_key()), critical=False)
-        )
-        for extension in extensions:
-            builder = builder.add_extension(extension, critical=False)
-        return builder.sign(signer, hashes.SHA256())
-
-    server = signed(
-        x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Antiphon")]),
-        key,
-        x509.SubjectAlternativeName(names),
-        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
-        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    authority = trustme.CA(None, 0, "Antiphon", f"Antiphon {now:%Y-%m-%d %H:%M:%S}")
+    server = authority.issue_cert(
+        *names, common_name="Antiphon", not_before=start, not_after=start + LIFETIME
     )
-    return key, server, signed(issuer, signer)
+    public = authority.cert_pem.bytes()
+    _write(files.authority, public, 0o644)
+    _write(files.server, server.private_key_and_cert_chain_pem.bytes() + public, 0o600)
 
 
 def _write(path: Path, content: bytes, mode: int) -> None:
-    with atomic_path(path) as draft:
+    with storage_errors("The certificate cannot be saved"), atomic_path(path) as draft:
         draft.touch(mode)
         draft.write_bytes(content)

@@ -13,10 +13,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+from fastapi.sse import EventSourceResponse, format_sse_event
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from speech.audio import decode
@@ -202,10 +203,10 @@ async def begun(items: AsyncIterator[Item]) -> AsyncIterator[Item]:
 def event_stream(events: AsyncIterator[dict[str, Any]], failure: str, headers: Mapping[str, str]) -> Response:
     """Server-sent events. An error ends them with one of the type `failure`."""
 
-    def framed(event: dict[str, Any]) -> str:
-        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+    def framed(event: dict[str, Any]) -> bytes:
+        return format_sse_event(event=event["type"], data_str=json.dumps(event))
 
-    async def frames() -> AsyncIterator[str]:
+    async def frames() -> AsyncIterator[bytes]:
         try:
             async for event in events:
                 yield framed(event)
@@ -213,4 +214,4 @@ def event_stream(events: AsyncIterator[dict[str, Any]], failure: str, headers: M
             yield framed({"type": failure, "error": described(error)})
 
     unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(frames(), headers={**headers, **unbuffered}, media_type="text/event-stream")
+    return EventSourceResponse(frames(), headers={**headers, **unbuffered})
