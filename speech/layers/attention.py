@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.backends.cuda import SDPAParams, can_use_efficient_attention
 from torch.nn import functional
 
 from speech.layers.linear import Linear
@@ -11,6 +12,7 @@ from speech.layers.rope import rotate
 from speech.layers.state import SlotState
 
 MAX_PINNED = 1024  # positions; the plain path reads that many keys twice once the window is full
+BIAS_ALIGNMENT = 16  # elements; the memory-efficient attention kernel refuses other row strides
 
 
 @dataclass
@@ -89,6 +91,22 @@ def attention_bias(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
     return (bias.repeat(1, group, 1) if group > 1 else bias)[:, None]
 
 
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    """`scaled_dot_product_attention`, but never on cuDNN, which stalls to build a plan for each new shape.
+
+    Torch's switches for its backends are process-wide, so this names the operator instead.
+    """
+    if not queries.is_cuda or torch.version.hip:
+        return functional.scaled_dot_product_attention(queries, keys, values, attn_mask=bias)
+    if not can_use_efficient_attention(SDPAParams(queries, keys, values, bias, 0.0, False, False)):
+        return torch.ops.aten._scaled_dot_product_attention_math(queries, keys, values, bias)[0]
+    if bias is not None:
+        if any(stride % BIAS_ALIGNMENT for stride in bias.stride()[:-1]):
+            bias = functional.pad(bias, (0, -bias.shape[-1] % BIAS_ALIGNMENT))[..., : bias.shape[-1]]
+        bias = bias.expand(*queries.shape[:-1], -1)
+    return torch.ops.aten._scaled_dot_product_efficient_attention(queries, keys, values, bias, False)[0]
+
+
 class Attention(nn.Module):
     def __init__(
         self, dim: int, heads: int, kv_heads: int, head_dim: int, *, qkv_bias: bool, out_bias: bool
@@ -122,5 +140,5 @@ class Attention(nn.Module):
             change = (pinned_queries.reshape_as(queries) - queries) * self.head_dim**-0.5
             scores = change @ keys[:, :, : metadata.pinned.shape[-1]].mT * metadata.pinned
             bias = bias + functional.pad(scores, (0, metadata.kv_len - scores.shape[-1]))
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=bias)
+        mixed = attend(queries, keys, values, bias)
         return self.out(mixed.reshape(batch, self.heads, length, -1).transpose(1, 2).flatten(2))

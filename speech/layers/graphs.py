@@ -1,6 +1,7 @@
 """Recording and replaying CUDA graphs, and the few sizes that they are recorded for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import torch
@@ -19,14 +20,30 @@ class CudaGraphs:
 
     def __call__(self, call: Callable[[], Tensor]) -> Replay:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            output = call()
+        # `torch.cuda.graph` would leave its stream current when a capture fails.
+        self._stream.wait_stream(torch.cuda.current_stream(self._stream.device))
+        with _own_cublas_workspace(), torch.cuda.stream(self._stream):
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                output = call()
+            finally:
+                graph.capture_end()
 
         def replay() -> Tensor:
             graph.replay()
             return output
 
         return replay
+
+
+@contextmanager
+def _own_cublas_workspace() -> Iterator[None]:
+    """Torch keeps one workspace per stream, and reuses streams. A graph must not hold another model's."""
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
 
 
 def graph_backend(device: torch.device) -> GraphBackend | None:

@@ -13,9 +13,10 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 
+from speech.layers.graphs import CudaGraphs
 from speech.layers.placement import Placement
 
-MIN_CAPABILITY = (7, 5)
+MIN_CAPABILITY = (8, 0)  # below it Triton uses no tensor cores
 TOLERANCE = 0.05  # of the output's norm: several times what bfloat16 and a float8 cache round away
 TIMED_REPLAYS = 20
 
@@ -41,22 +42,25 @@ class Fusable(nn.Module):
         raise NotImplementedError
 
 
-def kernel_support(device: torch.device, dtype: torch.dtype | None = None) -> KernelChoice:
+def kernel_support(device: torch.device) -> KernelChoice:
     """Whether the kernels can run on a device, and why not. Loads nothing."""
     if device.type != "cuda" or torch.version.hip:
         return KernelChoice(False, "the kernels need an NVIDIA GPU")
-    capability = torch.cuda.get_device_capability(device)
-    if capability < MIN_CAPABILITY:
-        return KernelChoice(False, "the kernels need compute capability 7.5")
-    if dtype == torch.bfloat16 and capability < (8, 0):
-        return KernelChoice(False, "the kernels need compute capability 8.0 for bfloat16; try float16")
-    if importlib.util.find_spec("triton") is None:
-        return KernelChoice(False, "Triton is not installed")
-    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        return KernelChoice(False, "Triton needs a C compiler; install gcc")
-    if not Path(sysconfig.get_path("include"), "Python.h").exists():
-        return KernelChoice(False, "Triton needs Python's headers; install python3-dev")
+    if torch.cuda.get_device_capability(device) < MIN_CAPABILITY:
+        return KernelChoice(False, "the kernels need compute capability 8.0")
+    if missing := missing_build_tool():
+        return KernelChoice(False, missing)
     return KernelChoice(True, "a model keeps them if they are right and faster when it loads")
+
+
+def missing_build_tool() -> str | None:
+    if importlib.util.find_spec("triton") is None:
+        return "Triton is not installed"
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton needs a C compiler; install gcc"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Triton needs Python's headers; install python3-dev"
+    return None
 
 
 def kernel_choice(network: nn.Module) -> KernelChoice:
@@ -78,7 +82,7 @@ def _choose(layers: list[Fusable], placement: Placement) -> KernelChoice:
         return KernelChoice(False, "the kernels serve none of its layers")
     if placement.kernels != "auto":
         return KernelChoice(placement.kernels == "on", "chosen by the settings")
-    if not (support := kernel_support(placement.device, placement.dtype)).used:
+    if not (support := kernel_support(placement.device)).used:
         return support
     try:
         results = [
@@ -114,14 +118,12 @@ def _switch(layers: list[Fusable], fused: bool) -> None:
 def replay_ms(trial: Trial, device: torch.device) -> float:
     """A step's time as a CUDA graph, which is how the models run it."""
     with torch.cuda.device(device):
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
-            trial()
-        graph.replay()
+        replay = CudaGraphs(device)(trial)
+        replay()
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
         for _ in range(TIMED_REPLAYS):
-            graph.replay()
+            replay()
         end.record()
         end.synchronize()
         return start.elapsed_time(end) / TIMED_REPLAYS

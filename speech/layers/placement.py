@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -12,12 +13,19 @@ from speech.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 CACHE_DTYPES = DTYPES | {"float8": torch.float8_e4m3fn}
+UPLOAD_BYTES = 2**25  # in one step: about 5 ms over a slow PCIe link
 
 
 def best_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def free_gpu_memory(device: torch.device | str) -> int:
+    """In bytes, with what torch's allocator has cached but not handed out."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Placement:
     # Runs a call that touches the device. The engine gives one that does so on its own thread, so that
     # a checkpoint can be read on a worker.
     run: Callable[[Callable[[], Any]], Any] = operator.call
+    # Is told each stage of a load, and the fraction of it that is done.
+    report: Callable[[str, float], None] = lambda stage, fraction: None
 
     @classmethod
     def choose(
@@ -55,7 +65,15 @@ class Placement:
         return replace(self, dtype=torch.float32, quantize=None, cache_dtype=None)
 
     def upload(self, tensor: Tensor) -> Tensor:
-        return self.run(lambda: tensor.to(self.device))
+        """A dense `tensor` on the device. A large one goes in pieces, so that live steps run in between."""
+        if tensor.device == self.device or tensor.nbytes <= UPLOAD_BYTES:
+            return self.run(partial(tensor.to, self.device))
+        uploaded = self.run(partial(torch.empty_like, tensor, device=self.device))
+        size = UPLOAD_BYTES // tensor.itemsize
+        pieces = (each.as_strided([each.numel()], [1]).split(size) for each in (uploaded, tensor))
+        for target, source in zip(*pieces, strict=True):
+            self.run(partial(target.copy_, source))
+        return uploaded
 
     def count_slots(self, slot_bytes: int, most: int | None = None) -> int:
         """How many streams to make room for, once the weights are loaded.
@@ -65,7 +83,7 @@ class Placement:
         if self.slots is not None:
             return self.slots
         if self.device.type == "cuda":
-            count = (torch.cuda.mem_get_info(self.device)[0] - self.reserved + slot_bytes) // 2 // slot_bytes
+            count = (free_gpu_memory(self.device) - self.reserved + slot_bytes) // 2 // slot_bytes
         else:
             count = min(4, 2**30 // slot_bytes)
         return max(1, min(count, most or count))

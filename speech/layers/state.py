@@ -1,5 +1,6 @@
 """The state of many streams, with one row each."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -47,6 +48,11 @@ class SlotState:
     @property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.tensors())
+
+    @property
+    def slot_bytes(self) -> int:
+        """Of one slot. A state of zero slots gives this without allocating anything."""
+        return sum(math.prod(tensor.shape[1:]) * tensor.itemsize for tensor in self.tensors())
 
 
 def _map(value: Any, change: Callable[[Tensor], Tensor]) -> Any:

@@ -225,8 +225,8 @@ def llama_weights(
             turned = pair_adjacent(torch.cat([query, key]), config.head_dim)
             yield f"{ours}.attention.qkv.{kind}", torch.cat([turned, value])
         yield from copied(checkpoint, f"{theirs}.self_attn.o_proj", f"{ours}.attention.out")
-        gate_and_up = [checkpoint[f"{theirs}.mlp.{part}_proj.weight"] for part in ("gate", "up")]
-        yield f"{ours}.ffn.up.weight", torch.cat(gate_and_up)
+        gate_and_up = [f"{theirs}.mlp.{part}_proj.weight" for part in ("gate", "up")]
+        yield f"{ours}.ffn.up.weight", checkpoint.concatenated(gate_and_up)
         yield from copied(checkpoint, f"{theirs}.mlp.down_proj", f"{ours}.ffn.down")
         yield from copied(checkpoint, f"{theirs}.{norms[0]}", f"{ours}.attention_norm")
         yield from copied(checkpoint, f"{theirs}.{norms[1]}", f"{ours}.ffn_norm")

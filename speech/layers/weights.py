@@ -1,21 +1,21 @@
 """Strict loading: every tensor of a checkpoint is used or skipped by name, and every weight is filled."""
 
 import json
-import pickle
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from speech.errors import ModelError
 from speech.layers.kernel_choice import choose_kernels
 from speech.layers.linear import QUANTIZED, Linear
 from speech.layers.placement import Placement
+from speech.layers.tensor_files import StoredTensor, index_tensors, memory_errors
 
 Network = TypeVar("Network", bound=nn.Module)
 Weights: TypeAlias = Iterator[tuple[str, Tensor]]  # by the names that the network has here
@@ -34,46 +34,48 @@ def read_config(path: Path) -> dict[str, Any]:
 class Checkpoint:
     """The tensors of one file, read one at a time. Indexing marks a tensor as used."""
 
-    def __init__(self, label: str, names: Iterable[str], read: Callable[[str], Tensor]) -> None:
-        self.label = label
-        self.names = frozenset(names)
-        self._unused = set(self.names)
-        self._read = read
+    def __init__(self, path: Path, tensors: Mapping[str, StoredTensor]) -> None:
+        self.path = path
+        self.shapes_only = False  # gives tensors on the `meta` device, and reads nothing
+        self._tensors = tensors
+        self._unused = set(tensors)
 
     @classmethod
     def open(cls, path: Path, *, key: str | None = None) -> "Checkpoint":
         """A safetensors file, or a `torch.save` file with its tensors at the top or under `key`."""
-        try:
-            if path.suffix == ".safetensors":
-                # Mapped anew for each tensor, so that the pages that were read leave memory again.
-                mapped = partial(safe_open, path, framework="pt")
-                return cls(str(path), mapped().keys(), lambda name: mapped().get_tensor(name))
-            saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except FileNotFoundError:
-            raise ModelError(f"{path} is missing.") from None
-        except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
-            raise ModelError(f"{path} is damaged or cut short. Download it again.") from error
-        tensors: Mapping[str, Tensor] = saved.get(key, saved)
-        return cls(str(path), tensors, tensors.__getitem__)
+        return cls(path, index_tensors(path, key))
 
     def renamed(self, rename: Callable[[str], str]) -> "Checkpoint":
         """The same tensors under other names, for a model that is published in two layouts."""
-        original = {rename(name): name for name in self.names}
-        return Checkpoint(self.label, original, lambda name: self._read(original[name]))
-
-    def drop_values(self) -> None:
-        """Give only shapes from now on, so that converting for the `meta` device reads nothing."""
-        read = self._read
-        self._read = lambda name: read(name).to("meta")
+        return Checkpoint(self.path, {rename(name): stored for name, stored in self._tensors.items()})
 
     def __contains__(self, name: str) -> bool:
-        return name in self.names
+        return name in self._tensors
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self.names:
+        return self._read(self._use(name))
+
+    def chunk(self, name: str, index: int, chunks: int) -> Tensor:
+        """`self[name].chunk(chunks)[index]`, without reading the other rows."""
+        stored = self._use(name)
+        return self._read(replace(stored, layout=stored.layout.chunk(chunks)[index]))
+
+    def concatenated(self, names: Sequence[str]) -> Tensor:
+        """`torch.cat` of these tensors, of which only one is in memory beside the result."""
+        layouts = [self._use(name).layout for name in names]
+        whole = torch.empty_like(torch.cat(layouts), device="meta" if self.shapes_only else "cpu")
+        for name, rows in zip(names, whole.split([len(layout) for layout in layouts]), strict=True):
+            rows.copy_(self[name])
+        return whole
+
+    def _use(self, name: str) -> StoredTensor:
+        if name not in self._tensors:
             raise self.mismatch(f"it has no tensor {name}")
         self._unused.discard(name)
-        return self._read(name)
+        return self._tensors[name]
+
+    def _read(self, stored: StoredTensor) -> Tensor:
+        return stored.layout if self.shapes_only else stored.read()
 
     def skip(self, pattern: str) -> None:
         """Declare that the tensors whose whole name matches are not needed."""
@@ -84,7 +86,7 @@ class Checkpoint:
             raise self.mismatch(f"{len(self._unused)} tensors are unknown, such as {min(self._unused)}")
 
     def mismatch(self, detail: str) -> ModelError:
-        return ModelError(f"{self.label} does not belong to this model: {detail}.")
+        return ModelError(f"{self.path} does not belong to this model: {detail}.")
 
 
 def load_network(
@@ -98,30 +100,42 @@ def load_network(
     """
     with torch.device("meta"):
         network = build()
-    tensors = {**dict(network.named_parameters()), **dict(network.named_buffers())}
-    empty = {name: tensor for name, tensor in tensors.items() if tensor.is_meta}
-    for name in tensors.keys() - empty.keys():
-        _assign(network, name, placement.upload(tensors[name]))
-    staging = "meta" if placement.device.type == "meta" else "cpu"
-    if staging == "meta":
-        checkpoint.drop_values()
-    for name, weight in weights:
-        blank = empty.pop(name)
-        if weight.shape != blank.shape:
-            raise checkpoint.mismatch(f"{name} has shape {list(weight.shape)}, not {list(blank.shape)}")
-        dtype = placement.dtype if isinstance(blank, nn.Parameter) else blank.dtype
-        # `empty_like` keeps the memory layout that the layer asked for.
-        staged = torch.empty_like(blank, dtype=dtype, device=staging).copy_(weight)
-        _assign(network, name, placement.upload(staged))
-        _quantize_if_whole(network, name.rpartition(".")[0], empty, placement)
-    if empty:
-        raise checkpoint.mismatch(f"nothing fills {min(empty)}")
+    checkpoint.shapes_only = placement.device.type == "meta"
+    with memory_errors(checkpoint.path.name):
+        _fill(network, checkpoint, weights, placement)
     checkpoint.check_all_used()
     for layer in network.modules():
         if hasattr(layer, "cache_dtype"):
             layer.cache_dtype = placement.cache_dtype  # type: ignore[assignment]
     choose_kernels(network, placement)
     return network.eval()
+
+
+def _fill(network: nn.Module, checkpoint: Checkpoint, weights: Weights, placement: Placement) -> None:
+    tensors = {**dict(network.named_parameters()), **dict(network.named_buffers())}
+    empty = {name: tensor for name, tensor in tensors.items() if tensor.is_meta}
+    for name in tensors.keys() - empty.keys():
+        _assign(network, name, placement.upload(tensors[name]))
+    filled, total = 0, sum(blank.numel() for blank in empty.values())
+    for name, weight in weights:
+        blank = empty.pop(name)
+        if weight.shape != blank.shape:
+            raise checkpoint.mismatch(f"{name} has shape {list(weight.shape)}, not {list(blank.shape)}")
+        dtype = placement.dtype if isinstance(blank, nn.Parameter) else blank.dtype
+        _assign(network, name, placement.upload(_laid_out(weight, blank, dtype)))
+        _quantize_if_whole(network, name.rpartition(".")[0], empty, placement)
+        filled += blank.numel()
+        placement.report(f"reading {checkpoint.path.name}", filled / total)
+    if empty:
+        raise checkpoint.mismatch(f"nothing fills {min(empty)}")
+
+
+def _laid_out(weight: Tensor, blank: Tensor, dtype: torch.dtype) -> Tensor:
+    """`weight` in storage of its own, with the strides that the layer asked for."""
+    is_whole = weight.untyped_storage().nbytes() == weight.nbytes
+    if is_whole and (weight.dtype, weight.stride()) == (dtype, blank.stride()):
+        return weight
+    return torch.empty_like(blank, dtype=dtype, device=weight.device).copy_(weight)
 
 
 def _quantize_if_whole(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import torch
 
 from speech.layers.placement import Placement
@@ -16,10 +18,9 @@ def seeded_stack(config, device, dtype=torch.float32, **placement):
         else torch.rand_like(blank) + 0.5
         for name, blank in Transformer(config).named_parameters()
     }
-    checkpoint = Checkpoint("seeded", tensors, tensors.__getitem__)
-    weights = ((name, checkpoint[name]) for name in tensors)
+    where = Placement(torch.device(device), dtype, **placement)
     return load_network(
-        lambda: Transformer(config), checkpoint, weights, Placement(torch.device(device), dtype, **placement)
+        lambda: Transformer(config), Checkpoint(Path("seeded"), {}), iter(tensors.items()), where
     )
 
 

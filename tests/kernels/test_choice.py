@@ -22,7 +22,7 @@ CONFIG = TransformerConfig(64, 2, 2, 1, 32, 64, 1e-6, rope_base=100, window=24, 
 def times(interpreter, monkeypatch):
     """The CPU passes for a GPU, on which a trial takes `times[path]`."""
     times, paths = {"plain": 2.0, "kernels": 1.0}, iter(["plain", "kernels"] * 99)
-    monkeypatch.setattr(choosing, "kernel_support", lambda device, dtype: KernelChoice(True, ""))
+    monkeypatch.setattr(choosing, "kernel_support", lambda device: KernelChoice(True, ""))
     monkeypatch.setattr(choosing, "replay_ms", lambda trial, device: times[next(paths)])
     monkeypatch.setattr("speech.layers.transformer.TRIAL_SLOTS", (2,))
     return times
@@ -72,24 +72,24 @@ def test_no_trial_is_needed(changes, placement, reason):
 
 
 @pytest.mark.parametrize(
-    ("capability", "dtype", "lacks", "reason"),
+    ("capability", "lacks", "reason"),
     [
-        ((7, 5), torch.float16, None, None),
-        ((12, 0), torch.bfloat16, None, None),
-        ((6, 1), None, None, "7.5"),
-        ((7, 5), torch.bfloat16, None, "try float16"),
-        ((8, 6), None, (importlib.util, "find_spec"), "Triton is not installed"),
-        ((8, 6), None, (shutil, "which"), "C compiler"),
-        ((8, 6), None, (Path, "exists"), "headers"),
+        ((8, 0), None, None),
+        ((12, 0), None, None),
+        ((6, 1), None, "8.0"),
+        ((7, 5), None, "8.0"),
+        ((8, 6), (importlib.util, "find_spec"), "Triton is not installed"),
+        ((8, 6), (shutil, "which"), "C compiler"),
+        ((8, 6), (Path, "exists"), "headers"),
     ],
 )
-def test_support_names_what_is_missing(capability, dtype, lacks, reason):
+def test_support_names_what_is_missing(capability, lacks, reason):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("CC", raising=False)
         patch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
         for probe in ((importlib.util, "find_spec"), (shutil, "which"), (Path, "exists")):
             patch.setattr(*probe, lambda name, found=(probe != lacks or None): found)
-        support = kernel_support(torch.device("cuda:1"), dtype)
+        support = kernel_support(torch.device("cuda:1"))
     assert support.used == (reason is None) and (reason or "") in support.reason
 
 
@@ -100,5 +100,4 @@ def test_on_a_gpu_the_kernels_pass_their_check_and_are_timed_as_graphs(placement
     config = replace(
         CONFIG, dim=4096, layers=1, heads=32, kv_heads=32, head_dim=128, ffn_dim=11264, window=2999
     )
-    dtype = torch.bfloat16 if torch.cuda.get_device_capability() >= (8, 0) else torch.float16
-    assert "trial steps took" in chosen(config, "cuda", dtype=dtype, **placement)
+    assert "trial steps took" in chosen(config, "cuda", dtype=torch.bfloat16, **placement)

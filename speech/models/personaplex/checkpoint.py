@@ -1,7 +1,6 @@
 """Reads PersonaPlex's language model and preset voices from the publisher's files."""
 
 import io
-import pickle
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import torch
 from torch import Tensor
 
-from speech.errors import ModelError
 from speech.layers.placement import Placement
+from speech.layers.tensor_files import read_errors
 from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed, read_config
 from speech.models.mimi.network import CODEBOOKS
 from speech.models.personaplex.config import ROWS, LmConfig
@@ -38,13 +37,11 @@ def load_language_model(folder: Path, placement: Placement) -> LanguageModel:
 
 
 def load_presets(folder: Path) -> dict[str, Preset]:
-    presets = {}
-    try:
+    presets, archive = {}, folder / "voices.tgz"
+    with read_errors(archive if archive.exists() else folder / "voices"):
         for name, embeddings, ring in saved_voices(folder):
             following = torch.arange(len(embeddings), len(embeddings) + 2) % len(ring)
             presets[name] = Preset(embeddings, ring[following])
-    except (OSError, EOFError, KeyError, RuntimeError, tarfile.TarError, pickle.UnpicklingError) as error:
-        raise ModelError(f"PersonaPlex's voices in {folder} are damaged. Download them again.") from error
     return presets
 
 
@@ -68,16 +65,14 @@ def _preset_files(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 def _weights(checkpoint: Checkpoint, config: LmConfig) -> Weights:
     tables = ["text_emb", *(f"emb.{row}" for row in range(ROWS - 1))]
-    yield "embedding.weight", torch.cat([checkpoint[f"{table}.weight"] for table in tables])
+    yield "embedding.weight", checkpoint.concatenated([f"{table}.weight" for table in tables])
     for layer in range(config.num_layers):
         yield from prefixed(f"temporal.blocks.{layer}", _block(checkpoint, f"transformer.layers.{layer}"))
     yield "temporal.norm.weight", checkpoint["out_norm.alpha"].flatten()
     yield from copied(checkpoint, "text_linear", "text_head")
 
-    yield (
-        "to_depth.weight",
-        torch.cat([checkpoint[f"depformer_in.{step}.weight"] for step in range(CODEBOOKS)]),
-    )
+    projections = [f"depformer_in.{step}.weight" for step in range(CODEBOOKS)]
+    yield "to_depth.weight", checkpoint.concatenated(projections)
     for step in range(CODEBOOKS):
         embedding = f"depformer_emb.{step - 1}" if step else "depformer_text_emb"
         yield from copied(checkpoint, embedding, f"depth.{step}.embedding")
@@ -92,8 +87,9 @@ def _weights(checkpoint: Checkpoint, config: LmConfig) -> Weights:
 def _block(checkpoint: Checkpoint, theirs: str, step: int | None = None) -> Weights:
     """A depformer layer stacks the attention weights of all its steps."""
     for stored, ours in (("in_proj_weight", "qkv"), ("out_proj.weight", "out")):
-        weight = checkpoint[f"{theirs}.self_attn.{stored}"]
-        yield f"attention.{ours}.weight", weight if step is None else weight.chunk(STORED_DEPTH_STEPS)[step]
+        name = f"{theirs}.self_attn.{stored}"
+        weight = checkpoint[name] if step is None else checkpoint.chunk(name, step, STORED_DEPTH_STEPS)
+        yield f"attention.{ours}.weight", weight
     gating = f"{theirs}.gating" if step is None else f"{theirs}.gating.{step}"
     yield from copied(checkpoint, f"{gating}.linear_in", "ffn.up")
     yield from copied(checkpoint, f"{gating}.linear_out", "ffn.down")

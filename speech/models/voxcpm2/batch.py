@@ -180,7 +180,7 @@ class Generator:
     def __init__(self, network: Network, vae: AudioVae, placement: Placement) -> None:
         self.network, self.vae, self.config = network, vae, network.config
         self._device = placement.device
-        self.slots = Slots(placement.count_slots(State.of(network, vae, 1).nbytes, MAX_SLOTS))
+        self.slots = Slots(placement.count_slots(State.of(network, vae, 0).slot_bytes, MAX_SLOTS))
         self.batch = PatchBatch(network, vae, self.slots.count)
         # Patches of a clip, and positions of a prompt, in one engine step.
         self._clip_block, self._prompt_block = (2, 64) if self.batch.in_stages else (16, 256)

@@ -106,7 +106,7 @@ class TokenBatch(BatchRunner[State]):
 class LiveBatch(TokenBatch[LiveState]):
     def __init__(self, network: Voxtral, prefix: PrefixCache, placement: Placement) -> None:
         self.network, self._prefix = network, prefix
-        slot_bytes = network.encoder.new_state(1).nbytes + network.decoder.new_state(1).nbytes
+        slot_bytes = network.encoder.new_state(0).slot_bytes + network.decoder.new_state(0).slot_bytes
         slots = placement.count_slots(slot_bytes, MAX_LIVE_SLOTS)
         state = LiveState(network.encoder.new_state(slots), network.decoder.new_state(slots))
         full = max(state.decoder.cache.capacity, math.ceil(state.encoder.cache.capacity / ENCODER_STRIDE))
