@@ -19,7 +19,7 @@ from speech.engine import Engine
 from speech.engine.public import Limits
 from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
-from speech.server import api
+from speech.server import api, websocket_protocol
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard, KeyedCors
 from speech.server.page import captions, history, transcripts, voices
@@ -63,6 +63,8 @@ def serving(
             app_kwargs={
                 "routes": [
                     scripts,
+                    # Gradio gives up unless this is answered in 3 s, and rendering the page may take longer.
+                    Route("/", lambda request: Response(), methods=["HEAD"]),
                     *([_authority_route(certificate)] if certificate else []),
                     *Checks(engine, public=guests is not None).router.routes,
                     *app.sessions.router.routes,
@@ -72,7 +74,7 @@ def serving(
                     *transcripts.router(engine, app.sessions).routes,
                     *api.routes(engine, api_key, login=bool(auth)),
                 ],
-                "middleware": [Middleware(Guard, guests=guests)],
+                "middleware": [Middleware(Guard, guests, host=host, login=bool(auth))],
             },
             max_file_size=MAX_BYTES,
             theme=THEME,
@@ -84,12 +86,12 @@ def serving(
             ssr_mode=False,  # its proxy does not pass WebSockets on
             prevent_thread_lock=True,
             quiet=True,
-            _frontend=False,  # else Gradio gives up if a busy machine takes 3 s over its first request
         )
     except (OSError, OverflowError) as error:
         raise InputError("Cannot listen there: the port may be in use. Check --port and --host.") from error
     # Gradio's own middleware lies outside ours, and would answer the API's preflights.
     server.middleware_stack = KeyedCors(server.middleware_stack or server.build_middleware_stack())
+    websocket_protocol.configure(blocks.server.config)
     try:
         if share and not shared_url:
             raise AntiphonError(

@@ -4,13 +4,12 @@ import os
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import segno
 
 from speech.server.certificate import AUTHORITY_PATH, network_addresses
+from speech.server.login import is_loopback
 
 NOT_A_DESKTOP = ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY", "CI", "SPACE_ID")
 
@@ -47,13 +46,9 @@ def wants_browser() -> bool:
 
 def _outside(host: str) -> list[str]:
     """The names under which other machines find a server that listens on `host`."""
-    with suppress(ValueError):
-        address = ip_address(host.strip("[]"))
-        if address.is_unspecified and address.version == 4:
-            return network_addresses()
-        if address.is_loopback:
-            return []
-    return [] if host == "localhost" else [host]
+    if host == "0.0.0.0":
+        return network_addresses()
+    return [] if is_loopback(host) else [host]
 
 
 def _reach(where: str, login: bool, public: bool) -> str:
@@ -61,4 +56,4 @@ def _reach(where: str, login: bool, public: bool) -> str:
         return f"Anyone {where} can reach it, and needs the login to use it."
     if public:
         return f"Anyone {where} can use it, each with voices and history of their own."
-    return f"Anyone {where} can use it, with your voices and history. --auth USER:PASSWORD adds a login."
+    return f"Anyone {where} can use it, with your voices and history."

@@ -1,7 +1,6 @@
 """`serve`: the page and the API."""
 
 import os
-import secrets
 import sys
 import threading
 from argparse import ArgumentParser, Namespace
@@ -17,6 +16,7 @@ from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
 from speech.runtime import heap
+from speech.server import login
 from speech.server.certificate import Certificate, certificate_for, machine_names
 
 EVERYWHERE = "0.0.0.0"
@@ -48,7 +48,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     reach.add_argument(
         "--share", action="store_true", help="serve the internet by Gradio's tunnel, with a login"
     )
-    parser.add_argument("--auth", metavar="USER:PASSWORD", help="ask for this login")
+    access = parser.add_mutually_exclusive_group()
+    access.add_argument(
+        "--auth", metavar="USER:PASSWORD", help="ask for this login (default: a made-up one, off loopback)"
+    )
+    access.add_argument(
+        "--no-login", action="store_true", help="let anyone who reaches the page use your voices and history"
+    )
     parser.add_argument(
         "--api-key", metavar="KEY", help="ask API clients for this (default: ANTIPHON_API_KEY)"
     )
@@ -65,21 +71,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    auth = _login(arguments)
     if arguments.api_key is not None and not arguments.api_key.strip():
         raise InputError("--api-key is empty.")
     api_key = (arguments.api_key or os.environ.get("ANTIPHON_API_KEY", "")).strip() or None
     settings = settings_from(arguments)
     usual = EVERYWHERE if arguments.https else "127.0.0.1"
     host = arguments.host or os.environ.get("GRADIO_SERVER_NAME") or usual
+    public = arguments.public or "SPACE_ID" in os.environ
+    auth = _login(arguments, exposed=not (public or login.is_loopback(host)))
     named = [] if host == EVERYWHERE else [host.strip("[]")]
     certificate = certificate_for([*machine_names(), *named]) if arguments.https else None
 
     def announce_with_login(url: str) -> None:
-        public = arguments.public or "SPACE_ID" in os.environ
         announce(url, host=host, login=bool(auth), public=public, shared=arguments.share)
         if auth and not arguments.auth:
             print(f"Log in as {auth[0]} with the password {auth[1]}", file=sys.stderr, flush=True)
+        if auth and not api_key:
+            print("To let programs use the API, add --api-key KEY.", file=sys.stderr, flush=True)
 
     heap.claim()
     with Engine(settings) as engine:
@@ -99,9 +107,14 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _login(arguments: Namespace) -> tuple[str, str] | None:
+def _login(arguments: Namespace, *, exposed: bool) -> tuple[str, str] | None:
+    """`exposed` says that other machines can reach the owner's voices and history."""
+    if arguments.share and arguments.no_login:
+        raise InputError("--share always has a login, so it cannot go with --no-login.")
     if arguments.auth is None:
-        return ("antiphon", secrets.token_hex(8)) if arguments.share else None
+        if arguments.share:  # its address is new each time, and so is its password
+            return login.USER, login.new_password()
+        return (login.USER, login.kept_password()) if exposed and not arguments.no_login else None
     user, _, password = arguments.auth.partition(":")
     if not user or not password:
         raise InputError("--auth takes USER:PASSWORD.")

@@ -1,7 +1,8 @@
-"""Who may ask. Gradio's login does not cover added routes, and nothing checks a WebSocket's Origin."""
+"""Who may ask. Gradio's login does not cover added routes, and it checks no Host and no socket's Origin."""
 
 import os
 import secrets
+from collections.abc import Collection
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
@@ -16,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from speech.library.visitors import Guests, Visitor, owner
+from speech.server.certificate import machine_names
 from speech.server.uploads import serve_within_quota
 
 POLICY_VIOLATION = 1008
@@ -25,6 +27,11 @@ FOREIGN_ORIGIN = (
     "This request comes from another site. To allow it, list it in GRADIO_TRUSTED_ORIGINS, "
     "or send the key that the server was given with --api-key."
 )
+FOREIGN_HOST = (
+    "This app has no login, so it answers only to its machine's own names. To allow this one, list its "
+    "origin in GRADIO_TRUSTED_ORIGINS, or start the app with --auth or --api-key."
+)
+CONTAINER_HOSTS = ("host.docker.internal", "host.containers.internal")  # this machine, from a container
 
 
 async def signed_in(connection: HTTPConnection) -> bool:
@@ -43,6 +50,22 @@ def origin_allowed(connection: HTTPConnection) -> bool:
         return False
     own_hosts = [connection.headers.get("host"), *_listed("SPACE_HOST")]
     return host in own_hosts or any(fnmatchcase(origin, item) for item in _listed("GRADIO_TRUSTED_ORIGINS"))
+
+
+def host_allowed(connection: HTTPConnection, own_names: Collection[str]) -> bool:
+    """A site that points its name at this machine is its own Origin, so only the Host gives it away."""
+    if not (name := _hostname(connection.headers.get("host", ""))):
+        return False
+    with suppress(ValueError):
+        return bool(ip_address(name))  # nobody can point an address elsewhere
+    listed = (_hostname(origin.rpartition("//")[2]) for origin in _listed("GRADIO_TRUSTED_ORIGINS"))
+    return any(fnmatchcase(name, known) for known in (*own_names, "*.localhost", *CONTAINER_HOSTS, *listed))
+
+
+def _hostname(host_and_port: str) -> str:
+    with suppress(ValueError):
+        return (urlsplit(f"//{host_and_port}").hostname or "").removesuffix(".")
+    return ""
 
 
 def _listed(variable: str) -> list[str]:
@@ -101,12 +124,17 @@ class KeyedCors:
 class Guard:
     """Middleware that turns other sites away, unless they have the API's key, and tells visitors apart.
 
-    Without `guests`, everyone is the owner.
+    Without `guests`, everyone is the owner. `host` is the name that the server listens on. A `login` makes
+    the check of the Host needless, since another site has no cookie of ours.
     """
 
-    def __init__(self, app: ASGIApp, guests: Guests | None = None) -> None:
+    def __init__(
+        self, app: ASGIApp, guests: Guests | None = None, *, host: str | None = None, login: bool = False
+    ) -> None:
         self._app = app
         self._guests = guests
+        self._any_host = login or "SPACE_ID" in os.environ  # a Space's proxy passes on only its own names
+        self._names = [*machine_names(), _hostname(host or "")]
         self._with_cors = KeyedCors(self._serve)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -116,8 +144,9 @@ class Guard:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         connection, is_http = HTTPConnection(scope), scope["type"] == "http"
-        if not (origin_allowed(connection) or ((key := _key_of_route(scope)) and has_key(connection, key))):
-            refusal = PlainTextResponse(FOREIGN_ORIGIN, 403) if is_http else WebSocketClose(POLICY_VIOLATION)
+        reason = self._objection(connection)
+        if reason and not ((key := _key_of_route(scope)) and has_key(connection, key)):
+            refusal = PlainTextResponse(reason, 403) if is_http else WebSocketClose(POLICY_VIOLATION)
             return await refusal(scope, receive, send)
         if self._guests is None:
             connection.state.visitor = owner()
@@ -131,6 +160,13 @@ class Guard:
             if is_http:
                 return await serve_within_quota(self._app, guest, scope, receive, send)
             return await self._app(scope, receive, send)
+
+    def _objection(self, connection: HTTPConnection) -> str:
+        if not (
+            self._any_host or connection.scope["path"] == "/health" or host_allowed(connection, self._names)
+        ):
+            return FOREIGN_HOST
+        return "" if origin_allowed(connection) else FOREIGN_ORIGIN
 
 
 def _setting_cookie(send: Send, connection: HTTPConnection, secret: str) -> Send:

@@ -10,6 +10,8 @@ import segno
 
 from speech.cli import announce, serve
 from speech.cli.main import main
+from speech.server import login
+from tests.support.browser import ROOT
 
 LAN = "192.168.1.20"
 
@@ -44,12 +46,37 @@ def test_by_default_only_this_machine_is_served(served):
 def test_https_serves_the_network_says_so_and_shows_the_code_of_its_address(served):
     given, printed = served("--https")
     assert given["host"] == "0.0.0.0" and given["certificate"].server.exists()
-    assert f"is at https://{LAN}:7860/" in printed and "with your voices and history" in printed
+    assert f"is at https://{LAN}:7860/" in printed and "needs the login" in printed
     segno.make_qr(f"https://{LAN}:7860/").terminal(code := io.StringIO(), border=2, compact=True)
     assert code.getvalue() in printed
-    assert "needs the login" in served("--https", "--auth", "a:b")[1]
+    assert "with your voices and history" in served("--https", "--no-login")[1]
     given, printed = served("--https", "--host", "127.0.0.1")
     assert given["host"] == "127.0.0.1" and "Anyone" not in printed and LAN not in printed
+
+
+@pytest.mark.parametrize("flags", ["--https", "--host 0.0.0.0", "--host [::]", "--host desk.lan --api-key k"])
+def test_off_loopback_there_is_a_login_whose_password_is_printed_and_kept(served, flags):
+    given, printed = served(*flags.split())
+    assert re.search(r"Log in as (\S+) with the password (\S{16,})", printed).groups() == given["auth"]
+    assert served(*flags.split())[0]["auth"] == given["auth"]
+    assert login.password_path().stat().st_mode & 0o777 == 0o600
+    assert ("add --api-key" in printed) == ("--api-key" not in flags)
+    assert [served(*flags.split(), flag)[0]["auth"] for flag in ("--no-login", "--public")] == [None, None]
+
+
+def test_the_docker_image_has_a_login_and_a_space_has_none(served, monkeypatch):
+    monkeypatch.setenv(*re.search(r"(GRADIO_SERVER_NAME)=(\S+)", (ROOT / "Dockerfile").read_text()).groups())
+    assert served()[0]["auth"]
+    monkeypatch.setenv("SPACE_ID", "someone/antiphon")
+    assert served()[0]["auth"] is None
+
+
+def test_the_owner_may_edit_or_empty_the_password_file(served):
+    _, first = served("--https")[0]["auth"]
+    login.password_path().write_text("\ufeffopen sesame\r\n", "utf-8")
+    assert served("--https")[0]["auth"] == ("antiphon", "open sesame")
+    login.password_path().write_text("")
+    assert served("--https")[0]["auth"][1] not in ("", first, "open sesame")
 
 
 def test_sharing_always_has_a_login(served):
@@ -58,6 +85,8 @@ def test_sharing_always_has_a_login(served):
     assert first["auth"] != second["auth"] and first["host"] == "127.0.0.1"
     given, printed = served("--share", "--auth", "ada:sesame")
     assert given["auth"] == ("ada", "sesame") and "sesame" not in printed
+    given, printed = served("--share", "--no-login")
+    assert not given and "always has a login" in printed
     given, printed = served("--share", "--https")
     assert not given and "not allowed with" in printed
 

@@ -1,10 +1,14 @@
+from socket import create_connection, gethostname
+from urllib.parse import urlsplit
+
 import openai
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
 from speech.audio.decode import MAX_BYTES
 from speech.hub import downloads
-from speech.server import gate
+from speech.server import gate, sockets
 from speech.server.api import http as exchanges
 from speech.server.guard import KEY_PROTOCOL
 from speech.server.sockets import TRY_LATER
@@ -47,12 +51,11 @@ def test_the_key_guards_all_but_health(server, key):
             until(socket, "session.created")
 
 
-def test_another_sites_page_is_turned_away(engine, server):
+def test_another_sites_page_is_turned_away(keyless, server):
     assert_shut(Server(server.url, "wrong"), 403, origin=FOREIGN)
     assert server.http.get("/v1/models", headers={"Origin": server.url}).is_success
-    with served(engine, key=None) as keyless:
-        assert_shut(Server(keyless.url, "any"), 403, origin=FOREIGN)
-        assert not preflight(keyless, "/v1/audio/speech")
+    assert_shut(Server(keyless.url, "any"), 403, origin=FOREIGN)
+    assert not preflight(keyless, "/v1/audio/speech")
 
 
 def preflight(server, path):
@@ -83,15 +86,83 @@ def test_the_key_opens_the_api_to_other_sites(server):
     assert_open_to_other_sites(server)
 
 
-def test_a_login_without_a_key_shuts_the_api(engine):
-    with serving(engine, host="127.0.0.1", port=free_port(), auth=("ada", "pw"), guests=None) as (
-        url,
-        _,
+@pytest.mark.parametrize(
+    ("host", "answered"),
+    [
+        *(
+            (name, True)
+            for name in ("localhost:7860", "LOCALHOST.", "[::1]:80", "192.168.1.20", gethostname())
+        ),
+        *((name, True) for name in ("host.docker.internal:7860", "speech.example.org", "a.lab.example:8443")),
+        *((name, False) for name in ("other.example:7860", "localhost.other.example", "127.0.0.1.example")),
+        *((name, False) for name in ("lab.example", "[", "*")),
+    ],
+)
+def test_without_a_login_only_our_own_names_and_listed_ones_are_answered(
+    keyless, monkeypatch, host, answered
+):
+    monkeypatch.setenv("GRADIO_TRUSTED_ORIGINS", "https://speech.example.org, https://*.lab.example:8443")
+    for headers in ({"Host": host}, {"Host": host, "Origin": f"http://{host}"}):
+        assert keyless.http.get("/v1/audio/voices", headers=headers).status_code == (200 if answered else 403)
+
+
+def test_a_foreign_name_gets_no_socket_and_is_told_the_remedy_unless_it_has_the_key(keyless, server):
+    foreign = {"Host": "other.example"}
+    assert "GRADIO_TRUSTED_ORIGINS" in keyless.http.get("/v1/models", headers=foreign).text
+    assert keyless.http.get("/health", headers=foreign).is_success
+    assert server.http.get("/v1/models", headers=foreign).is_success
+    with (
+        create_connection(("127.0.0.1", urlsplit(keyless.url).port)) as loopback,
+        pytest.raises(InvalidStatus, match="403"),
+        connect("ws://other.example/v1/realtime", sock=loopback, origin="http://other.example"),
     ):
-        server = Server(url.rstrip("/"), key=None)
-        assert_shut(server, 401)
-        server.http.post("/login", data={"username": "ada", "password": "pw"}).raise_for_status()
-        assert server.http.get("/v1/models").is_success
+        pass
+
+
+@pytest.fixture(scope="module")
+def keyless(engine):
+    with served(engine, key=None) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def behind_a_login(engine):
+    """The real app's address."""
+    with serving(engine, host="127.0.0.1", port=free_port(), auth=("ada", "pw"), guests=None) as (url, _):
+        yield url.rstrip("/")
+
+
+def logged_in(url):
+    server = Server(url, key=None)
+    server.http.post("/login", data={"username": "ada", "password": "pw"}).raise_for_status()
+    server.headers = {"Cookie": "; ".join(f"{name}={value}" for name, value in server.http.cookies.items())}
+    return server
+
+
+def test_a_login_without_a_key_shuts_the_api(behind_a_login):
+    assert_shut(Server(behind_a_login, key=None), 401)
+    assert logged_in(behind_a_login).http.get("/v1/models").is_success
+    assert Server(behind_a_login, key=None).http.get("/", headers={"Host": "any.example"}).is_success
+
+
+def test_logging_out_ends_an_open_socket(behind_a_login, monkeypatch):
+    monkeypatch.setattr(sockets, "ACCESS_CHECK_SECONDS", 0.02)
+    server = logged_in(behind_a_login)
+    with server.connect("/v1/realtime") as socket:
+        until(socket, "session.created")
+        Server(behind_a_login, key=None).http.get("/logout?all_session=false", headers=server.headers)
+        with pytest.raises(ConnectionClosed, match="needs a login"):
+            socket.recv(60)
+    assert server.http.get("/v1/models").status_code == 401
+
+
+def test_an_oversized_append_is_told_the_limit(behind_a_login):
+    with logged_in(behind_a_login).connect("/v1/realtime?intent=transcription", compression=None) as socket:
+        send(socket, "input_audio_buffer.append", audio="A" * 21 * 2**20)
+        assert "15 MiB" in until(socket, "error")[-1]["error"]["message"]
+        with pytest.raises(ConnectionClosed, match=r"1009.*exceeds limit"):
+            send(socket, "input_audio_buffer.append", audio="A" * 60 * 2**20)
+            socket.recv(60)
 
 
 @pytest.mark.slow

@@ -11,9 +11,9 @@ from speech.server.guard import VISITOR_COOKIE, Guard, visitor_of
 from tests.support.history import add_call
 
 
-def folder_app(guests):
+def visit(guests):
     route = Route("/", lambda request: PlainTextResponse(str(visitor_of(request).folder)))
-    return Starlette(routes=[route], middleware=[Middleware(Guard, guests=guests)])
+    return TestClient(Starlette(routes=[route], middleware=[Middleware(Guard, guests)]), "http://localhost")
 
 
 @pytest.fixture
@@ -24,16 +24,16 @@ def guests():
 
 
 def test_everyone_is_the_owner_of_a_private_app():
-    response = TestClient(folder_app(None)).get("/")
+    response = visit(None).get("/")
     assert response.text == str(home()) and not response.cookies
 
 
 def test_an_origin_that_is_no_address_is_refused():
-    assert TestClient(folder_app(None)).get("/", headers={"Origin": "http://["}).status_code == 403
+    assert visit(None).get("/", headers={"Origin": "http://["}).status_code == 403
 
 
 def test_each_public_visitor_keeps_a_folder_of_their_own(guests):
-    first, second = TestClient(folder_app(guests)), TestClient(folder_app(guests))
+    first, second = visit(guests), visit(guests)
     folder = first.get("/").text
     assert first.get("/").text == folder
     assert folder not in (second.get("/").text, str(home()))
