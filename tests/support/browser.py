@@ -56,6 +56,7 @@ def running_app(home, *flags, environment=None, program=("app.py",), port=None, 
     command = [sys.executable, *program, "serve", "--port", str(port), *models, *map(str, flags)]
     with tempfile.TemporaryDirectory() as uploads:
         variables = {**os.environ, "ANTIPHON_HOME": str(home), "GRADIO_TEMP_DIR": uploads}
+        variables["GRADIO_TRUSTED_ORIGINS"] = f"https://{INSECURE_HOST}"  # its name is answered
         process = subprocess.Popen(command, cwd=ROOT, env=variables | (environment or {}))
         app = RunningApp(
             f"{'https' if '--https' in flags else 'http'}://127.0.0.1:{port}", Path(home), process
