@@ -1,13 +1,11 @@
 """A job's settings column, built from the options that its request declares."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
-from speech.errors import InputError
 from speech.jobs.request import Request
 from speech.library.documents import Kind
 from speech.library.entry import HistoryEntry
@@ -15,6 +13,7 @@ from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
 from speech.options import Option
+from speech.server.page.jobs import chosen_model
 from ui.context import App, Updates, Values
 from ui.lists import Choices, picker
 
@@ -45,13 +44,11 @@ class Form:
         A secret must not be `remembered`: the browser would keep it as plain text.
         """
         self.controls[name] = control = control or _control(self._request.declared()[name])
-        if remembered:
-            self.remember(name, control)
-        return control
+        return self._app.share(name, control, remembered=remembered)
 
     def remember(self, name: str, control: Any) -> None:
         """Also for a control that is no field of the request."""
-        self._app.memory.add(f"{self._request.job}.{name}", control)
+        self._app.share(name, control)
 
     def add_the_rest(self) -> None:
         """Call it last. Every declared option that has no control yet gets its usual one."""
@@ -80,11 +77,8 @@ class Form:
         *triggers: Callable[..., Any],
     ) -> None:
         """Run `handler(visitor, values)` whenever the tab is shown, filled or given another model."""
-
-        def run(request: gr.Request, values: Values) -> Updates:
-            return handler(self._app.visitor(request), values)
-
-        self._app.on_show(run, {self.model, *inputs}, list(outputs), self.model.change, *triggers)
+        triggers = (*self._app.shown, self.model.change, *triggers)
+        self._app.on(triggers, handler, [self.model, *inputs], outputs)
 
     def reopens(
         self, kind: Kind, show: Callable[[HistoryEntry], Updates], outputs: Iterable[Component]
@@ -111,10 +105,8 @@ class Form:
         return {name: value for name, value in asked.items() if value is not None}
 
     def spec(self, values: Values) -> ModelSpec:
-        """The chosen model. A remembered one that is no longer offered gives way to the default."""
-        with suppress(InputError):
-            return self._app.engine.choose(self._request.job, values[self.model])
-        return self._app.engine.default(self._request.job)
+        """The chosen model."""
+        return chosen_model(self._app.engine, self._request, values[self.model])
 
     def fields(self, values: Values) -> dict[str, Any]:
         """For the request. An empty control leaves its field at the default, unless that is a text."""

@@ -4,17 +4,9 @@ from typing import Any, TypeAlias
 
 import gradio as gr
 
+from ui.gradio_hooks import Picker
+
 Choices: TypeAlias = list[tuple[str, Any]]  # labels and values
-
-
-class Picker(gr.Dropdown):
-    is_template = True  # drawn as its base class is
-
-    def preprocess(self, payload: Any) -> Any:
-        return payload
-
-    def postprocess(self, value: Any) -> Any:
-        return value
 
 
 class RadioList(gr.Radio):

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import gradio as gr
 
-from assets import ASSETS
 from speech.engine import Engine
+from speech.server.page import history
 from ui import models, speak, talk, transcribe, voices
 from ui.context import App
+from ui.shell import Shell
 from ui.spaces import adapt_to_zero_gpu, warn_of_a_dropped_cookie
-from ui.widget import loading
 
 TABS: dict[str, Callable[[App], object]] = {
     "Talk": talk.build,
@@ -21,21 +21,22 @@ TABS: dict[str, Callable[[App], object]] = {
 }
 
 
-def build(engine: Engine, *, public: bool) -> tuple[gr.Blocks, App]:
+def build(engine: Engine, *, public: bool, login: bool = False) -> tuple[gr.Blocks, App]:
     copies_kept_seconds = 30 * 60 if public else 24 * 3600  # Gradio's copies of uploads and results
     blocks = gr.Blocks(title="Antiphon", analytics_enabled=False, delete_cache=(300, copies_kept_seconds))
     with blocks:
-        header = (ASSETS / "panels" / "header.html").read_text(encoding="utf-8")
-        gr.HTML(header, js_on_load=loading("page"), apply_default_css=False)
+        shell = Shell(TABS, login=login)
         adapt_to_zero_gpu()
-        app = App(engine, public=public)
+        app = App(engine, shell, public=public)
         if public:
             warn_of_a_dropped_cookie(app, blocks)
         with gr.Tabs() as app.tabs:
             for title, build_tab in TABS.items():
-                with gr.Tab(title, id=title) as app.tab:
+                with gr.Tab(title, id=title, elem_id=f"tab-{title.lower()}") as app.tab:
                     build_tab(app)
-        app.memory.connect(blocks)
+        shell.connect(blocks, app.tabs, app.memory)
+        app.router.include_router(history.router)
+        app.router.include_router(app.sessions.router)
         # With a listener for this, an open page holds a connection, which keeps its visitor present.
         blocks.unload(lambda: None)
     for listener in blocks.fns.values():

@@ -1,36 +1,68 @@
 """A part of the page that a script of ours draws."""
 
 import json
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from types import MethodType
+from typing import Any, TypeAlias
 
 import gradio as gr
+from gradio.components import Component
+from gradio.events import EventListener
 
 from assets import ASSETS
-from speech.server.page.tickets import PREFIX
+from speech.library.documents import Kind
+from speech.server.page.routes import PREFIX
+
+Trigger: TypeAlias = Callable[..., Any]  # an event, such as `button.click`
 
 
-def loading(script: str, **constants: Any) -> str:
+def script(name: str) -> str:
+    """A module in `assets/js`, as an expression for async JavaScript. The address holds behind a proxy."""
+    return f'(await import(new URL(".{PREFIX}/js/{name}.js", location.href)))'
+
+
+def loading(name: str, **constants: Any) -> str:
     """A `js_on_load` that calls `mount` of a script in `assets/js`.
 
     The `constants` are not props, which an update takes from a component in a closed tab.
     """
-    return f"""
-    import(window.gradio_config.root.replace(/\\/$/, "") + "{PREFIX}/js/{script}.js")
-        .then((script) => script.mount({{ element, props, trigger, watch, ...{json.dumps(constants)} }}));
-    """
+    arguments = f"{{ element, props, trigger, watch, upload, ...{json.dumps(constants)} }}"
+    return f"(async () => {script(name)}.mount({arguments}))();"
+
+
+def named_event(component: Component, name: str) -> Trigger:
+    """An event that the component's script triggers. Unlike `gr.HTML`'s own, it can be given to `gr.on`."""
+    return MethodType(EventListener(name).listener, component)
 
 
 class Widget(gr.HTML):
-    """`panel` names its markup in `assets/panels` and its script in `assets/js`. Its value is JSON."""
+    """`panel` names its markup in `assets/panels` and its script in `assets/js`. Its value is JSON.
 
-    def __init__(self, panel: str, constants: dict[str, Any] | None = None, **settings: Any) -> None:
-        # Gradio reads each argument back for the config, and would take a missing one for an event.
-        self.panel, self.constants = panel, None
+    Each of its `events` becomes an attribute. Open in History hands it the entries of the kind `opens`.
+    """
+
+    def __init__(
+        self,
+        panel: str,
+        constants: dict[str, Any] | None = None,
+        events: Iterable[str] = (),
+        opens: Kind | None = None,
+        **settings: Any,
+    ) -> None:
+        self.panel, self.constants, self.opens = panel, None, opens  # Gradio reads each argument back
         markup = (ASSETS / "panels" / f"{panel}.html").read_text(encoding="utf-8")
-        script = loading(panel, panel=panel, markup=markup, **constants or {})
+        on_load = loading(panel, panel=panel, opens=opens, markup=markup, **constants or {})
         super().__init__(
-            **{"html_template": "", "js_on_load": script, "apply_default_css": False, **settings}
+            **{"html_template": "", "js_on_load": on_load, "apply_default_css": False, **settings}
         )
+        for name in events:
+            setattr(self, name, named_event(self, name))
+
+    def call(self, triggers: Sequence[Trigger], method: str, *inputs: Component) -> None:
+        """On any of these events, the browser calls a method of the script with the inputs' values."""
+        component = f'(await {script("tabs")}.mounted("{self.panel}"))'
+        for trigger in triggers:
+            trigger(None, [*inputs], None, js=f"async (...values) => void {component}.{method}(...values)")
 
     def postprocess(self, value: Any) -> Any:
         return value

@@ -2,6 +2,7 @@
 
 import { create, draw, onEnter } from "./dom.js";
 import { BASE, ask } from "./server.js";
+import { mounted, showTab } from "./tabs.js";
 
 const PAGE = 100; // entries
 const POLL_MS = 1500;
@@ -37,7 +38,13 @@ class HistoryTab {
       if (confirm(`Delete the ${counted(ids.length)} in this list, with all files?`)) this.#change("/remove", { ids });
     };
     remove.onclick = () => confirm("Delete this entry and its files?") && this.#change("/remove", { ids: [this.#chosen] });
-    open.onclick = () => gradio.trigger("select", { entry: this.#chosen, kind: this.#entry.kind });
+    open.onclick = async () => {
+      const entry = await ask(`/history/${this.#chosen}`).catch((error) => void (this.parts.error.textContent = error.message));
+      if (!entry) return;
+      gradio.trigger("select", { entry: entry.id, kind: entry.kind });
+      showTab(TABS[entry.kind].toLowerCase());
+      (await mounted(`opens ${entry.kind}`)).open(entry);
+    };
     title.onchange = () => this.#change(`/${title.dataset.id}/rename`, { title: title.value });
     onEnter(title, () => title.blur());
 

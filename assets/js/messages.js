@@ -1,12 +1,13 @@
-// What a panel tells the user: its status, its progress, and notices and errors with their remedies.
+// What a panel tells the user: its status, its progress, and one line for notices and errors.
 
 import { create } from "./dom.js";
 
 const WEB_ADDRESS = /(https:\/\/huggingface\.co\/[\w./-]*\w)/;
-const MAX_SHOWN = 4;
+const MAX_NOTICES = 8;
 
 export class Messages {
   #parts;
+  #notices = []; // the gravest first, and of those the newest
 
   constructor(parts) {
     this.#parts = parts;
@@ -25,38 +26,47 @@ export class Messages {
     else progress.value = fraction;
   }
 
-  // `kind` is "info", "warning" or "error". A message replaces an earlier one with the same code.
-  show(kind, { code, text }, remedy) {
-    this.remove(code);
+  // `kind` is "error", "warning" or "info". A notice replaces an earlier one with the same code. One that is
+  // `passing` is true only while the work runs. The `remedy` is a button: {label, action}.
+  show(kind, { code, text, passing = false }, remedy = null) {
     const box = create("div", `message ${kind}`);
     box.dataset.code = code;
     box.setAttribute("role", kind === "info" ? "status" : "alert");
     box.appendChild(create("p", "")).append(...text.split(WEB_ADDRESS).map(linkIfOdd));
     if (remedy) {
       box.appendChild(create("button", "small", remedy.label)).onclick = () => {
-        box.remove();
+        this.remove(code);
         remedy.action();
       };
     }
-    const { messages } = this.#parts;
-    if (messages.children.length >= MAX_SHOWN) messages.firstChild.remove();
-    messages.append(box);
+    box.append(Object.assign(create("button", "dismiss"), { ariaLabel: "Dismiss", onclick: () => this.remove(code) }));
+    const rank = kind === "error" ? 0 : remedy ? 1 : kind === "warning" ? 2 : 3;
+    const others = this.#notices.filter((notice) => notice.code !== code);
+    this.#draw([{ code, passing, rank, box }, ...others].sort((one, other) => one.rank - other.rank));
   }
 
   has(code) {
-    return Boolean(this.#find(code));
+    return this.#notices.some((notice) => notice.code === code);
   }
 
   remove(code) {
-    this.#find(code)?.remove();
+    if (this.has(code)) this.#draw(this.#notices.filter((notice) => notice.code !== code));
   }
 
-  #find(code) {
-    return [...this.#parts.messages.children].find((box) => box.dataset.code === code);
+  removePassing() {
+    this.#draw(this.#notices.filter(({ passing }) => !passing));
   }
 
   clear() {
-    this.#parts.messages.replaceChildren();
+    this.#draw([]);
+  }
+
+  #draw(notices, unfolded = false) {
+    this.#notices = notices.slice(0, MAX_NOTICES);
+    const boxes = this.#notices.map(({ box }, index) => Object.assign(box, { hidden: index > 0 && !unfolded }));
+    const fold = create("button", "fold", unfolded ? "Fewer" : `${boxes.length - 1} more`);
+    fold.onclick = () => this.#draw(notices, !unfolded);
+    this.#parts.messages.replaceChildren(...boxes, ...(boxes.length > 1 ? [fold] : []));
   }
 }
 

@@ -2,10 +2,13 @@
 
 import { create, takeSpeakers } from "./dom.js";
 import { LOGGED_OUT, trouble } from "./server.js";
+import { register } from "./tabs.js";
 
 const CHECK_MS = 2000;
 
-export function mount({ element }) {
+export function mount({ element, trigger, login }) {
+  register("shell", { trigger });
+  element.querySelector(".log-out").hidden = !login;
   const capture = (type, listener) => document.addEventListener(type, listener, { capture: true });
 
   // A dropdown's list would take the focus as it closes, because it scrolls.

@@ -161,7 +161,7 @@ export class Panel {
       if (type === "ready") offerChecks(this.messages);
       return this[`on_${type}`]?.(message);
     };
-    this.socket = new Socket(ticket, sampleRate, receive);
+    this.socket = new Socket("ticket", { ticket }, receive, sampleRate);
   }
 
   // The Stop button. A model finishes with what it has heard, other work is cancelled, and a second

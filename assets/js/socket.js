@@ -1,6 +1,7 @@
 // One session's WebSocket. speech/server/page/socket.py describes the messages.
 
 import { BASE, LOGGED_OUT, LOST } from "./server.js";
+import { CALL_RATE } from "./sound.js";
 
 const MAX_UNSENT_BYTES = 2 ** 20; // some 20 s of audio: the connection is dead, if not yet closed
 const STALLED_SECONDS = 4; // without a message. The server sends one every second
@@ -13,11 +14,13 @@ export class Socket {
   #silent = 0; // seconds
   #watchdog = setInterval(() => this.#count(), 1000);
 
+  // Starts the job, whose audio has this `rate` both ways.
   // Calls `onmessage(type, message)`. Besides the server's types there are "audio", "stalled", "recovered"
   // and "dropped", which has a `text`.
-  constructor(ticket, sampleRate, onmessage) {
+  constructor(job, options, onmessage, rate = CALL_RATE) {
     this.#onmessage = onmessage;
-    this.#socket = new WebSocket(`${BASE.replace(/^http/, "ws")}/sessions/${ticket}/socket?rate=${sampleRate}`);
+    this.#socket = new WebSocket(`${BASE.replace(/^http/, "ws")}/socket`);
+    this.#socket.onopen = () => this.#socket.send(JSON.stringify({ job, options, rate }));
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onmessage = ({ data }) => this.#receive(data);
     this.#socket.onclose = ({ code }) => this.#drop(code === POLICY_VIOLATION ? LOGGED_OUT : LOST);
@@ -40,7 +43,7 @@ export class Socket {
   // No handler is called after this.
   close() {
     clearInterval(this.#watchdog);
-    this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close();
   }
 

@@ -56,7 +56,8 @@ class Work:
         self._microphone = np.concatenate(
             [resample(clip.pcm, clip.sample_rate, CALL_RATE), np.zeros(4 * CALL_RATE, np.float32)]
         )
-        self._url = f"ws{app.url[4:]}{PREFIX}/sessions/{ticket(app.url, kind, clip)}/socket?rate={CALL_RATE}"
+        self._url = f"ws{app.url[4:]}{PREFIX}/socket"
+        self._start = {"job": "ticket", "options": {"ticket": ticket(app.url, kind, clip)}}
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -82,6 +83,7 @@ class Work:
 
     def _run(self):
         with suppress(ConnectionClosed), connect(self._url, proxy=None, max_queue=None) as socket:
+            socket.send(json.dumps(self._start))
             played = 0
             for data in socket:
                 if isinstance(data, str):

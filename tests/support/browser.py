@@ -185,7 +185,13 @@ def start_call(page):
 
 
 def download(page, link):
-    """The file behind a link, once that is shown."""
+    """The file behind a link, or in a format of the download control, once that is shown."""
+    menu = page.get_by_label("Format", exact=True).locator("visible=true").first
+    named = page.get_by_role("link", name=link)
+    expect(named.or_(menu).first).to_be_visible()
+    if not named.count():
+        menu.select_option(link.lower())
+        named = menu.locator("xpath=../a")
     with page.expect_download() as started:
-        page.get_by_role("link", name=link).click()
+        named.click()
     return started.value.path()

@@ -31,7 +31,7 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
     expect(page.locator(".card .downloads")).to_contain_text("SRT")
 
-    page.get_by_label("ModelSpec's name").press_sequentially("Grüße / <b>")
+    page.get_by_label("Entry's name").press_sequentially("Grüße / <b>")
     page.keyboard.press("Enter")
     expect(page.get_by_role("radio", name="Grüße / <b>")).to_be_checked()
     with page.expect_download() as download:

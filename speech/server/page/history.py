@@ -10,17 +10,27 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 
 from speech.events import Pcm
+from speech.jobs.request import Request
+from speech.jobs.speak import SpeakRequest
+from speech.jobs.talk import TalkRequest
+from speech.jobs.transcribe import TranscribeRequest
 from speech.library.documents import Kind
 from speech.library.entry import HistoryEntry
 from speech.library.history import Damaged
+from speech.library.visitors import Visitor
 from speech.library.voices_format import one_line
-from speech.server.page.routes import UNCACHED, SignedIn, download_headers
+from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, download_headers
 from speech.server.page.session import Message
-from speech.server.page.tickets import PREFIX
 
 MAX_EXCERPT_SECONDS = 60
 MAX_TITLE_CHARACTERS = 200
 PREVIEW_CHARACTERS = 120
+
+_REQUESTS: dict[Kind, type[Request]] = {
+    "speech": SpeakRequest,
+    "transcript": TranscribeRequest,
+    "call": TalkRequest,
+}
 
 router = APIRouter(prefix=PREFIX + "/history")
 
@@ -59,8 +69,23 @@ def remove(visitor: SignedIn, ids: Annotated[list[str], Body(embed=True)]) -> No
 @router.get("/{entry_id}")
 def details(visitor: SignedIn, entry_id: str) -> Response:
     entry = visitor.history.get_closed(entry_id)
-    whole = {"text": entry.text, "settings": entry.settings, "formats": entry.formats}
-    return JSONResponse(_summary(entry) | whole, headers=UNCACHED)
+    whole = {"text": entry.text, "settings": entry.settings, "formats": download_formats(entry)}
+    return JSONResponse(_summary(entry) | whole | {"options": _options(visitor, entry)}, headers=UNCACHED)
+
+
+def download_formats(entry: HistoryEntry) -> list[str]:
+    """The page's default comes first."""
+    formats = entry.formats
+    default = "txt" if entry.kind != "speech" else "m4b" if "zip" in formats else "mp3"
+    return sorted(formats, key=lambda format: format != default)
+
+
+def _options(visitor: Visitor, entry: HistoryEntry) -> Message:
+    """What Open puts into the form. None stands for a default. The seed would hold for all later work."""
+    options = dict.fromkeys([*_REQUESTS[entry.kind].declared(), "voice"]) | entry.request
+    if voice := options["voice"]:
+        options["voice"] = visitor.voices.present_name(voice, entry.created)
+    return {name: value for name, value in options.items() if name != "seed"}
 
 
 @router.post("/{entry_id}/rename")

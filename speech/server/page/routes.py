@@ -11,6 +11,7 @@ from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Visitor
 from speech.server.guard import signed_in, visitor_of
 
+PREFIX = "/gradio_api/antiphon"  # proxies in front of Gradio pass this folder on
 UNCACHED = {"cache-control": "no-store"}
 
 

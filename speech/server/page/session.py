@@ -19,16 +19,17 @@ View: TypeAlias = Callable[[Event], Iterable[Message]]
 
 @dataclass(frozen=True)
 class Session:
-    """A tab prepares one, and the browser claims it by a ticket."""
+    """One run of a job, with what the browser can tell it and is told of it."""
 
     start: Callable[[Caller], Stream]  # a job with its request. Called again after a download is agreed to
-    visitor: Visitor
-    view: View = lambda event: ()  # messages beyond audio, progress, notices and errors
+    visitor: Visitor | None = None  # only for a ticket
+    view: View = lambda event: ()  # messages beyond audio, progress, notices and errors. It must not block
     listens: bool = False  # the job takes the microphone
     channels: int = 1  # of that audio, interleaved
     # Handlers of the browser's further messages, by type. They run on the event loop, and must not block.
     commands: Mapping[str, Callable[[Stream, Message], None]] = field(default_factory=dict)
-    details: Message = field(default_factory=dict)  # for the panel, which gets them with the ticket
+    details: Message = field(default_factory=dict)  # the fields of the message `accepted`
+    result: Callable[[Any], Message] = lambda result: {}  # from the job's result, for the message `done`
 
 
 def error_message(error: AntiphonError) -> Message:

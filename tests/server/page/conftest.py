@@ -1,21 +1,28 @@
 import json
-from contextlib import closing, contextmanager
+import uuid
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 import httpx
 import pytest
+from pydantic import BaseModel
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.visitors import Guests, owner
 from speech.models.catalogue import CATALOGUE
+from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session, TurnView
-from speech.server.page.tickets import PREFIX
 from tests.support import stand_ins
 from tests.support.browser import free_port
 from ui.serve import serving
 
 LOGIN = ("ada", "open sesame")
+
+
+class NoOptions(BaseModel):
+    pass
 
 
 class Site:
@@ -27,18 +34,23 @@ class Site:
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def offer(self, session):
-        """The path of a session."""
-        return f"{PREFIX}/sessions/{self.app.sessions.offer(session)}"
+        """The name of a new job, which runs this session."""
+        self.app.jobs.add(name := uuid.uuid4().hex, NoOptions, lambda engine, visitor, options: session)
+        return name
 
-    def connect(self, path, *, logged_in=True, rate=24_000, **options):
+    @contextmanager
+    def connect(self, job, options=None, *, logged_in=True, rate=24_000, **settings):
         cookies = "; ".join(f"{name}={value}" for name, value in self.http.cookies.items())
-        return connect(
-            f"{self.url.replace('http', 'ws', 1)}{path}/socket?rate={rate}",
+        with connect(
+            f"{self.url.replace('http', 'ws', 1)}{PREFIX}/socket",
             additional_headers={"Cookie": cookies} if logged_in else {},
             proxy=None,
             max_queue=None,
-            **options,
-        )
+            **settings,
+        ) as socket:
+            with suppress(ConnectionClosed):  # a refusal does not wait for it
+                socket.send(json.dumps({"job": job, "options": options or {}, "rate": rate}))
+            yield socket
 
 
 @contextmanager

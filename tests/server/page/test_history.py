@@ -44,7 +44,7 @@ def test_resumed_captions_double_no_sample_and_no_word(site, engine, say):
 
     offer = site.http.post(RESUME, json={"options": {"language": "en"}, "entry": entry.id, "since": 0}).json()
     assert (offer["start"], [line["text"] for line in offer["lines"]["lines"]]) == (0, ["Well."])
-    with site.connect(f"{PREFIX}/sessions/{offer['ticket']}", rate=16_000) as socket:
+    with site.connect("ticket", {"ticket": offer["ticket"]}, rate=16_000) as socket:
         until(socket, "ready")
         socket.send(to_int16(pcm).tobytes())
         socket.send(json.dumps({"type": "end"}))

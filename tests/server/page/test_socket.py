@@ -11,15 +11,18 @@ import soundfile
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.audio.pcm import from_int16, to_int16
-from speech.errors import ConsentError
+from speech.errors import ConsentError, InputError
 from speech.events import Audio
 from speech.jobs.request import Caller
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.visitors import owner
-from speech.server.page import tickets
+from speech.server import gate
+from speech.server.page.jobs import request_fields, uploaded_file
+from speech.server.page.routes import PREFIX
 from speech.server.page.session import LineView, Session
 from speech.server.page.socket import MAX_MESSAGE_BYTES
+from speech.server.validation import option_fields
 from tests.server.page.conftest import call_session, entry_path, of_type, until
 from tests.support.browser import wait_until
 from tests.support.stand_ins import Echo
@@ -99,7 +102,7 @@ def test_another_site_is_refused(public_site, call, origin):
     path = site.offer(call())
     with pytest.raises(InvalidStatus, match="403"), site.connect(path, origin=origin):
         pass
-    for route in (f"{path}/export/wav", "/config"):
+    for route in (f"{PREFIX}/history", "/config"):
         assert site.http.get(route, headers={"Origin": origin}).status_code == 403
 
 
@@ -144,22 +147,50 @@ def test_invalid_samples_from_a_model_are_never_played(site, call, engine):
         assert audio_of(until(socket, "done")).tolist() == [0, 32767, -32768, 16384]
 
 
-def test_a_ticket_opens_one_socket(site, call):
-    path = site.offer(call())
-    with site.connect(path) as first:
-        until(first, "ready")
-        for refused in (path, path + "x"):
-            with site.connect(refused) as second:
-                assert "expired" in until(second, "error")[-1]["text"]
+def test_a_job_gets_checked_options_and_tells_its_details_and_result(site, engine):
+    def prepare(engine, visitor, options):
+        async def job(context):
+            return "made"
+
+        fields = request_fields(engine, TalkRequest, options)
+        return Session(lambda caller: engine.run(job), details=fields, result=lambda out: {"out": out})
+
+    site.app.jobs.add("trial", option_fields(TalkRequest, model=str, voice=str), prepare)
+    options = {"model": "echo", "voice": "", "persona": "", "patience": 2, "unknown": 1}
+    with site.connect("trial", options) as socket:
+        messages = until(socket, "done")
+    assert of_type(messages, "accepted") == [{"type": "accepted", "model": "echo", "persona": ""}]
+    assert messages[-1] == {"type": "done", "completed": True, "result": {"out": "made"}}
+    for job, options, rate, cause in [
+        ("trial", {"patience": "long"}, 24_000, "patience"),
+        ("trial", {}, 1, "rate"),
+        ("nothing", {}, 24_000, "no job 'nothing'"),
+    ]:
+        with site.connect(job, options, rate=rate) as socket:
+            assert cause in of_type(until(socket, "done"), "error")[0]["text"]
 
 
-def test_sessions_are_capped_and_their_places_come_back(site, call):
+def test_a_job_can_name_only_an_upload(tmp_path, monkeypatch):
+    (uploads := tmp_path / "uploads").mkdir()
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(uploads))
+    for file in (uploads / "a.wav", tmp_path / "secret"):
+        file.touch()
+    (uploads / "link").symlink_to(tmp_path / "secret")
+    assert uploaded_file(str(uploads / "a.wav")).name == "a.wav"
+    for name in ("../secret", "link", "gone.wav", "", "\0"):
+        with pytest.raises(InputError, match="no longer has"):
+            uploaded_file(f"{uploads}/{name}")
+
+
+def test_sessions_are_capped_and_their_places_come_back(site, call, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_OPEN", 3)
+
     def first_answer():
         with site.connect(site.offer(call())) as socket:
             return json.loads(socket.recv(timeout=60))
 
     with ExitStack() as sockets:
-        for _ in range(tickets.MAX_OPEN):
+        for _ in range(gate.MAX_OPEN):
             until(sockets.enter_context(site.connect(site.offer(call()))), "ready")
         assert first_answer()["code"] == "busy"
     wait_until(lambda: first_answer()["type"] != "error")

@@ -1,0 +1,31 @@
+"""All that relies on Gradio's internals. tests/ui/test_gradio_hooks.py checks each against a new version."""
+
+from typing import Any
+
+import gradio as gr
+
+# After one request that cannot reach the app, Gradio ignores every event and then reloads the page. With this
+# script its events wait for the app instead.
+RETRY_EVENTS = """
+const plainFetch = window.fetch;
+window.fetch = async (url, options) => {
+    while (String(url).includes("/gradio_api/run/")) {
+        const response = await plainFetch(url, options).catch(() => null);
+        if (response) return response;
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+    }
+    return plainFetch(url, options);
+};
+"""
+
+
+class Picker(gr.Dropdown):
+    """Its handler checks its value. Gradio would check it against choices that a restart forgets."""
+
+    is_template = True  # drawn as its base class is
+
+    def preprocess(self, payload: Any) -> Any:
+        return payload
+
+    def postprocess(self, value: Any) -> Any:
+        return value
