@@ -22,7 +22,7 @@ from speech.library.visitors import Guests, owner
 from speech.server import api, websocket_protocol
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard, KeyedCors
-from speech.server.page import captions, history, transcripts, voices
+from speech.server.page import captions, transcripts, voices
 from speech.server.page.checks import Checks
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
@@ -48,7 +48,7 @@ def serving(
     """The page's address, while a thread serves it. With `guests` it is public."""
     if share and not auth:
         raise InputError("A shared app needs a login.")
-    blocks, app = page.build(engine, public=guests is not None)
+    blocks, app = page.build(engine, public=guests is not None, login=bool(auth))
     scripts = Mount(f"{PREFIX}/js", _Scripts(directory=ASSETS / "js"))
     key_and_chain = str(certificate.server) if certificate else None
     try:
@@ -67,8 +67,7 @@ def serving(
                     Route("/", lambda request: Response(), methods=["HEAD"]),
                     *([_authority_route(certificate)] if certificate else []),
                     *Checks(engine, public=guests is not None).router.routes,
-                    *app.sessions.router.routes,
-                    *history.router.routes,
+                    *app.router.routes,
                     *voices.router.routes,
                     *captions.router(engine, app.sessions).routes,
                     *transcripts.router(engine, app.sessions).routes,

@@ -1,5 +1,6 @@
 """What strangers may ask, on every route. Downloads go to the stand-in hub and a temporary cache."""
 
+import secrets
 import sys
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -18,7 +19,7 @@ from speech.models.catalogue import CATALOGUE
 from speech.models.piper import presets
 from speech.server import guard
 from speech.server.api import moshi
-from speech.server.page import tickets
+from speech.server.guard import VISITOR_COOKIE
 from tests.engine.cards import pretend
 from tests.hub.test_downloads import stand_in  # noqa: F401
 from tests.server.page.conftest import call_session, served, until
@@ -44,6 +45,7 @@ def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
     with closing(Guests()) as guests, served(engine, guests=guests) as site, ExitStack() as sockets:
 
         def from_the_page():
+            site.http.cookies.set(VISITOR_COOKIE, secrets.token_hex())  # a new visitor
             return sockets.enter_context(site.connect(site.offer(call_session(engine, model="echo"))))
 
         def from_a_client():
@@ -64,22 +66,20 @@ def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
         assert any(b"ends a call after" in frame for frame in from_a_client())
 
 
-def test_a_visitor_has_a_share_of_the_pages_sessions_tickets_and_uploads(engine, monkeypatch, tmp_path):
-    monkeypatch.setattr(tickets, "MAX_OPEN_EACH", 1)
+def test_a_visitor_has_a_share_of_the_pages_sockets_and_uploads(engine, monkeypatch, tmp_path):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(uploads := tmp_path / "uploads"))
-    with (
-        closing(Guests(visitor_bytes=2**21)) as guests,
-        served(engine, guests=guests) as site,
-        guests.present("ada") as ada,
-        guests.present("bob") as bob,
-    ):
-        bobs = site.offer(call_session(engine, bob, model="echo"))
-        adas = [site.offer(call_session(engine, ada, model="echo")) for _ in range(tickets.MAX_UNCLAIMED)]
-        with site.connect(adas[-1]) as first:
+    with closing(Guests(visitor_bytes=2**21)) as guests, served(engine, guests=guests) as site:
+        engine.limit(Limits(connections=1))
+        call = site.offer(call_session(engine, model="echo"))
+        site.http.cookies.set(VISITOR_COOKIE, "ada")
+        with site.connect(call) as first:
             until(first, "ready")
-            with site.connect(adas[-2]) as second, site.connect(bobs) as other:
-                assert "each visitor 1 sessions" in until(second, "error")[-1]["text"]
+            with site.connect(call) as second:
+                assert "each visitor 1 " in until(second, "error")[-1]["text"]
+            site.http.cookies.set(VISITOR_COOKIE, "bob")
+            with site.connect(call) as other:
                 until(other, "ready")
+        engine.limit(Limits())
 
         def upload(size, route="upload"):
             return site.http.post(f"/gradio_api/{route}", files={"files": ("a.wav", bytes(size))})
