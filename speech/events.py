@@ -83,6 +83,13 @@ class Said:
 
 
 @dataclass(frozen=True)
+class Tokens:
+    """One frame of a full-duplex call as its model saw it. The call can be continued from these."""
+
+    ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Spoken:
     """One piece of a text has been spoken: all its audio came before this event."""
 
@@ -179,4 +186,4 @@ class Refused:
 TurnEvent: TypeAlias = SpeechStarted | SpeechStopped | TurnCommitted
 ResponseEvent: TypeAlias = ResponseBegan | ResponseText | FunctionCall | ResponseEnded | Truncated
 CallEvent: TypeAlias = TurnEvent | ResponseEvent | CommandAck | Refused
-Event: TypeAlias = CallEvent | Ready | Progress | Notice | Audio | Words | Said | Spoken | Stored
+Event: TypeAlias = CallEvent | Ready | Progress | Notice | Audio | Words | Said | Tokens | Spoken | Stored

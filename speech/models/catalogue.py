@@ -123,7 +123,7 @@ _PERSONAPLEX = ModelSpec(
         "model.safetensors",
     ),
     download_bytes=17_134 * MB,
-    memory_bytes=17_800 * MB,
+    memory_bytes=18_200 * MB,  # with 0.4 GB of kept prompts
     linear_weights=7_376 * MB,
     cache_values=786 * MB,
     window=2999,

@@ -127,6 +127,7 @@ class TalkOptions(Options):
     smart_turn: bool = False  # its file is at hand
     commands: CommandQueue = field(default_factory=CommandQueue, compare=False)
     find_voice: Callable[[str | None], Voice] = field(default=lambda name: name, compare=False)  # blocks
+    earlier_tokens: NDArray[Any] | None = field(default=None, compare=False)  # `Tokens`, [frames, ids]
     raw_voice: bool = False  # all of a clip goes into the prompt, however long it is
 
     @property

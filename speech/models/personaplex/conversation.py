@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from speech.audio.pcm import level_db
 from speech.audio.resample import Resampler
 from speech.errors import AntiphonError, NonFiniteError
-from speech.events import Audio, Notice, Pcm, Progress, Ready, Said
+from speech.events import Audio, Notice, Pcm, Progress, Ready, Said, Tokens
 from speech.layers.placement import Placement
 from speech.models import catalogue
 from speech.models.contracts import Transcriber
@@ -18,6 +19,7 @@ from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.options import TalkOptions, TranscribeOptions
 from speech.models.personaplex.batch import CallBatch, CallState, Reply
 from speech.models.personaplex.checkpoint import load_language_model
+from speech.models.personaplex.resume import resume
 from speech.models.personaplex.tokenizer import IncrementalDetokenizer, Tokenizer
 from speech.models.personaplex.voices import PrefixCache
 from speech.runtime.call import SILENT_FRAME, CallClock
@@ -40,10 +42,12 @@ async def load(context: Context, folder: Path, placement: Placement) -> "Persona
     tokenizer = await context.work(Tokenizer, folder)
     lm = await context.work(load_language_model, folder, placement)
     mimi = await context.work(load_mimi, folder / CODEC_FILE, placement)
+    prefixes = await context.work(PrefixCache, folder, lm, mimi, tokenizer)
+    placement = replace(placement, reserved=placement.reserved + prefixes.most_bytes)
     slot_bytes = await context.step(lambda: CallState.new(lm, mimi, 1).nbytes)
     batch = await context.step(CallBatch, lm, mimi, await context.step(placement.count_slots, slot_bytes))
     await batch.capture_all(context)
-    return PersonaPlex(batch, tokenizer, await context.work(PrefixCache, folder, lm, mimi, tokenizer))
+    return PersonaPlex(batch, tokenizer, prefixes)
 
 
 class PersonaPlex:
@@ -57,16 +61,21 @@ class PersonaPlex:
             await context.emit(Progress("Preparing the voice and the persona"))
             prompt, prefix = await self.prefixes.get(context, options)
             call = await context.step(self.batch.begin, slot, options, prompt, prefix)
+            del prefix  # a long one is not kept, and takes as much memory as a slot
+            earlier = np.empty(0, int) if options.earlier_tokens is None else options.earlier_tokens
+            if resumed := len(earlier) > 0:
+                await context.emit(Progress("Reading the earlier conversation"))
+                await resume(context, self.batch, call, earlier)
             if options.restore_prompt and not self.batch.can_pin(prompt):
                 await context.emit(PROMPT_TOO_LONG)
             async with _user_transcription(context, options.transcriber, microphone.live) as tap:
                 with context.join_batch(self.batch.advance, live=microphone.live) as advance:
                     await context.emit(Ready(catalogue.find("personaplex").title))
                     clock = CallClock(context, microphone, ADVICE, tap)
-                    await self._run(context, clock, lambda heard: advance((call, heard)))
+                    await self._run(context, clock, lambda heard: advance((call, heard)), resumed)
 
     async def _run(
-        self, context: Context, clock: CallClock, advance: Callable[[Pcm], Awaitable[Reply]]
+        self, context: Context, clock: CallClock, advance: Callable[[Pcm], Awaitable[Reply]], resumed: bool
     ) -> None:
         detokenize = IncrementalDetokenizer(self.tokenizer)
         heard: Pcm | None = SILENT_FRAME
@@ -76,7 +85,12 @@ class PersonaPlex:
             if not np.isfinite(reply.pcm).all():
                 raise NonFiniteError("PersonaPlex")
             await context.emit(Audio(reply.pcm, CALL_RATE))
-            if text := detokenize(reply.column[0]):
+            text = ""
+            if not resumed:  # its first step runs a column that has been told and stored
+                await context.emit(Tokens(tuple(reply.column)))
+                text = detokenize(reply.column[0])
+            resumed = False
+            if text:
                 await context.emit(Said("agent", text, clock.seconds, clock.seconds + FRAME_SECONDS))
             if text or max(level_db(reply.pcm), level_db(heard)) > QUIET_DB:
                 last_sound = clock.seconds

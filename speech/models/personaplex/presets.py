@@ -3,7 +3,7 @@
 from speech.models.presets import Preset, Presets
 
 _KINDS = {"NAT": ("Natural", 4), "VAR": ("Varied", 5)}
-_DEFAULT = "NATF2"
+DEFAULT = "NATF2"
 
 _ALL = [
     Preset(f"{kind}{letter}{number}", f"{style} {sex} {number + 1}")
@@ -11,4 +11,4 @@ _ALL = [
     for letter, sex in (("F", "female"), ("M", "male"))
     for number in range(count)
 ]
-VOICES = Presets(tuple(sorted(_ALL, key=lambda preset: preset.name != _DEFAULT)))
+VOICES = Presets(tuple(sorted(_ALL, key=lambda preset: preset.name != DEFAULT)))

@@ -15,8 +15,9 @@ from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.models.mimi.network import FRAME_SAMPLES, CodecState, MimiNetwork
 from speech.models.options import Arrays, Reference, TalkOptions
-from speech.models.personaplex.checkpoint import load_presets
+from speech.models.personaplex.checkpoint import Preset, load_presets
 from speech.models.personaplex.network import LanguageModel
+from speech.models.personaplex.presets import DEFAULT
 from speech.models.personaplex.prompt import PREFILL_BLOCK, Prompt, clip_prompt, prefill, preset_prompt
 from speech.models.personaplex.tokenizer import Tokenizer
 from speech.models.references import VoiceCache
@@ -24,11 +25,10 @@ from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.cutting import quietest
 from speech.runtime.lru import LruCache
 
-DEFAULT_PRESET = "NATF2"
 VOICE_LUFS = -24.0
 MIN_VOICE_SECONDS, MAX_VOICE_SECONDS = 5, 10  # of a longer clip; the presets are about as short
 ENCODED_FRAMES = 25  # in one step
-KEPT_PROMPTS = 4  # at half a megabyte per column
+KEPT_COLUMNS = 768  # of the latest prompts together: 0.4 GB at the published size, in 16 bits
 
 
 class PrefixCache:
@@ -36,22 +36,27 @@ class PrefixCache:
         self._lm, self._mimi, self._tokenizer = lm, mimi, tokenizer
         self._presets = load_presets(folder)
         self._clips = VoiceCache("personaplex", folder, variant=f"{MAX_VOICE_SECONDS} s")
-        self._prefilled: LruCache[tuple[Prompt, RingCache]] = LruCache(KEPT_PROMPTS)
+        self._prefilled: LruCache[RingCache] = LruCache(KEPT_COLUMNS)
+        self._column_bytes = 2 * lm.config.num_layers * lm.config.dim * next(lm.parameters()).itemsize
+
+    @property
+    def most_bytes(self) -> int:
+        return KEPT_COLUMNS * self._column_bytes
 
     async def get(self, context: Context, options: TalkOptions) -> tuple[Prompt, RingCache]:
         """A call's prompt, and a one-slot cache that has seen it."""
+        prompt = await self.prompt(context, options)
 
-        async def make() -> tuple[Prompt, RingCache]:
-            prompt = await self.prompt(context, options)
+        async def make() -> RingCache:
             new_cache = partial(self._lm.temporal.new_cache, 1, block=PREFILL_BLOCK, length=prompt.length)
             cache = await context.step(new_cache)
             for start in range(0, prompt.length, PREFILL_BLOCK):
                 await context.step(prefill, self._lm, prompt, cache, start)
-            return prompt, cache
+            return cache
 
-        voice = options.voice or DEFAULT_PRESET
+        voice = options.voice or DEFAULT
         name = (voice.fingerprint, options.raw_voice) if isinstance(voice, Reference) else voice
-        return await self._prefilled.get((name, options.persona), make)
+        return prompt, await self._prefilled.get((name, options.persona), make, prompt.length)
 
     async def prompt(self, context: Context, options: TalkOptions) -> Prompt:
         voice, persona_ids = options.voice, self._tokenizer.persona_ids(options.persona)
@@ -59,12 +64,7 @@ class PrefixCache:
             derive = partial(self._derive, context, voice, options.raw_voice)
             arrays = await (derive() if options.raw_voice else self._clips.get(context, voice, derive))
             return clip_prompt(torch.tensor(arrays["codes"]), persona_ids, self._lm.config)
-        name = (voice or DEFAULT_PRESET).removesuffix(".pt")
-        if not (preset := self._presets.get(name) or self._presets.get(name.upper())):
-            raise InputError(
-                f"PersonaPlex has no voice named {name!r}. Its presets: {', '.join(sorted(self._presets))}."
-            )
-        return preset_prompt(preset, persona_ids)
+        return preset_prompt(find_preset(self._presets, voice), persona_ids)
 
     async def encode(self, context: Context, pcm: Pcm) -> np.ndarray:
         """A clip's codes [F, 8]."""
@@ -81,6 +81,15 @@ class PrefixCache:
         pcm = pcm if raw else await context.work(best_excerpt, pcm)
         pcm = await context.work(normalise, pcm, CALL_RATE, VOICE_LUFS)
         return {"codes": await self.encode(context, pcm)}
+
+
+def find_preset(presets: dict[str, Preset], name: str | None) -> Preset:
+    name = (name or DEFAULT).removesuffix(".pt")
+    if not (preset := presets.get(name) or presets.get(name.upper())):
+        raise InputError(
+            f"PersonaPlex has no voice named {name!r}. Its presets: {', '.join(sorted(presets))}."
+        )
+    return preset
 
 
 def best_excerpt(pcm: Pcm) -> Pcm:
