@@ -124,7 +124,7 @@ class CallBatch(BatchRunner[CallState]):
 
         # The prompt's last frame lasts into the first step: its delayed codes are given, on both sides.
         heard = self.mimi.encode(pcm, state.encoder, active & ~first)[:, 0]
-        heard = torch.where(first[:, None], self._sine, heard)
+        heard = torch.where(first[:, None], state.heard, heard)
         column = torch.cat([state.chosen, heard[:, :1], state.heard[:, 1:]], dim=1)
         embedded = self.lm.embed(column[:, None])
         hidden = self.lm.temporal(embedded, state.temporal, active=active, kv_len=shape.kv_len)
