@@ -11,7 +11,6 @@ from rich.text import Text
 from speech.cli.console import download
 from speech.engine import Engine, inventory
 from speech.models.catalogue import size_text
-from speech.models.whisper.cost import estimate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,8 +38,7 @@ def print_models(engine: Engine) -> None:
     for status in inventory.survey(engine):
         spec, fit = status.spec, status.fit
         size, memory = size_text(status.download_bytes), f"{size_text(fit.needed)}, {status.verdict}"
-        speed = str(estimate(spec) or fit.speed)
-        rows.append((spec.name, spec.job, size, memory, speed, status.files, spec.licence))
+        rows.append((spec.name, spec.job, size, memory, fit.speed, status.files, spec.licence))
     print_table(rows)
 
 

@@ -1,10 +1,12 @@
-"""How many live streams the light models can serve: a model's cost is learned from its streams' calls.
+"""How many live streams the light models can serve: a model's load is measured on its streams' calls.
 
-A cost is in the workers' places. It is the share of the time that a stream's calls take while someone speaks.
+Load is counted in worker slots: the share of the time that a stream's calls take while someone speaks.
 """
 
 import asyncio
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -19,8 +21,7 @@ from speech.runtime.quota import Identity
 WINDOW_SECONDS = 2.0  # over which one cost is measured
 LEARNING_RATE = 0.2
 QUIET_SHARE = 0.25  # of the catalogue's cost. A window below it held no speech
-AHEAD_SPEED = 1.5  # seconds of audio in a second. A window above it was sent faster than the clock
-SLOW_CALL_SECONDS = 3.0  # a call this long costs a whole place, since all that wait behind it come late
+SLOW_CALL_SECONDS = 3.0  # a call this long costs a whole slot, since all that wait behind it come late
 MAX_STEP_SECONDS = 1.0  # a step that takes longer is late, however much audio it catches up on
 JUMP_SECONDS = 15.0  # more audio than this is no step: a transcript was resumed
 
@@ -28,7 +29,6 @@ JUMP_SECONDS = 15.0  # more audio than this is no step: a transcript was resumed
 @dataclass
 class _Window:
     started: float
-    heard: float  # seconds of the stream's audio at its start
     worked: float = 0.0  # seconds
     longest: float = 0.0
     shared: bool = False  # with another stream's calls
@@ -40,13 +40,15 @@ class Activity:
 
     live: bool
     who: Identity | None  # None is the owner
+    lossless: bool = False  # its audio may come faster than the clock
     task: asyncio.Task[None] | None = None
     spec: ModelSpec | None = None  # its model, once it is admitted
+    helpers: list[ModelSpec] = field(default_factory=list)  # light models that run live beside it
     ready_at: float = math.inf
     active_at: float = -math.inf  # when it last got live input, or worked some through
     heard: float = 0.0  # seconds of live audio that it has worked through
     last_call: float = 0.0  # seconds
-    window: _Window = field(default_factory=lambda: _Window(math.inf, 0.0))
+    window: _Window = field(default_factory=lambda: _Window(math.inf))
 
     def touch(self) -> None:
         self.active_at = perf_counter()
@@ -75,21 +77,34 @@ class Admission:
         return [(stream, stream.spec) for stream in self.staying() if stream.spec]
 
     def cost(self, spec: ModelSpec) -> float:
-        return self._costs.get(spec.name, spec.live_cost)
+        return self._costs.get(spec.name, min(spec.live_cost, 1.0))
 
     def load(self) -> float:
-        """The places that the live streams take. Safe to ask from any thread."""
-        return sum(self.cost(spec) for stream, spec in self.admitted() if stream.live)
+        """The worker slots that the live streams take. Safe to ask from any thread."""
+        live = (stream for stream in self.staying() if stream.live)
+        return sum(self.cost(spec) for stream in live for spec in (stream.spec, *stream.helpers) if spec)
 
     def admit(self, stream: Activity, spec: ModelSpec) -> None:
         """The stream counts from this instant, long before its first call. A lone one is never refused."""
+        self._check_room(stream, spec)
+        stream.spec = spec
+
+    @contextmanager
+    def reserve(self, stream: Activity, helper: ModelSpec) -> Iterator[None]:
+        self._check_room(stream, helper)
+        stream.helpers.append(helper)
+        try:
+            yield
+        finally:
+            stream.helpers.remove(helper)
+
+    def _check_room(self, stream: Activity, spec: ModelSpec) -> None:
         load = self.load()
         if stream.live and spec.live_cost and load and load + self.cost(spec) > self.capacity:
             raise BusyError(
                 "This machine is full with live streams, and one more would make them all late. "
                 "Try again when one has ended."
             )
-        stream.spec = spec
 
     def observe(self, stream: Activity, event: Event) -> None:
         """A live stream's clock is in its events: a frame of a call, or how far its words have come."""
@@ -97,7 +112,7 @@ class Admission:
         match event:
             case Ready():
                 stream.ready_at = now
-                stream.window = _Window(now, 0.0)
+                stream.window = _Window(now)
                 return
             case Audio(pcm, sample_rate):
                 seconds = len(pcm) / sample_rate
@@ -111,14 +126,14 @@ class Admission:
             in_time = min(max(seconds, FRAME_SECONDS), MAX_STEP_SECONDS)
             self._metrics.record_frames(frames, late=stream.last_call > in_time)
             if now - stream.window.started >= WINDOW_SECONDS:
-                self._learn(stream.spec, stream.window, now, stream.heard)
-                stream.window = _Window(now, stream.heard)
+                self._learn(stream.spec, stream, now)
+                stream.window = _Window(now)
 
-    def _learn(self, spec: ModelSpec, window: _Window, now: float, heard: float) -> None:
-        seconds, known = now - window.started, self.cost(spec)
-        cost = max(min(window.worked / seconds, 1.0), window.longest / SLOW_CALL_SECONDS)
-        if cost < QUIET_SHARE * spec.live_cost or heard - window.heard > AHEAD_SPEED * seconds:
+    def _learn(self, spec: ModelSpec, stream: Activity, now: float) -> None:
+        window, known = stream.window, self.cost(spec)
+        cost = max(min(window.worked / (now - window.started), 1.0), window.longest / SLOW_CALL_SECONDS)
+        if stream.lossless or cost < QUIET_SHARE * min(spec.live_cost, 1.0):
             return
-        # In company a stream takes longer steps and so looks cheaper, which would let ever more in.
+        # Under contention steps are longer and look cheaper, so they may raise the figure but not lower it.
         if cost > known or not window.shared:
             self._costs[spec.name] = known + LEARNING_RATE * (cost - known)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from speech.engine.admission import Activity, Admission
 from speech.engine.fit import light_default
-from speech.engine.model_cache import ModelCache
+from speech.engine.model_cache import REPORT_SECONDS, ModelCache
 from speech.engine.scheduler import Scheduler, kind_of
 from speech.engine.stream import Channel
-from speech.engine.workers import Account, Workers
+from speech.engine.workers import QueueState, Workers
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
@@ -22,7 +22,6 @@ from speech.models.catalogue import ModelSpec
 from speech.runtime.context import In, Model, Named, Out, P
 
 CONSENT_BYTES = 2 * catalogue.GB
-REPORT_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class EngineContext:
     models: ModelCache
     events: Channel
     activity: Activity
-    account: Account | None  # a loader has none: it works for many streams, and mostly waits
+    queue: QueueState | None  # a loader has none: it works for many streams, and mostly waits
     consent: bool  # to a large download
     observe: Callable[[Event], None] | None = None  # sees each event before the caller does
 
@@ -50,6 +49,9 @@ class EngineContext:
         """A job calls this as soon as it knows its model. Raises if there is no room for it, or its text."""
         self.admission.admit(self.activity, spec)
 
+    def reserve(self, model: Named) -> AbstractContextManager[None]:
+        return self.admission.reserve(self.activity, catalogue.find(model.name))
+
     async def emit(self, event: Event) -> None:
         if self.activity.live:
             self.admission.observe(self.activity, event)
@@ -58,9 +60,9 @@ class EngineContext:
         await self.events.put(event)
 
     async def work(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
-        if self.account is None:
+        if self.queue is None:
             return await self.io(call, *args, **kwargs)
-        return await self.workers.run(self.account, partial(call, *args, **kwargs))
+        return await self.workers.run(self.queue, partial(call, *args, **kwargs))
 
     async def io(self, call: Callable[P, Out], *args: P.args, **kwargs: P.kwargs) -> Out:
         return await self.workers.run_unqueued(partial(call, *args, **kwargs))
@@ -81,7 +83,7 @@ class EngineContext:
         self, model: str | Named, kind: type[Model] | None = None
     ) -> AbstractAsyncContextManager[Model]:
         spec = model if isinstance(model, ModelSpec) else catalogue.find(str(model))
-        return self.models.borrow(replace(self, account=None), spec)
+        return self.models.borrow(replace(self, queue=None), spec)
 
     async def light_default(self, job: catalogue.Job) -> str:
         return (await self.io(light_default, job, self.models.settings)).name

@@ -9,14 +9,14 @@ from typing import Self
 from speech.engine import hardware
 from speech.engine.admission import Activity, Admission
 from speech.engine.context import EngineContext
-from speech.engine.fit import Fit, Settings, announced_default
+from speech.engine.fit import Fit, Settings, announced_default, downloaded, plan
 from speech.engine.intake import Microphone
 from speech.engine.metrics import Load, Metrics
 from speech.engine.model_cache import ModelCache
 from speech.engine.public import Limits, PublicContext
 from speech.engine.scheduler import Scheduler
 from speech.engine.stream import Stream
-from speech.engine.workers import Workers, count_places
+from speech.engine.workers import Workers, count_slots
 from speech.errors import AntiphonError
 from speech.models import catalogue
 from speech.models.catalogue import Job, ModelSpec
@@ -36,8 +36,8 @@ class Engine:
         self._loop = asyncio.new_event_loop()
         self.metrics = Metrics(self._load)
         self._scheduler = Scheduler(hardware.execute, metrics=self.metrics)
-        self._admission = Admission(self.settings.capacity or count_places(), self.metrics)
-        self._workers = Workers(count_places(), self.metrics, self._admission.load)
+        self._admission = Admission(self.settings.capacity or count_slots(), self.metrics)
+        self._workers = Workers(count_slots(), self.metrics, self._admission.load)
         self._models = ModelCache(self.settings)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
         self.limits: Limits | None = None
@@ -79,6 +79,22 @@ class Engine:
 
         return self.run(job, consent)
 
+    def preload(self) -> Stream[None]:
+        """Load the downloaded defaults that share a card, so that no load falls into a running call."""
+
+        def planned() -> list[ModelSpec]:
+            specs = [self.default(job) for job in self.settings.jobs]
+            on_cards = [spec for spec in specs if spec.large and self.fit(spec.name).device.index >= 0]
+            ready = [spec for spec in on_cards if downloaded(spec, self.settings)]
+            return [spec for spec in ready if spec is ready[0] or plan(spec, self.settings)]
+
+        async def job(context: EngineContext) -> None:
+            for spec in await context.io(planned):
+                async with context.borrow(spec, object):
+                    pass
+
+        return self.run(job)
+
     def run(
         self,
         job: Callable[[EngineContext], Awaitable[Out]],
@@ -94,7 +110,7 @@ class Engine:
         """
         if self._closed:
             raise AntiphonError("The engine has been closed.")
-        activity = Activity(microphone is not None, who)
+        activity = Activity(microphone is not None, who, lossless=bool(microphone and microphone.lossless))
         stream = Stream(self._loop, microphone, so_far, activity.touch)
 
         def start() -> None:
@@ -122,13 +138,13 @@ class Engine:
         self.close()
 
     def _context(self, stream: Stream, activity: Activity, consent: bool) -> EngineContext:
-        account = self._workers.open_account(activity.live, activity.who, activity.timed)
+        queue = self._workers.queue_state(activity.live, activity.who, activity.timed)
         shared = (self._scheduler, self._workers, self._admission, self._models)
         if limits := self.limits:
             return PublicContext(
-                *shared, stream.events, activity, account, consent, limits=lambda: self.limits or limits
+                *shared, stream.events, activity, queue, consent, limits=lambda: self.limits or limits
             )
-        return EngineContext(*shared, stream.events, activity, account, consent)
+        return EngineContext(*shared, stream.events, activity, queue, consent)
 
     def _load(self) -> Load:
         queued = self._scheduler.queued(), self._workers.queued()

@@ -10,8 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import Literal, Self
 
-from speech.engine import hardware
-from speech.engine.scheduler import LIVE_SHARE
+from speech.engine import cost, hardware
+from speech.engine.cost import Cost
 from speech.errors import InputError
 from speech.models import catalogue
 from speech.models.catalogue import GB, Job, ModelSpec
@@ -21,7 +21,6 @@ from speech.runtime.context import FRAME_SECONDS
 QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales
 VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float8": 1}
 MEMORY_SHARE = 0.9  # of a card that models may fill; the rest is for CUDA, activations and a desktop
-BANDWIDTH_SHARE = 0.6  # that a step reaches: a DGX Spark reads 16 GB in 102 ms, at a rated 273 GB/s
 _log_once = cache(logging.getLogger(__name__).warning)
 
 
@@ -88,28 +87,30 @@ class Fit:
     available: int
     dtype: str = "float32"
     quantize: str | None = None
-    seconds: float = 0  # that a large model takes for a frame of audio
+    cost: Cost | None = None  # unknown for most light models
 
     @property
     def fits(self) -> bool:
         return self.needed <= self.available
 
     @property
+    def seconds(self) -> float:
+        """For a frame of live audio."""
+        return self.cost.live * FRAME_SECONDS if self.cost else 0
+
+    @property
     def keeps_up(self) -> bool:
-        return self.seconds <= LIVE_SHARE * FRAME_SECONDS
+        return not self.cost or self.cost.keeps_up
 
     @property
     def speed(self) -> str:
-        verdict = "should keep up" if self.keeps_up else "too slow for live use"
-        return (
-            f"{verdict} (about {self.seconds * 1000:.0f} ms per 80 ms)" if self.seconds else "made for a CPU"
-        )
+        return str(self.cost or "made for a CPU")
 
     def __str__(self) -> str:
         verdict = "It fits" if self.fits else "It does not fit"
         precision = f" with {self.quantize} weights" if self.quantize else ""
         sizes = f"it needs {self.needed / GB:.1f} GB of memory, and {self.available / GB:.1f} GB are free"
-        speed = "" if self.keeps_up else f" On {self.device.title} it would be {self.speed}."
+        speed = "" if self.keeps_up else f" On {self.device.title} it would be too slow for live use."
         return f"{verdict}{precision}: {sizes}.{speed}"
 
 
@@ -125,19 +126,29 @@ def _dtypes(spec: ModelSpec, asked: str | None, device: hardware.Device) -> list
     if asked not in (None, "auto") and not (asked == "float16" and spec.overflows_float16):
         return [str(asked)]
     if device.index < 0 and device.name != "mps":
-        return ["float32"]
+        return ["float32", "bfloat16"]  # the second only to fit
     if device.bfloat16:
         return ["bfloat16"]
     return ["float32", "bfloat16"] if spec.overflows_float16 else ["float16"]
 
 
+def budget(device: hardware.Device) -> int:
+    """Bytes for all of the app's models. What other programs use of a card is not available."""
+    ours = hardware.usable_memory(device.name) if device.index >= 0 else device.memory
+    return min(ours, int(MEMORY_SHARE * device.memory))
+
+
 def candidates(spec: ModelSpec, chosen: ModelSettings, available: int | None = None) -> list[Fit]:
     """The allowed ways: those that fit, and of those the ones that keep up, first. Ties go to precision."""
     device = hardware.find(chosen.device)
-    available = int(MEMORY_SHARE * device.memory) if available is None else available
+    available = budget(device) if available is None else min(available, int(MEMORY_SHARE * device.memory))
     dtypes = _dtypes(spec, chosen.dtype, device)
     if not spec.large:
-        return [Fit(hardware.find("cpu"), spec.memory_bytes, available, dtypes[0])]
+        return [
+            Fit(
+                hardware.find("cpu"), spec.memory_bytes, available, dtypes[0], None, cost.of_light_model(spec)
+            )
+        ]
     scale = 1.0
     if chosen.folder:  # which may hold a checkpoint of another size
         files = (chosen.folder / name for name in spec.files)
@@ -150,13 +161,13 @@ def candidates(spec: ModelSpec, chosen: ModelSettings, available: int | None = N
         slot = spec.cache_values * frames * VALUE_BYTES.get(chosen.cache_dtype or "", size)
         weights = memory_needed(spec, size, quantize) - spec.cache_values * size
         needed = scale * (weights + slot * (chosen.slots or 1))
-        read = QUANTIZED_BYTES.get(quantize or "", size)
-        if quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
-            # A CPU is bound by arithmetic. A GPU writes a wide copy of the weights, and reads that.
-            read = size if device.name == "cpu" else read + 2 * size
-        traffic = spec.linear_weights * spec.passes * read + slot
-        seconds = scale * traffic / (BANDWIDTH_SHARE * device.bandwidth)
-        fits.append(Fit(device, int(needed), available, dtype, quantize, seconds))
+        read, cache_read = QUANTIZED_BYTES.get(quantize or "", size), slot
+        if device.name == "cpu":  # it is bound by arithmetic, which narrow values do not speed up
+            read, cache_read = VALUE_BYTES["float32"], spec.cache_values * frames * VALUE_BYTES["float32"]
+        elif quantize == "int8" and (chosen.kernels == "off" or device.without_kernels):
+            read += 2 * size  # it writes a wide copy of the weights, and reads that
+        speed = cost.of_large_model(scale * (spec.linear_weights * spec.passes * read + cache_read), device)
+        fits.append(Fit(device, int(needed), available, dtype, quantize, speed))
     return sorted(fits, key=lambda fit: (max(fit.needed - available, 0), not fit.keeps_up))
 
 
@@ -193,7 +204,7 @@ def default_model(job: Job, settings: Settings) -> tuple[ModelSpec, str]:
     elif (fit := candidates(large, settings.of(large.name))[0]).fits and fit.keeps_up:
         return large, ""
     else:
-        why = f"{large.title} is too much for this card. {fit}"
+        why = f"{large.title} is too much for this card as it is now. {fit}"
     return light, why
 
 
@@ -213,5 +224,6 @@ def plan(spec: ModelSpec, settings: Settings) -> dict[str, int]:
         model = spec if job == spec.job else default_model(job, settings)[0]
         if model.large and (fits := candidates(model, settings.of(model.name)))[0].device == device:
             ways[model.name] = [fit.needed for fit in fits if fit.seconds <= fits[0].seconds]
-    together = (sizes for sizes in product(*ways.values()) if sum(sizes) <= MEMORY_SHARE * device.memory)
+    room = budget(device)
+    together = (sizes for sizes in product(*ways.values()) if sum(sizes) <= room)
     return dict(zip(ways, next(together, ()), strict=False))

@@ -107,6 +107,13 @@ def free_memory(device: str) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
+def usable_memory(card: str) -> int:
+    """What is free, and what this process holds already."""
+    import torch
+
+    return free_memory(card) + torch.cuda.memory_allocated(card)
+
+
 def release_memory() -> None:
     import torch
 

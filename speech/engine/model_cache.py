@@ -17,6 +17,7 @@ from speech.models.catalogue import ModelSpec
 from speech.runtime import heap
 from speech.runtime.context import Context
 
+REPORT_SECONDS = 0.25
 INT4_WARNING = "With int4 weights, speech can be incoherent and quiet audio can go unheard. Prefer int8."
 
 
@@ -24,6 +25,7 @@ INT4_WARNING = "With int4 weights, speech can be incoherent and quiet audio can 
 class _Cached:
     loading: asyncio.Task[Any]  # its result is the model
     fit: Fit  # as it was loaded
+    progress: Progress
     users: int = 0
     last_used: float = 0.0
 
@@ -52,10 +54,13 @@ class ModelCache:
         cached, outer_card = self._cached[spec.name], hardware.current_card.get()
         cached.users += 1
         try:
-            if waits := spec.repo and not cached.loading.done():
-                await context.emit(Progress(f"Loading {spec.title}"))
+            waits, shown = not cached.loading.done(), None
             # Loading goes on if this stream leaves: another may be waiting, or the user may come back.
-            model = await asyncio.shield(cached.loading)
+            while not cached.loading.done():
+                if spec.repo and cached.progress != shown:
+                    await context.emit(shown := cached.progress)
+                await asyncio.wait([cached.loading], timeout=REPORT_SECONDS)
+            model = cached.loading.result()
             if spec.large:
                 hardware.current_card.set(cached.fit.device.index)
                 for notice in self._notices(spec, cached.fit) if waits else ():
@@ -112,8 +117,12 @@ class ModelCache:
         if fit.quantize == "int4":
             yield Notice(INT4_WARNING, "quantized")
         elif fit.quantize and not chosen.quantize:
-            text = f"{spec.title} is quantised to int8, to save memory or time. `--quantize none` forbids it."
+            text = f"{spec.title} is quantised to int8, to save memory or time."
             yield Notice(text, "quantized", warning=False)
+        if fit.device.index >= 0 and not fit.keeps_up:
+            yield Notice(
+                f"{spec.title} is too slow for live use on {fit.device.title} as it is now.", "too_slow"
+            )
         if chosen.dtype not in (None, "auto", fit.dtype):
             yield Notice(f"{spec.title} fails in {chosen.dtype} here, so it runs in {fit.dtype}.", "dtype")
 
@@ -127,7 +136,7 @@ class ModelCache:
         if spec.name in self._cached:  # another stream got here first
             return
         loading = asyncio.create_task(self._load(context, spec, folder))
-        self._cached[spec.name] = _Cached(loading, fit)
+        self._cached[spec.name] = _Cached(loading, fit, Progress(f"Loading {spec.title}"))
 
         def forget_failure(task: asyncio.Task[Any]) -> None:
             if task.cancelled() or task.exception():

@@ -1,4 +1,4 @@
-"""Decides which blocking call runs next: a live stream's at once, and the others in turns."""
+"""Decides which blocking call runs next: a live stream's at once, and the others by fair queueing."""
 
 import asyncio
 import math
@@ -17,25 +17,25 @@ from speech.runtime.context import Out
 from speech.runtime.quota import Identity
 
 MAX_THREADS = 256  # made as needed; most only wait, for a download or the disk
-TURN_SECONDS = 2.0  # of calls, after which a stream or a visitor goes to the back of the queue,
+SLICE_SECONDS = 2.0  # of calls, after which a stream or a visitor goes to the back of the queue,
 YIELD_SECONDS = 5.0  # and also lets those pass who arrive within this time
 
 
-def count_places() -> int:
+def count_slots() -> int:
     """How many calls suit the cores. Each runs on up to four threads, and keeps about half of them busy."""
     cores = machine.cores()
     return max(min(cores, 2), cores // 2)
 
 
 @dataclass(eq=False)
-class _Turn:
+class _TimeSlice:
     due: float  # the earliest goes first
     used: float = 0.0  # seconds
     first: bool = True
 
     def charge(self, seconds: float) -> None:
         self.used += seconds
-        if self.used > TURN_SECONDS:
+        if self.used > SLICE_SECONDS:
             self.due, self.used, self.first = perf_counter() + YIELD_SECONDS, 0.0, False
 
 
@@ -46,54 +46,56 @@ class Timing:
 
 
 @dataclass(eq=False)
-class Account:
-    """One stream's standing with the workers."""
+class QueueState:
+    """One stream's fair-queue state."""
 
     live: bool
-    turns: tuple[_Turn, ...]  # of its visitor's address and its visitor, if it has one, and last its own
+    slices: tuple[
+        _TimeSlice, ...
+    ]  # of its visitor's address and its visitor, if it has one, and last its own
     timed: Callable[[Timing], None]  # is told of each call that ends
 
 
 @dataclass(eq=False)
 class _Call:
-    account: Account
+    queue: QueueState
     function: Callable[[], Any]
     ended: asyncio.Future[Future[Any]]
     streams: int = 1
 
 
 class Workers:
-    """Lives on the engine thread. `reserved` gives the places that the live streams need."""
+    """Lives on the engine thread. `reserved` gives the slots that the live streams need."""
 
-    def __init__(self, places: int, metrics: Metrics, reserved: Callable[[], float]) -> None:
-        self._places, self._metrics, self._reserved = places, metrics, reserved
+    def __init__(self, slots: int, metrics: Metrics, reserved: Callable[[], float]) -> None:
+        self._slots, self._metrics, self._reserved = slots, metrics, reserved
         self._threads = ThreadPoolExecutor(MAX_THREADS, "antiphon-worker")
-        self._turns: WeakValueDictionary[Identity | str, _Turn] = WeakValueDictionary()
+        self._slices: WeakValueDictionary[Identity | str, _TimeSlice] = WeakValueDictionary()
         self._waiting: list[_Call] = []
         self._running: set[_Call] = set()
-        self._placed: set[_Call] = set()  # those that run, or whose stream may be about to ask again
+        self._holding: set[_Call] = set()  # those that run, or whose stream may be about to ask again
         self._rest_ends = -math.inf
 
     def queued(self) -> int:
         """How many calls wait. Safe to ask from any thread."""
         return len(self._waiting)
 
-    def open_account(self, live: bool, who: Identity | None, timed: Callable[[Timing], None]) -> Account:
+    def queue_state(self, live: bool, who: Identity | None, timed: Callable[[Timing], None]) -> QueueState:
         now = perf_counter()
-        shared = [self._turns.setdefault(key, _Turn(now)) for key in (who.address, who)] if who else []
-        return Account(live, (*shared, _Turn(now)), timed)
+        shared = [self._slices.setdefault(key, _TimeSlice(now)) for key in (who.address, who)] if who else []
+        return QueueState(live, (*shared, _TimeSlice(now)), timed)
 
     async def run_unqueued(self, function: Callable[[], Out]) -> Out:
         return await asyncio.wrap_future(self._threads.submit(function))
 
-    async def run(self, account: Account, function: Callable[[], Out]) -> Out:
-        """A cancelled call leaves the queue. If it has begun, it keeps its place until it ends."""
-        call, asked = _Call(account, function, asyncio.get_running_loop().create_future()), perf_counter()
-        if account.live:  # admission has bounded their number
+    async def run(self, queue: QueueState, function: Callable[[], Out]) -> Out:
+        """A cancelled call leaves the queue. If it has begun, it keeps its slot until it ends."""
+        call, asked = _Call(queue, function, asyncio.get_running_loop().create_future()), perf_counter()
+        if queue.live:  # admission has bounded their number
             self._start(call)
         else:
             self._waiting.append(call)
-            self._fill_places()
+            self._fill_slots()
         try:
             outcome = await call.ended
         finally:
@@ -105,27 +107,27 @@ class Workers:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _fill_places(self) -> None:
-        places = max(self._places - math.ceil(self._reserved()), 1)
-        while sum(not call.account.live for call in self._placed) < places and (call := self._next()):
+    def _fill_slots(self) -> None:
+        slots = max(self._slots - math.ceil(self._reserved()), 1)
+        while sum(not call.queue.live for call in self._holding) < slots and (call := self._next()):
             self._waiting.remove(call)
             self._start(call)
 
     def _next(self) -> _Call | None:
-        # A call cannot be interrupted, so long work rests between its turns while a live stream computes.
-        resting = perf_counter() < self._rest_ends and any(call.account.live for call in self._placed)
+        # A call cannot be interrupted, so long work rests between time slices while a live stream computes.
+        resting = perf_counter() < self._rest_ends and any(call.queue.live for call in self._holding)
         ready = (
             call
             for call in self._waiting
-            if not call.ended.done() and (call.account.turns[-1].first or not resting)
+            if not call.ended.done() and (call.queue.slices[-1].first or not resting)
         )
-        return min(ready, key=lambda call: [turn.due for turn in call.account.turns], default=None)
+        return min(ready, key=lambda call: [each.due for each in call.queue.slices], default=None)
 
     def _start(self, call: _Call) -> None:
         loop, started = asyncio.get_running_loop(), perf_counter()
-        self._placed.add(call)
+        self._holding.add(call)
         self._running.add(call)
-        streams = len({other.account for other in self._running})
+        streams = len({other.queue for other in self._running})
         for other in self._running:
             other.streams = max(other.streams, streams)
 
@@ -136,14 +138,14 @@ class Workers:
         self._threads.submit(call.function).add_done_callback(report)
 
     def _finish(self, call: _Call, outcome: Future[Any], seconds: float) -> None:
-        account = call.account
+        queue = call.queue
         self._running.remove(call)
-        account.timed(Timing(seconds, call.streams))
-        if not account.live:
-            for turn in account.turns:
-                turn.charge(seconds)
-            if not account.turns[-1].used:
-                self._rest_ends = perf_counter() + TURN_SECONDS
+        queue.timed(Timing(seconds, call.streams))
+        if not queue.live:
+            for each in queue.slices:
+                each.charge(seconds)
+            if not queue.slices[-1].used:
+                self._rest_ends = perf_counter() + SLICE_SECONDS
         if not call.ended.done():
             call.ended.set_result(outcome)
         self._release(call, WAKE_UP_TURNS)
@@ -153,5 +155,5 @@ class Workers:
         if loop_turns:
             asyncio.get_running_loop().call_soon(self._release, call, loop_turns - 1)
         else:
-            self._placed.remove(call)
-            self._fill_places()
+            self._holding.remove(call)
+            self._fill_slots()

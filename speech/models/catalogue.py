@@ -50,7 +50,9 @@ class ModelSpec:
     passes: float = 1  # how often it reads those for 80 ms of audio
     cache_values: int = 0  # in a stream's full attention cache, which `--cache-dtype` narrows
     window: int = 0  # frames in that cache, if `--window` shortens it
-    live_cost: float = 0  # of a light model: the share of 2 cores that a live stream takes, until measured
+    # A light model's seconds of work for a second of audio, on the reference core of `machine.speed`:
+    recording_cost: float = 0
+    live_cost: float = 0
     overflows_float16: bool = False
     needs_float32_on_mps: bool = False
 
@@ -84,7 +86,7 @@ def _words(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: float) -> ModelSpec:
+def _whisper(name: str, size: str, download_mb: int, memory_mb: int, *costs: float) -> ModelSpec:
     return ModelSpec(
         name=name,
         job="transcribe",
@@ -95,14 +97,15 @@ def _whisper(name: str, size: str, download_mb: int, memory_mb: int, live_cost: 
         files=USUAL_FILES,
         download_bytes=download_mb * MB,
         memory_bytes=memory_mb * MB,
-        live_cost=live_cost,
+        recording_cost=costs[0],
+        live_cost=costs[1],
         options=_words("language vocabulary"),
         translates=True,
     )
 
 
 _TURBO = replace(
-    _whisper("whisper-large-v3-turbo", "large-v3-turbo", 1621, 1800, 1.0),
+    _whisper("whisper-large-v3-turbo", "large-v3-turbo", 1621, 1800, 0.85, 8.5),
     licence="MIT",
     translates=False,
 )
@@ -316,9 +319,9 @@ CATALOGUE = {
         _COSYVOICE3_RL,
         _PIPER,
         _VOXTRAL,
-        _whisper("whisper", "base", 293, 300, 0.5),
-        _whisper("whisper-tiny", "tiny", 154, 200, 0.3),
-        _whisper("whisper-small", "small", 970, 700, 1.0),
+        _whisper("whisper", "base", 293, 300, 0.09, 0.5),
+        _whisper("whisper-tiny", "tiny", 154, 200, 0.05, 0.27),
+        _whisper("whisper-small", "small", 970, 700, 0.3, 1.9),
         _TURBO,
         _SPEAKERS,
     )
@@ -346,7 +349,15 @@ def find(name: str, job: Job | None = None) -> ModelSpec:
     spec = CATALOGUE.get(name) or _UNLISTED.get(name)
     if spec is None and REPOSITORY.fullmatch(name):
         files = RepositoryFiles(name)
-        spec = replace(CATALOGUE["whisper"], name=name, title=name, repo=name, files=files, download_bytes=0)
+        spec = replace(
+            CATALOGUE["whisper"],
+            name=name,
+            title=name,
+            repo=name,
+            files=files,
+            download_bytes=0,
+            recording_cost=0,
+        )
     if spec is None or job not in (None, spec.job):
         known = ", ".join(other.name for other in (specs(job) if job else CATALOGUE.values()))
         raise InputError(f"There is no {job + ' ' if job else ''}model named {name!r}. Choose from: {known}.")

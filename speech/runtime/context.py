@@ -65,6 +65,9 @@ class Context(Protocol):
         A loader may borrow only light ones.
         """
 
+    def reserve(self, model: Named) -> AbstractContextManager[None]:
+        """Room for a light model that runs live beside the stream's own. Raises `BusyError` without it."""
+
     async def light_default(self, job: Literal["speak", "transcribe", "chat"]) -> str:
         """The name of the best light model for a job among those that are downloaded, or the basic one."""
 

@@ -1,13 +1,20 @@
-"""The memory and cores that this process may use: the machine's, within its container's limits."""
+"""The memory, cores and speed that this process may use: the machine's, within its container's limits."""
 
 import math
 import os
 import re
+import timeit
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
+REFERENCE_FLOPS = 95e9  # of the core on which the catalogue's costs were measured
+MAX_THREADS = 4  # of one call into a light model's runtime
+THREAD_EXPONENT = 0.7  # twice the threads give 1.6 times the speed
+MATRIX = 64  # BLAS multiplies matrices this small on one thread
 
 
 def memory() -> tuple[int, int]:
@@ -16,13 +23,28 @@ def memory() -> tuple[int, int]:
     limit = _read("memory.max", "memory/memory.limit_in_bytes").strip()
     total = min(host.total, int(limit)) if limit.isdecimal() else host.total
     used = re.search(r"^(?:anon|total_rss) (\d+)", _read("memory.stat", "memory/memory.stat"), re.MULTILINE)
-    return max(0, min(host.available, total - (int(used[1]) if used else 0))), total
+    free = min(host.available, total - (int(used[1]) if used else 0))
+    if psutil.LINUX and (most := (process := psutil.Process()).rlimit(psutil.RLIMIT_DATA)[0]) > 0:
+        free, total = min(free, most - process.memory_info().data), min(total, most)  # `ulimit -d`
+    return max(0, free), total
 
 
 def cores() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = re.match(r"(\d+)\s+(\d+)", _read("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
     return min(count, math.ceil(int(quota[1]) / int(quota[2]))) if quota else count
+
+
+def speed() -> float:
+    """Of a light model here, as a multiple of its speed on one reference core."""
+    return _core_flops() / REFERENCE_FLOPS * min(cores(), MAX_THREADS) ** THREAD_EXPONENT
+
+
+@cache
+def _core_flops() -> float:
+    """The best of several tries, which other programs disturb the least."""
+    matrices = np.ones((MATRIX, MATRIX, MATRIX), np.float32)
+    return 2 * MATRIX**4 / min(timeit.repeat(lambda: matrices @ matrices, number=1, repeat=20))
 
 
 def _read(*names: str) -> str:

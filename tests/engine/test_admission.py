@@ -27,8 +27,8 @@ class TwoCores:
         self.admission = Admission(2, self.metrics)
         monkeypatch.setattr(admission, "perf_counter", lambda: self.now)
 
-    def join(self, spec):
-        self.admission.admit(stream := Activity(live=True, who=None), spec)
+    def join(self, spec, lossless=False):
+        self.admission.admit(stream := Activity(live=True, who=None, lossless=lossless), spec)
         self.admission.streams.add(stream)
         return stream
 
@@ -43,8 +43,8 @@ class TwoCores:
                 self.admission.streams.clear()
                 return count
 
-    def run(self, spec, took, audio, period=None, streams=1, steps=100):
-        self.admission.observe(stream := self.join(spec), Ready(""))
+    def run(self, spec, took, audio, period=None, streams=1, steps=100, lossless=False):
+        self.admission.observe(stream := self.join(spec, lossless), Ready(""))
         for step in range(1, steps + 1):
             self.now += period or max(took, audio)
             stream.timed(Timing(took, streams))
@@ -69,7 +69,11 @@ def cores(monkeypatch):
         pytest.param({"took": 0.9, "audio": 0.9}, 2, id="a slow one"),
         pytest.param({"took": 20, "audio": 6}, 1, id="a lone caller is never refused"),
         pytest.param({"took": 0.002, "audio": 0.5}, 4, id="silence teaches nothing"),
-        pytest.param({"took": 0.6, "audio": 6, "period": 0.6}, 4, id="nor does audio ahead of the clock"),
+        pytest.param(
+            {"took": 0.6, "audio": 6, "period": 0.6, "lossless": True},
+            4,
+            id="nor does audio ahead of the clock",
+        ),
         pytest.param({"took": 1.2, "audio": 1.2, "streams": 4}, 4, id="nor do the longer steps of a crowd"),
         pytest.param({"took": 9, "audio": 6, "streams": 2}, 1, id="but a crowd that is far behind does"),
     ],
@@ -110,6 +114,18 @@ def test_the_light_models_count_among_the_frames(cores, spec, took, audio, frame
 def test_frames_are_counted_whole_and_none_is_lost_to_rounding(cores, audio):
     cores.run(WHISPER, took=2, audio=audio, steps=101)
     assert cores.frames() == [round(101 * audio / 0.08)] * 2
+
+
+def test_the_transcribers_beside_full_duplex_calls_are_admitted_like_captions(cores):
+    with ExitStack() as stack:
+        calls = [cores.join(CATALOGUE["personaplex"]) for _ in range(32)]
+        for call in calls[:4]:
+            stack.enter_context(cores.admission.reserve(call, WHISPER))
+        with pytest.raises(BusyError):
+            stack.enter_context(cores.admission.reserve(calls[4], WHISPER))
+        with pytest.raises(BusyError):
+            cores.join(WHISPER)
+    assert cores.admission.load() == 0
 
 
 def first_event(stream):

@@ -100,6 +100,27 @@ def test_without_kernels_int8_is_not_counted_on_for_speed(monkeypatch):
     assert chosen() == "personaplex bfloat16, voxcpm2 bfloat16, voxtral bfloat16"
 
 
+def test_the_default_follows_the_memory_that_other_programs_leave(monkeypatch):
+    free = pretend(monkeypatch, "RTX 3060", compiler=False)
+    assert chosen().endswith("voxtral bfloat16")
+    free["cuda:0"] = 10.5 * GB  # now only int8 fits, which is too slow without the kernels
+    assert chosen() == "cascade, voxcpm2 bfloat16, whisper"
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: 2 * GB)  # the rest is our own
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 2 * GB)
+    with Engine() as engine:
+        assert engine.default("transcribe").name == "voxtral"
+
+
+@pytest.mark.parametrize(
+    ("free", "expected"), [(40, "float32"), (15.5, "float32/int8"), (12, "bfloat16/int8")]
+)
+def test_a_cpu_gets_narrower_values_only_to_fit(monkeypatch, free, expected):
+    pretend(monkeypatch)
+    monkeypatch.setattr("speech.runtime.machine.memory", lambda: (int(free * GB), 64 * GB))
+    fit = fit_of("personaplex")
+    assert way(fit) == expected and fit.fits
+
+
 def test_the_estimates_follow_the_window_the_cache_dtype_and_the_slots(monkeypatch):
     pretend(monkeypatch, "H100")
     full, small = fit_of("personaplex"), fit_of("personaplex", window=2048, cache_dtype="float8")
@@ -134,6 +155,9 @@ def loaders(monkeypatch, tmp_path):
 
     def on(*cards):
         seen.free = pretend(monkeypatch, *cards)
+        seen.total, seen.held = max(seen.free.values(), default=0), 0
+        for name in ("memory_allocated", "memory_reserved"):
+            monkeypatch.setattr(torch.cuda, name, lambda device: seen.held)
         return seen
 
     monkeypatch.setattr(f"{__name__}.machine", seen)
@@ -154,6 +178,7 @@ async def _load(spec, context, folder, placement):
     slots = placement.count_slots(slot)
     machine.free[str(placement.device)] -= slots * slot
     machine.log.append("end")
+    machine.held = machine.total - machine.free[str(placement.device)]
     uploaded_on = await context.work(placement.run, lambda: machine.card)
     return SimpleNamespace(placement=placement, slots=slots, uploaded_on=uploaded_on)
 
@@ -181,6 +206,21 @@ def test_three_jobs_load_one_at_a_time_and_share_a_24_gb_card(loaders, order):
             stream.result()
         assert set(LARGE) < set(engine.loaded())
     assert seen.log == ["begin", "end"] * 3 and seen.free["cuda:0"] > 0
+
+
+@pytest.mark.parametrize(
+    ("card", "missing", "expected"),
+    [("H100", "", LARGE), ("H100", "openbmb", LARGE[::2]), ("RTX 3060", "", LARGE[:1]), ("MPS", "", ())],
+)
+def test_the_planned_models_that_are_downloaded_can_be_preloaded(
+    loaders, monkeypatch, card, missing, expected
+):
+    loaders(card)
+    cached = downloads.cached
+    monkeypatch.setattr(downloads, "cached", lambda repo, *_: repo.split("/")[0] != missing and cached())
+    with Engine() as engine:
+        engine.preload().result()
+        assert tuple(name for name in engine.loaded() if name in LARGE) == expected
 
 
 def test_a_model_on_the_second_card_never_touches_the_first(loaders):

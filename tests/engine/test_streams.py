@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from speech.engine import Engine, ModelSettings, Settings, hardware
+from speech.engine.intake import Microphone
 from speech.engine.stream import QUEUED_EVENTS
 from speech.errors import AntiphonError, BusyError, ConsentError, InputError, ModelError
 from speech.events import Audio, Notice, Progress, Ready
@@ -189,3 +190,28 @@ def test_a_cancelled_streams_state_is_freed_even_from_a_cycle(monkeypatch):
             assert freed.wait(30)
     finally:
         gc.enable()
+
+
+def test_a_lossless_sender_waits_for_room_and_loses_nothing(engine):
+    microphone, second = Microphone(100, lossless=True), np.ones(100, np.float32)
+    reading, backlogs = threading.Event(), []
+
+    async def job(context):
+        async with microphone.feeds(context, 100, lambda pcm: None) as (feed,):
+            await context.io(reading.wait)
+            while len(await feed.read(100)):
+                backlogs.append(feed.backlog)
+
+    with engine.run(job, microphone=microphone) as stream:
+        for _ in range(9):
+            stream.send(second).result(30)
+        full = stream.send(second)
+        with pytest.raises(TimeoutError):
+            full.result(0.1)
+        reading.set()
+        for _ in range(290):  # far more than a real-time stream may queue
+            stream.send(second).result(30)
+        stream.end()
+        stream.result()
+    assert len(backlogs) == 300 and max(backlogs) <= 1100
+    assert stream.send(second).result(30) is None  # an ended stream holds no sender up

@@ -63,10 +63,10 @@ def bench(monkeypatch):
         yield bench
 
 
-@pytest.mark.parametrize(("cores", "places"), [(1, 1), (2, 2), (4, 2), (16, 8)])
-def test_the_places_follow_the_cores(monkeypatch, cores, places):
+@pytest.mark.parametrize(("cores", "slots"), [(1, 1), (2, 2), (4, 2), (16, 8)])
+def test_the_places_follow_the_cores(monkeypatch, cores, slots):
     monkeypatch.setattr(machine, "cores", lambda: cores)
-    assert workers.count_places() == places
+    assert workers.count_slots() == slots
 
 
 def test_short_requests_finish_one_after_another(bench):
