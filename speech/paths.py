@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+import regex
 
 _DRAFT = ".antiphon-draft-"
 ABANDONED_SECONDS = 3600
@@ -24,6 +25,11 @@ def cache_folder() -> Path:
     from huggingface_hub import cached_assets_path
 
     return cached_assets_path("antiphon")
+
+
+def file_stem(text: str) -> str:
+    """Its first words, in letters, marks and digits that any system takes."""
+    return "-".join(regex.findall(r"\w+", text)[:8])[:60]
 
 
 @contextmanager

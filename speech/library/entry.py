@@ -1,12 +1,12 @@
 """One entry of the history, as it lies in its folder. docs/history.md describes the files."""
 
 import json
-import re
+import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -21,9 +21,9 @@ from speech.library.documents import Document, Kind, Record
 from speech.library.documents.call import Call
 from speech.library.documents.speech import Speech
 from speech.library.documents.transcript import Transcript
-from speech.paths import atomic_path, discard_abandoned_drafts
+from speech.paths import atomic_path, discard_abandoned_drafts, file_stem
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
 CHAPTERS_FORMAT = "zip"
 REPORT_SECONDS = 120  # of audio, between two reports of an export's progress
@@ -44,6 +44,7 @@ class HistoryEntry:
     text: str = ""  # the document's, once the entry is closed
     title: str = ""  # if the user or a file has named it
     state: State = "open"
+    format: int = field(default=FORMAT, compare=False)  # as it was read. It is saved in the newest
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -55,12 +56,11 @@ class HistoryEntry:
             stored |= _missing_in_format_1(folder, stored)
         kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])
         text, title, state = str(stored["text"]), str(stored["title"]), stored["state"]
-        return cls(
-            folder, kind, created, dict(stored["settings"]), dict(stored["request"]), text, title, state
-        )
+        settings, request = dict(stored["settings"]), dict(stored["request"])
+        return cls(folder, kind, created, settings, request, text, title, state, stored["format"])
 
     def save(self) -> None:
-        stored = {"format": FORMAT, **vars(self), "created": self.created.isoformat()}
+        stored = {**vars(self), "format": FORMAT, "created": self.created.isoformat()}
         del stored["folder"]
         with atomic_path(self.folder / MANIFEST) as draft:
             draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
@@ -98,6 +98,27 @@ class HistoryEntry:
     def save_journal(self, records: Iterable[Record]) -> None:
         with atomic_path(self.folder / JOURNAL) as draft:
             draft.write_bytes(b"".join(map(journal_line, records)))
+
+    def append_records(self, records: Iterable[Record]) -> None:
+        """At the cost of these alone. The caller holds the entry's lock."""
+        if not (self.folder / JOURNAL).exists():
+            self.save_journal(self.records())
+        with (self.folder / JOURNAL).open("rb+") as journal:
+            journal.seek(max(journal.seek(0, os.SEEK_END) - 1, 0))
+            if journal.read(1) not in (b"\n", b""):  # a kill cut its last line off
+                journal.seek(0)
+                journal.truncate(journal.seek(journal.read().rfind(b"\n") + 1))
+            journal.write(b"".join(map(journal_line, records)))
+            journal.flush()
+            os.fsync(journal.fileno())
+
+    def last_record(self, first_fields: Record) -> Record | None:
+        """The last that begins with these fields, found without parsing the others."""
+        with suppress(*MALFORMED):
+            journal = b"\n" + (self.folder / JOURNAL).read_bytes()
+            start = journal.rindex(b"\n" + journal_line(first_fields)[:-2] + b",") + 1
+            return json.loads(journal[start : journal.index(b"\n", start)])
+        return None
 
     def records(self) -> Iterator[Record]:
         """Every whole line of the journal."""
@@ -154,7 +175,9 @@ class HistoryEntry:
         """For one file a chapter. They sort in reading order."""
         marks = speech.marks(self.seconds)
         digits = max(len(str(len(marks))), 2)
-        return [_stem(f"{number:0{digits}} {mark.title}") + suffix for number, mark in enumerate(marks, 1)]
+        return [
+            file_stem(f"{number:0{digits}} {mark.title}") + suffix for number, mark in enumerate(marks, 1)
+        ]
 
     def _pack_chapters(self, path: Path, speech: Speech) -> None:
         with zipfile.ZipFile(path, "w") as archive, tempfile.TemporaryDirectory() as scratch:
@@ -173,7 +196,7 @@ class HistoryEntry:
 
     def file_name(self, format: str) -> str:
         """For a download: its title or first words, in letters and digits that any system takes."""
-        stem = _stem(self.title or ("" if self.kind == "call" else self.text[:200]))
+        stem = file_stem(self.title or ("" if self.kind == "call" else self.text[:200]))
         return f"{stem or f'{self.kind}-{self.created.astimezone():%Y-%m-%d-%H%M}'}.{format}"
 
     @property
@@ -194,10 +217,6 @@ class HistoryEntry:
             first = wav.seek(round(min(start * wav.samplerate, wav.frames)))
             last = wav.frames if end is None else round(min(end * wav.samplerate, wav.frames))
             yield from wav.blocks(wav.samplerate, frames=max(last - first, 0), dtype="float32")
-
-
-def _stem(text: str) -> str:
-    return "-".join(re.findall(r"\w+", text)[:8])[:60]
 
 
 def journal_line(record: Record) -> bytes:

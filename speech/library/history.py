@@ -14,7 +14,8 @@ from filelock import Timeout
 
 from speech.errors import InputError
 from speech.library.documents import Kind, Record
-from speech.library.entry import DOCUMENTS, MALFORMED, HistoryEntry
+from speech.library.entry import DOCUMENTS, FORMAT, MALFORMED, HistoryEntry
+from speech.library.storage import storage_errors
 from speech.library.writer import EntryWriter, locked
 from speech.paths import discard_abandoned_drafts, remove_folder
 
@@ -74,6 +75,16 @@ class History:
                 entry.save_journal(journal)
             entry.save()
         return entry
+
+    def append(self, entry_id: str, records: Sequence[Record], text_changed: bool = False) -> None:
+        """Add records to a closed entry's journal. Unless its text has changed, only they are written."""
+        entry = self.get_closed(entry_id)
+        with storage_errors(), locked(entry.folder):
+            if entry.format < FORMAT:  # so that an older release refuses the entry, and does not misread it
+                self.get(entry_id).save()
+            entry.append_records(records)
+            if text_changed:
+                replace(self.get(entry_id), text=entry.document(DOCUMENTS[entry.kind]).text).save()
 
     def remove(self, entry_id: str) -> None:
         folder = self._path(entry_id)

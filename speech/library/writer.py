@@ -52,6 +52,7 @@ class EntryWriter:
         self._failure: Exception | None = None
         self._synced = time.monotonic()
         self._submit(self._open, self._create if entry.state == "open" else self._reopen)
+        self.opened = self._thread.submit(self._check)  # done once the folder is there, and locked
 
     def append(self, record: Record) -> None:
         self._submit(self._append, record)
