@@ -15,6 +15,7 @@ TIERS = [
     {"speech.layers", "speech.audio", "speech.text"},
     {"speech.runtime", "speech.hub"},
     {"speech.models"},
+    {"speech.notes"},
     {"speech.engine", "speech.library"},
     {"speech.jobs"},
     {"speech.verify"},

@@ -18,6 +18,7 @@ POLL_SECONDS = 0.5
 _JOBS = {
     "talk": "Talk",
     "chat": "Talk",
+    "embed": "Talk",
     "endpoint": "Talk",
     "speak": "Speak",
     "transcribe": "Transcribe",

@@ -11,7 +11,7 @@ from speech.models.piper import presets as piper
 from speech.models.presets import Presets
 from speech.models.whisper.repository import USUAL_FILES, RepositoryFiles
 
-Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "codec", "diarize", "endpoint"]
+Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "embed", "codec", "diarize", "endpoint"]
 GB = 10**9
 MB = 10**6
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")  # a name on Hugging Face
@@ -178,6 +178,18 @@ _SMOLLM2 = ModelSpec(
     memory_bytes=600 * MB,
 )
 
+_MINILM = ModelSpec(
+    name="minilm",
+    job="embed",
+    title="MiniLM L6",
+    loader="speech.models.embedding.network:load",
+    licence="Apache-2.0",
+    repo="Xenova/all-MiniLM-L6-v2",
+    files=("tokenizer.json", "onnx/model_quantized.onnx"),
+    download_bytes=24 * MB,
+    memory_bytes=100 * MB,
+)
+
 _VOXCPM2 = ModelSpec(
     name="voxcpm2",
     job="speak",
@@ -314,6 +326,7 @@ CATALOGUE = {
         _CASCADE,
         _SMOLLM2,
         _TURNS,
+        _MINILM,
         _VOXCPM2,
         _COSYVOICE3,
         _COSYVOICE3_RL,

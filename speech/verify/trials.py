@@ -19,6 +19,7 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.models.chat import Message
 from speech.models.chat.local import SmolLm
+from speech.models.embedding.network import Embedder
 from speech.models.mimi.codec import Mimi
 from speech.models.options import Reference, Sampling
 from speech.models.smart_turn.network import SmartTurn
@@ -48,6 +49,7 @@ class Trials:
             "transcribe": self._transcribe,
             "talk": self._talk,
             "chat": lambda: self.run(self._chat),
+            "embed": lambda: self.run(self._embed),
             "diarize": lambda: self.run(self._diarize),
             "endpoint": lambda: self.run(self._endpoint),
             "codec": lambda: self.run(self._codec),
@@ -103,6 +105,12 @@ class Trials:
             pieces = [piece async for piece in model.chat().reply(context, [question], GREEDY)]
         speed = f"{len(pieces)} tokens in {time.perf_counter() - started:.1f} s"
         return [_answers("".join(pieces)), Check("Speed", None, speed)]
+
+    async def _embed(self, context: EngineContext) -> list[Check]:
+        async with context.borrow(self._spec.name, Embedder) as model:
+            asked, *others = await model.embed(context, [QUESTION, "Paris is in France.", KNOWN_TEXT])
+        near, far = (float(asked @ other) for other in others)
+        return [Check("Find the answer", near > far + 0.2, f"similarity {near:.2f}, against {far:.2f}")]
 
     async def _diarize(self, context: EngineContext) -> list[Check]:
         one, other = CATALOGUE["piper"].presets
