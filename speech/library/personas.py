@@ -1,7 +1,6 @@
 """Saved personas: one file each, under a digest of its name, so that a name is only ever a label."""
 
 import hashlib
-import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +10,9 @@ from typing import Any
 
 from assets import ASSETS
 from speech.errors import InputError
+from speech.library.storage import DamagedError, read_json, storage_errors, write_json
 from speech.library.voices_format import one_line
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
-from speech.paths import atomic_path
 
 FORMAT = 1
 MAX_NAME_CHARACTERS = 100
@@ -30,6 +29,10 @@ class Persona:
         if not 0 < len(self.name) <= MAX_NAME_CHARACTERS:
             raise InputError(f"A persona needs a name of 1 to {MAX_NAME_CHARACTERS} characters.")
         declared = TalkOptions.declared()
+        types = {"model": str, "voice": str} | {name: option.type for name, option in declared.items()}
+        for name, value in self.fields.items():
+            if not isinstance(value, int | float if types.get(name) in (int, float) else types.get(name, object)):
+                raise InputError(f"A persona's {name} cannot be {type(value).__name__}.")
         TalkOptions(**{name: value for name, value in self.fields.items() if name in declared})
 
     @property
@@ -58,7 +61,7 @@ class PersonaLibrary:
 
     def damaged(self) -> Sequence[str]:
         """A sentence on each file that cannot be used."""
-        return [str(error) for error in self._saved() if isinstance(error, InputError)]
+        return [str(error) for error in self._saved() if isinstance(error, DamagedError)]
 
     def find(self, name: str) -> Persona | None:
         """The one of exactly this name."""
@@ -71,37 +74,36 @@ class PersonaLibrary:
         known = {"model", "voice", *TalkOptions.declared()} - {"persona"}
         kept = {key: value for key, value in (settings or {}).items() if key in known and value is not None}
         persona = Persona(one_line(name), instructions, kept)
-        stored = {"format": FORMAT, "name": persona.name, "instructions": instructions, "settings": kept}
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with atomic_path(self._file(persona.name)) as draft:
-            draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
+        with storage_errors("The persona cannot be saved"):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stored = {"name": persona.name, "instructions": instructions, "settings": kept}
+        write_json(self._file(persona.name), FORMAT, stored)
         return persona
 
     def remove(self, name: str) -> None:
         if not self._file(name).exists():
             cause = "is built in" if self.find(name) else "does not exist"
             raise InputError(f"The persona {name!r} {cause}, so it cannot be removed.")
-        self._file(name).unlink(missing_ok=True)
+        with storage_errors("The persona cannot be removed"):
+            self._file(name).unlink(missing_ok=True)
 
     def _file(self, name: str) -> Path:
         return self.folder / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:32]}.json"
 
-    def _saved(self) -> Sequence[Persona | InputError]:
-        found: list[Persona | InputError] = []
+    def _saved(self) -> Sequence[Persona | DamagedError]:
+        found: list[Persona | DamagedError] = []
         for file in self.folder.glob("[0-9a-f]*.json"):
             try:
                 found.append(_read(file))
-            except InputError as error:
+            except DamagedError as error:
                 found.append(error)
         return found
 
 
 def _read(file: Path) -> Persona:
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored["format"] == FORMAT:
-            return Persona(str(stored["name"]), str(stored["instructions"]), dict(stored["settings"]))
-        cause = "was saved by a newer version of Antiphon"
-    except (OSError, ValueError, LookupError, TypeError):
-        cause = "is damaged"
-    raise InputError(f"The persona in personas/{file.name} {cause}.")
+    def build(stored: dict[str, Any]) -> Persona:
+        if not isinstance(stored["name"], str):
+            raise TypeError
+        return Persona(stored["name"], stored["instructions"], dict(stored["settings"]))
+
+    return read_json(file, FORMAT, build, f"The persona in personas/{file.name}")

@@ -1,3 +1,6 @@
+import json
+from random import Random
+
 import pytest
 
 from speech.errors import InputError
@@ -29,7 +32,23 @@ def test_what_is_given_wins_over_the_persona_even_if_it_is_the_default():
     assert "tutor" in TalkRequest.of(owner(), persona="English practice").persona
 
 
-@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), ('{"format": 2}', "newer version")])
+def stored(**fields):
+    return json.dumps({"format": 1, "name": "Ada", "instructions": "You tutor.", "settings": {}} | fields)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "damaged"),
+        ('{"format": 2}', "newer version"),
+        pytest.param("[" * 100_000, "damaged", id="nested"),
+        (stored(name=None), "damaged"),
+        (stored(instructions=None), "damaged"),
+        (stored(settings={"voice": ["a"]}), "damaged"),
+        (stored(settings={"language": 5}), "damaged"),
+        (stored(settings={"patience": 99}), "damaged"),
+    ],
+)
 def test_an_unreadable_persona_is_named_and_can_be_removed(content, cause):
     library = owner().personas
     library.save("Ada", "You tutor.")
@@ -39,6 +58,18 @@ def test_an_unreadable_persona_is_named_and_can_be_removed(content, cause):
         library.find("Ada")
     library.remove("Ada")
     assert not library.damaged()
+
+
+def test_a_persona_that_is_cut_or_overwritten_anywhere_hides_no_other():
+    library, random = owner().personas, Random(0)
+    library.save("Ada", "You tutor.", {"language": "de", "patience": 2.5, "interruptible": False})
+    whole = (file := next(library.folder.iterdir())).read_bytes()
+    library.save("Bob", "You cook.")
+    for _ in range(200):
+        start, length = random.randrange(len(whole)), random.randrange(1, 9)
+        file.write_bytes(whole[:start] + random.choice([b"", random.randbytes(length) + whole[start + length :]]))
+        saved = [persona.name for persona in library.list() if not persona.built_in]
+        assert "Bob" in saved and len(saved) + len(library.damaged()) == 2
 
 
 def test_the_command_saves_changes_lists_and_removes(capsys):
