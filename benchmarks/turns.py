@@ -18,9 +18,9 @@ from speech.audio.decode import read_audio
 from speech.audio.resample import resample
 from speech.audio.vad import SAMPLE_RATE
 from speech.engine import Engine, ModelSettings, Settings
-from speech.models.cascade.listener import MARGIN_SECONDS, ONSET_SECONDS
-from speech.models.cascade.policy import ASK_AFTER, end_of_turn_pause
 from speech.models.references import words_in
+from speech.pipeline.turn_strategies import ANALYZE_AFTER, end_of_turn_pause
+from speech.pipeline.user_turns import MARGIN_SECONDS, ONSET_SECONDS
 from speech.runtime.context import Context
 from speech.runtime.endpointing import Endpointer
 from tests.support.needs import human_clips
@@ -40,8 +40,10 @@ async def pauses_in(context: Context, file: Path) -> list[Pause]:
     speech, pauses = endpointer.speech, []
     async with context.borrow("whisper") as whisper, context.borrow("turns") as smart_turn:
         for span, following in zip(speech, [*(span.start for span in speech[1:]), np.inf], strict=False):
-            if following - span.end >= ASK_AFTER:
-                turn = endpointer.audio.since(speech[0].start - MARGIN_SECONDS).until(span.end + ASK_AFTER)
+            if following - span.end >= ANALYZE_AFTER:
+                turn = endpointer.audio.since(speech[0].start - MARGIN_SECONDS).until(
+                    span.end + ANALYZE_AFTER
+                )
                 text = await words_in(context, whisper, Clip(turn.pcm, SAMPLE_RATE), "en")
                 pauses.append(Pause(following - span.end, text, smart_turn.probability(turn.pcm)))
     return pauses

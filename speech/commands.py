@@ -40,6 +40,7 @@ class Respond:
     tools: tuple[Tool, ...] | None = None
     tool_choice: ToolChoice | None = None
     speaks: bool | None = None
+    max_tokens: int | None = None
     text: str = ""  # is said in place of the chat model's answer
 
 
@@ -63,6 +64,7 @@ class AddItem:
     role: Role
     text: str
     item: str = ""  # an id for `RemoveItem`
+    after: str | None = None  # the item that it follows; by default the last. "root" puts it first
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class AddCall:
     call: str
     name: str
     arguments: str
+    after: str | None = None  # as in `AddItem`
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class Update:
     tools: tuple[Tool, ...] | None = None
     tool_choice: ToolChoice | None = None
     speaks: bool | None = None  # False gives text alone
+    speed: float | None = None  # of the voice
+    max_tokens: int | None = None  # of a response. 0 sets no limit
     detects_turns: bool | None = None  # False leaves the end of a turn to `Commit`
     responds: bool | None = None  # False leaves the answer to a detected turn to `Respond`
     interruptible: bool | None = None

@@ -31,7 +31,9 @@ class Persona:
         declared = TalkOptions.declared()
         types = {"model": str, "voice": str} | {name: option.type for name, option in declared.items()}
         for name, value in self.fields.items():
-            if not isinstance(value, int | float if types.get(name) in (int, float) else types.get(name, object)):
+            if not isinstance(
+                value, int | float if types.get(name) in (int, float) else types.get(name, object)
+            ):
                 raise InputError(f"A persona's {name} cannot be {type(value).__name__}.")
         TalkOptions(**{name: value for name, value in self.fields.items() if name in declared})
 

@@ -14,8 +14,8 @@ class Turn:
     id: int
     speaker: str  # "user", "agent", or "note" for a remark by the app
     text: str
-    start: float
-    end: float
+    start: float = 0.0
+    end: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.speaker}: {' '.join(self.text.split())}"
@@ -25,21 +25,20 @@ class Turns:
     def __init__(self) -> None:
         self._turns: list[Turn] = []
         self._ids = count()
-        self._latest: dict[str, Turn] = {}
+        self._latest: dict[str, Turn] = {}  # by `Said.turn`, or by speaker for words without one
 
     def add(self, said: Said) -> Turn:
         """The turn that these words continue or begin. Talking over someone does not split their turn."""
-        turn = self._latest.get(said.speaker)
-        other = self._latest.get("user" if said.speaker == "agent" else "agent")
-        if (
-            turn is None
-            or said.start - turn.end > PAUSE_SECONDS
-            or (other and turn.end <= other.start < said.start)
-        ):
-            turn = self._latest[said.speaker] = self.begin(said.speaker, "", said.start)
+        turn = self._latest.get(key := said.turn or said.speaker)
+        if turn is None or (not said.turn and self._is_over(turn, said.start)):
+            turn = self._latest[key] = self.begin(said.speaker, "", said.start)
         turn.text = (turn.text + said.text).lstrip()
         turn.end = max(turn.end, said.end)
         return turn
+
+    def _is_over(self, turn: Turn, now: float) -> bool:
+        other = self._latest.get("user" if turn.speaker == "agent" else "agent")
+        return now - turn.end > PAUSE_SECONDS or bool(other and turn.end <= other.start < now)
 
     def __iter__(self) -> Iterator[Turn]:
         return iter(sorted(self._turns, key=lambda turn: turn.start))
@@ -49,7 +48,7 @@ class Turns:
         self._turns.sort(key=lambda turn: turn.start)
         over = list(takewhile(lambda turn: turn.end < ended_before, self._turns))
         del self._turns[: len(over)]
-        self._latest = {speaker: turn for speaker, turn in self._latest.items() if turn not in over}
+        self._latest = {key: turn for key, turn in self._latest.items() if turn not in over}
         return over
 
     def begin(self, speaker: str, text: str, start: float) -> Turn:

@@ -38,7 +38,7 @@ def test_a_stored_call_is_continued_with_its_turns_and_settings(engine, requests
     first = call(silence(1), speech("I am Ada."), persona="You listen.", greeting="Hi.", **scripted.PARTS)
     second = call(speech("Who am I?"), continues=first)
     system, *turns = (message["content"] for message in requests[-1]["messages"])
-    assert system.startswith("You listen.") and turns == ["Hi.", "I am Ada.", "I see.", "Who am I?"]
+    assert system.startswith("You listen.") and turns[-4:] == ["Hi.", "I am Ada.", "I see.", "Who am I?"]
     assert owner().history.get(second).text.startswith(owner().history.get(first).text + "user: Who am I?")
     assert requests[-1]["authorization"] == "Bearer sk-123"
     assert not any(b"sk-123" in file.read_bytes() for file in owner().history.folder.rglob("*.json*"))

@@ -67,7 +67,9 @@ def test_a_persona_that_is_cut_or_overwritten_anywhere_hides_no_other():
     library.save("Bob", "You cook.")
     for _ in range(200):
         start, length = random.randrange(len(whole)), random.randrange(1, 9)
-        file.write_bytes(whole[:start] + random.choice([b"", random.randbytes(length) + whole[start + length :]]))
+        file.write_bytes(
+            whole[:start] + random.choice([b"", random.randbytes(length) + whole[start + length :]])
+        )
         saved = [persona.name for persona in library.list() if not persona.built_in]
         assert "Bob" in saved and len(saved) + len(library.damaged()) == 2
 

@@ -27,6 +27,11 @@ from speech.text.turns import Turns
             "agent: Tea?\nuser: Yes please.\nagent: Good.\n",
             id="an answer that is written late",
         ),
+        pytest.param(
+            [("agent", " One", 0, 1, "a"), ("user", " Okay.", 1.2, 2, "b"), ("agent", " two.", 9, 10, "a")],
+            "agent: One two.\nuser: Okay.\n",
+            id="one response is one turn, however long it pauses",
+        ),
     ],
 )
 def test_turns_are_in_time_order(said, expected):

@@ -46,3 +46,8 @@ class Call:
 
 def said_record(said: Said) -> Record:
     return {"type": "said", **asdict(said)}
+
+
+def turn_record(turn: Turn) -> Record:
+    """A turn with no place in the recording."""
+    return {"type": "turn", "speaker": turn.speaker, "text": turn.text.strip(), "start": 0.0}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from speech.audio.resample import resample
-from speech.models.cascade.policy import SURELY_NOT_OVER, SURELY_OVER
 from speech.models.smart_turn.network import SmartTurn
+from speech.pipeline.turn_strategies import SURELY_NOT_OVER, SURELY_OVER
 from tests.support.turn_model import turn_model_folder
 
 

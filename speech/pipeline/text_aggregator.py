@@ -1,7 +1,9 @@
 """Cuts an answer into the clauses that are spoken one by one."""
 
+import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 ENOUGH_WORDS = 70  # a spoken answer ends with the sentence that passes this
 # The first clause is short, since the user is waiting. Each later one is made while the one before plays.
@@ -30,17 +32,28 @@ def first_cut(text: str, limits: tuple[int, int]) -> int | None:
     return min(cuts, default=None)
 
 
-async def clauses(deltas: AsyncIterator[str], enough_words: float = ENOUGH_WORDS) -> AsyncGenerator[str]:
+async def clauses(
+    deltas: AsyncIterator[str], enough_words: float = ENOUGH_WORDS, max_words: float = math.inf
+) -> AsyncGenerator[str]:
     """Cut a reply as it arrives, so that speech starts early."""
-    text, words, number = "", 0, 0
+    words = 0
+    async with aclosing(_cut(deltas)) as found:
+        async for clause in found:
+            if words + len(clause.split()) >= max_words:
+                yield " ".join(clause.split()[: int(max_words) - words])
+                return
+            yield clause
+            words += len(clause.split())
+            if words >= enough_words and clause.endswith((".", "!", "?")):
+                return
+
+
+async def _cut(deltas: AsyncIterator[str]) -> AsyncGenerator[str]:
+    text, number = "", 0
     async for delta in deltas:
         text += delta
         while cut := first_cut(text, CLAUSE_WORDS[number]):
-            clause, text = text[:cut].strip(), text[cut:]
-            yield clause
-            words += len(clause.split())
-            number = min(number + 1, len(CLAUSE_WORDS) - 1)
-            if words >= enough_words and clause.endswith((".", "!", "?")):
-                return
+            yield text[:cut].strip()
+            text, number = text[cut:], min(number + 1, len(CLAUSE_WORDS) - 1)
     if text.strip():
         yield text.strip()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from speech.events import text_of
-from speech.models.cascade.clauses import clauses
-from speech.models.cascade.history import ChatHistory, Item
-from speech.models.cascade.playback import Playback
-from speech.models.cascade.policy import end_of_turn_pause, is_remark
+from speech.pipeline.llm_context import Item, LLMContext
+from speech.pipeline.playback import Playback
+from speech.pipeline.text_aggregator import clauses
+from speech.pipeline.turn_strategies import end_of_turn_pause, is_remark
 
 
 def cut(text, size):
@@ -85,7 +85,7 @@ def test_a_remark_is_told_from_an_interruption(text, seconds, remark):
 
 
 def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
-    history = ChatHistory(2400)
+    history = LLMContext(2400)
     for turn in range(100):
         history = history.plus(Item("user", f"question {turn} " * 9))
         history = history.plus(Item("assistant", f"answer {turn} " * 9))
@@ -96,7 +96,7 @@ def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
 
 
 def test_an_unheard_answer_leaves_one_question():
-    history = ChatHistory(2400, (Item("user", "One."), Item("assistant", ""), Item("user", "Two.")))
+    history = LLMContext(2400, (Item("user", "One."), Item("assistant", ""), Item("user", "Two.")))
     assert history.messages("")[1:] == [{"role": "user", "content": "One. Two."}]
 
 

@@ -122,6 +122,15 @@ def test_without_automatic_responses_it_answers_when_asked(call):
     assert live.all(ResponseText) and not live.all(Audio)
 
 
+def test_an_item_goes_after_the_one_that_it_names_and_a_response_keeps_to_its_tokens(call):
+    live = call().do(
+        AddItem("user", "One.", "a"), AddItem("user", "Three."), AddItem("user", "Two.", after="a")
+    )
+    live.do(AddItem("user", "Zero.", after="root"), Update(speed=1.5), Respond(max_tokens=2))
+    assert live.until(ResponseEnded).text == "aaa bbb" and live.asked == ["Zero. One. Two. Three."]
+    assert scripted.spoken[-1][1].speed == 1.5
+
+
 def test_truncating_leaves_what_was_heard_in_the_history_and_the_stored_call(call):
     live = call().do(TypedTurn("Go."))
     response = live.until(ResponseEnded).response

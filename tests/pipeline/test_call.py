@@ -12,8 +12,9 @@ from speech.audio.pcm import level_db
 from speech.audio.resample import resample
 from speech.errors import InputError, ModelError
 from speech.events import Audio, Said, Words
+from speech.jobs.talk import TalkRequest, talk
 from speech.models.chat.tokenizer import ChatTokenizer
-from speech.models.options import ChatEndpoint, TalkOptions
+from speech.models.options import ChatEndpoint
 from tests.support import jobs
 from tests.support.cli import run_cli
 from tests.support.needs import SPEECH_CLIPS
@@ -43,7 +44,7 @@ def script(say):
 
 
 def call(engine, clip, **options):
-    events = list(jobs.talk(engine, TalkOptions(**options), source=clip))
+    events = list(talk(engine, TalkRequest(source=clip, **options)))
     said = {
         side: [e for e in events if isinstance(e, Said) and e.speaker == side] for side in ("user", "agent")
     }

@@ -50,7 +50,7 @@ def test_the_answer_begins_after_the_wait(call, monkeypatch, over, patience, wai
         return lambda pcm: asked.append(len(pcm) / 16000) or over
 
     monkeypatch.setattr("speech.jobs.talk._has_smart_turn", lambda engine: over is not None)
-    monkeypatch.setattr("speech.models.cascade.conversation._smart_turn", smart_turn)
+    monkeypatch.setattr("speech.pipeline.cascade._smart_turn", smart_turn)
     _, pcm, _, _ = call(speech("Why?"), answer="So.", patience=patience)
     assert np.flatnonzero(pcm)[0] / 24000 - 1 == pytest.approx(wait, abs=0.1)
     assert asked == ([] if over is None else [pytest.approx(1.2, abs=0.04)])
@@ -83,7 +83,7 @@ def test_late_words_start_the_answer_with_no_frame_and_then_smart_turn_is_waited
 
     monkeypatch.setattr(scripted.Ears, "transcribe", late_words)
     monkeypatch.setattr("speech.jobs.talk._has_smart_turn", lambda engine: True)
-    monkeypatch.setattr("speech.models.cascade.conversation._smart_turn", smart_turn)
+    monkeypatch.setattr("speech.pipeline.cascade._smart_turn", smart_turn)
     with (
         chat_server("So.") as (url, requests),
         talk(engine, TalkRequest(chat=ChatEndpoint(url, "any"), **scripted.PARTS)) as stream,

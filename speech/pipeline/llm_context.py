@@ -32,7 +32,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class ChatHistory:
+class LLMContext:
     kept_characters: int  # the oldest turns go, so that replies never slow down
     items: tuple[Item, ...] = ()
 
@@ -50,8 +50,12 @@ class ChatHistory:
                 messages += _results(item)
         return messages
 
-    def plus(self, item: Item) -> Self:
-        items = [*self.items[1 - MAX_ITEMS :], replace(item, text=item.text[-self.kept_characters :])]
+    def plus(self, item: Item, after: str | None = None) -> Self:
+        """At the end, or `after` the item of that id. One that is not here any more means the start."""
+        items = list(self.items[1 - MAX_ITEMS :])
+        before = self.find(after) if after else next(reversed(items), None)
+        place = next((index + 1 for index, old in enumerate(items) if old is before), 0)
+        items.insert(place, replace(item, text=item.text[-self.kept_characters :]))
         # By preference after an answer, so that a question does not change the chat model's prefilled cache.
         if _characters(items) > self.kept_characters * (1 if item.role == "assistant" else 2):
             while len(turns := [old for old in items if old.role != "system"]) > 2 and (

@@ -6,7 +6,7 @@ import re
 SHORT_WAIT = 0.5
 USUAL_WAIT = 0.88  # a pause of 0.6 s measures up to 0.83 with the faint ends of the words around it
 LONG_WAIT = 1.6
-ASK_AFTER = 0.2  # Smart Turn hears this much of the pause
+ANALYZE_AFTER = 0.2  # Smart Turn hears this much of the pause
 SURELY_OVER, SURELY_NOT_OVER = 0.9, 0.1
 # Seconds of speech. In meetings, 71% of the remarks that a speaker talks through are under the first.
 MAX_REMARK_SECONDS = 0.8

@@ -1,1 +1,0 @@
-"""The light conversation: voice activity, a transcriber, a chat model and a synthesizer in a row."""
