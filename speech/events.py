@@ -80,6 +80,7 @@ class Said:
     text: str  # with its leading space, like a word
     start: float
     end: float
+    turn: str = ""  # the id of its turn or response, in a call that has turns
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ TIERS = [
     {"speech.models"},
     {"speech.notes"},
     {"speech.engine", "speech.library"},
+    {"speech.pipeline"},
     {"speech.jobs"},
     {"speech.verify"},
     {"speech.server"},

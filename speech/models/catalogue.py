@@ -30,7 +30,7 @@ class ModelSpec:
     name: str
     job: Job
     title: str
-    loader: str  # "module:function", a `contracts.Loader`
+    loader: str  # "module:function", a `contracts.Loader`. Empty for a pipeline of its `parts`
     licence: str
     parts: tuple[str, ...] = ()  # other models that it borrows by default
     options: frozenset[str] = frozenset()  # the `per_model` options that it supports
@@ -142,7 +142,7 @@ _CASCADE = ModelSpec(
     name="cascade",
     job="talk",
     title="Cascade (light)",
-    loader="speech.models.cascade.conversation:load",
+    loader="",
     licence="That of its parts",
     live_cost=0.7,
     parts=("whisper", "smollm2", "piper"),

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +10,9 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from speech.commands import Role
 from speech.errors import InputError
 from speech.events import Pcm
 from speech.options import Options, option
-from speech.runtime.commands import CommandQueue
 
 MAX_PERSONA_CHARACTERS = 4000
 MAX_TOP_K = 512
@@ -120,13 +118,7 @@ class TalkOptions(Options):
         per_model=True,
     )
     interruptible: bool = option(True, "Stop speaking when I speak", per_model=True)
-    clocked: bool = True  # False: answers go out as fast as they are made, with no silence between them
-    chat: ChatEndpoint | None = None  # by default that of the engine's settings, or else the stored one
     # The job sets the rest.
-    earlier: tuple[tuple[Role, str], ...] = ()  # the turns of the call that this one continues
-    smart_turn: bool = False  # its file is at hand
-    commands: CommandQueue = field(default_factory=CommandQueue, compare=False)
-    find_voice: Callable[[str | None], Voice] = field(default=lambda name: name, compare=False)  # blocks
     earlier_tokens: NDArray[Any] | None = field(default=None, compare=False)  # `Tokens`, [frames, ids]
     raw_voice: bool = False  # all of a clip goes into the prompt, however long it is
 

@@ -97,7 +97,7 @@ def _origin(engine: Engine, spec: ModelSpec) -> str:
 
 async def _load(spec: ModelSpec, context: EngineContext) -> Check:
     started = time.perf_counter()
-    for name in (spec.name, *spec.parts):
+    for name in (spec.name, *spec.parts) if spec.loader else spec.parts:
         async with context.borrow(name, object):
             pass
     return Check("Load", True, f"in {time.perf_counter() - started:.1f} s")
@@ -105,6 +105,8 @@ async def _load(spec: ModelSpec, context: EngineContext) -> Check:
 
 async def _kernels(spec: ModelSpec, context: EngineContext) -> list[Check]:
     """The path that each network of a large model chose when it loaded, and why."""
+    if not spec.loader:
+        return []
     async with context.borrow(spec, object) as model:
         networks = _networks(model, set()) if spec.large else ()
         choices = {type(network).__name__: kernel_choice(network) for network in networks}
@@ -126,8 +128,8 @@ def _networks(holder: object, seen: set[int]) -> Iterator[nn.Module]:
 
 async def _own_checks(spec: ModelSpec, context: EngineContext) -> list[Check]:
     """Those in `speech/verify` under the name of the model's package, if there are any."""
-    module = f"speech.verify.{spec.loader.partition(':')[0].split('.')[2]}"
-    if find_spec(module) is None:
+    module = spec.loader and f"speech.verify.{spec.loader.partition(':')[0].split('.')[2]}"
+    if not module or find_spec(module) is None:
         return []
     async with context.borrow(spec, object) as model:
         return await import_module(module).checks(context, model, await context.models.folder(context, spec))

@@ -15,6 +15,7 @@ from speech.events import Notice
 from speech.hub import downloads
 from speech.models.catalogue import CATALOGUE, GB
 from tests.engine.cards import pretend
+from tests.support import stand_ins
 from tests.support.cli import run_cli
 
 LARGE = ("personaplex", "voxcpm2", "voxtral")
@@ -164,6 +165,7 @@ def loaders(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "device", current)
     monkeypatch.setattr(torch.cuda, "synchronize", seen.synchronised.add)
     monkeypatch.setattr(downloads, "cached", lambda *_: tmp_path)
+    monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
     for name in LARGE:
         monkeypatch.setitem(CATALOGUE, name, replace(CATALOGUE[name], loader=f"{__name__}:load_{name}"))
     return on
@@ -171,7 +173,7 @@ def loaders(monkeypatch, tmp_path):
 
 async def _load(spec, context, folder, placement):
     machine.log.append("begin")
-    async with context.borrow("cascade"):
+    async with context.borrow("echo"):
         await asyncio.sleep(0.01)
     slot = 2 * spec.cache_values or 10**8
     machine.free[str(placement.device)] -= memory_needed(spec, 2, placement.quantize) - slot

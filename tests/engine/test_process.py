@@ -8,11 +8,14 @@ import pytest
 
 from speech import Antiphon
 from speech.cli.main import main
+from speech.models.catalogue import CATALOGUE
 from speech.runtime import heap, machine
+from tests.support import stand_ins
 
 
 def test_only_a_server_changes_malloc_and_the_collector(monkeypatch):
     calls = []
+    monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
     monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
     monkeypatch.setattr(heap, "claimed", False)
     monkeypatch.setattr(
@@ -22,7 +25,7 @@ def test_only_a_server_changes_malloc_and_the_collector(monkeypatch):
         monkeypatch.setattr(gc, name, lambda name=name: calls.append((name, "")))
 
     async def load(context):
-        async with context.borrow("cascade"):
+        async with context.borrow("echo"):
             pass
 
     with Antiphon() as app:

@@ -13,10 +13,11 @@ from speech.engine.stream import QUEUED_EVENTS
 from speech.errors import AntiphonError, BusyError, ConsentError, InputError, ModelError
 from speech.events import Audio, Notice, Progress, Ready
 from speech.hub import downloads
+from speech.models.catalogue import CATALOGUE
 from speech.runtime import call
 from speech.runtime.feed import Feed
 from tests.models.personaplex.support import recorded_options
-from tests.support import jobs
+from tests.support import jobs, stand_ins
 from tests.support.cases import case
 
 
@@ -122,15 +123,16 @@ def test_the_least_recently_used_idle_model_leaves_when_memory_is_short(monkeypa
             return weakref.ref(model)
 
     async def job(context):
-        async with context.borrow("cascade"):  # the oldest, but in use
+        async with context.borrow("echo"):  # the oldest, but in use
             first = await use(context, "personaplex")
             await use(context, "voxtral")
             monkeypatch.setattr(hardware, "free_memory", lambda device: 0 if first() else 2**40)
             await use(context, "voxcpm2")
 
+    monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
     with Engine(tiny_settings("personaplex", "voxtral", "voxcpm2")) as engine:
         engine.run(job).result()
-        assert engine.loaded() == ["cascade", "voxtral", "voxcpm2"]
+        assert engine.loaded() == ["echo", "voxtral", "voxcpm2"]
 
 
 def test_a_failed_load_is_tried_again(tmp_path):
