@@ -10,7 +10,9 @@ export class Component {
 
   constructor(gradio, className = `component ${gradio.panel}`) {
     this.#gradio = gradio;
-    ({ root: this.root, parts: this.parts } = draw(gradio, className));
+    const { root, parts } = draw(gradio, className);
+    this.root = root;
+    this.parts = parts;
     this.messages = new Messages(this.parts);
     this.form = form(this.root.closest("[id^=tab-]").id.slice("tab-".length));
     queueMicrotask(() => this.#attach()); // once a subclass has its own fields

@@ -13,7 +13,7 @@ export function mount({ element, trigger, login }) {
 
   // A dropdown's list would take the focus as it closes, because it scrolls.
   capture("keydown", () => {
-    for (const list of document.querySelectorAll("ul[role=listbox]")) list.tabIndex = -1;
+    for (const list of document.querySelectorAll("ul[role=listbox]")) list.setAttribute("tabindex", "-1");
   });
 
   // A double click is one click. Its second half would undo Stop, or do the work twice.

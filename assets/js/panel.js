@@ -32,7 +32,9 @@ export class Panel {
 
   constructor(gradio) {
     this.#gradio = gradio;
-    Object.assign(this, draw(gradio, `live live-${gradio.panel}`));
+    const { root, parts } = draw(gradio, `live live-${gradio.panel}`);
+    this.root = root;
+    this.parts = parts;
     this.messages = new Messages(this.parts);
     this.root.dataset.state = "idle";
     const offered = () => this.#offered(gradio.props.value);
@@ -70,13 +72,13 @@ export class Panel {
   render() {}
 
   // For subclasses: remove what is shown, since other work takes its place.
-  clear() {
+  clear(_offer) {
     this.entry = null;
     if (this.parts.downloads) this.parts.downloads.hidden = true;
   }
 
   // For subclasses: get ready for the session that Python offers.
-  async accept() {}
+  async accept(_offer) {}
 
   // For subclasses: whether the user is asked before other work replaces the running one.
   get precious() {

@@ -16,8 +16,8 @@ export class RequestError extends Error {
 // Gives the JSON at a path below BASE, or null if there is none. With a `body` it is a POST.
 export async function ask(path, body, timeoutMs = 60_000) {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const options = { ...post, cache: "no-store", signal: AbortSignal.timeout(timeoutMs) };
-  const response = await fetch(BASE + path, options).catch((error) => {
+  const signal = AbortSignal.timeout(timeoutMs);
+  const response = await fetch(BASE + path, { ...post, cache: "no-store", signal }).catch((error) => {
     throw new RequestError(error.name === "TimeoutError" ? SILENT : LOST);
   });
   const content = await response.json().catch(() => null);

@@ -54,7 +54,7 @@ let wakeLock = null; // a promise of one
 function showOnAir() {
   const muted = [...capturing].every((sound) => sound.muted);
   const sign = document.querySelector(".on-air");
-  sign.hidden = !capturing.size;
+  sign.toggleAttribute("hidden", !capturing.size);
   sign.textContent = muted ? "Microphone muted" : "Microphone on";
   sign.classList.toggle("muted", muted);
   wakeLock?.then((lock) => lock?.release());
@@ -131,8 +131,8 @@ export class Sound {
 
   // Calls `onframe({samples, peak, time})` every 80 ms from now on. Of two `channels`, the second is the far side.
   capture(onframe, channels = 1) {
-    const options = { numberOfOutputs: 0, channelCount: channels, channelCountMode: "explicit" };
-    const node = new AudioWorkletNode(this.#context, "microphone", { ...options, processorOptions: { channels } });
+    const options = { numberOfOutputs: 0, channelCount: channels, processorOptions: { channels } };
+    const node = new AudioWorkletNode(this.#context, "microphone", { ...options, channelCountMode: "explicit" });
     node.port.onmessage = ({ data }) => this.#closed || onframe(data);
     if (channels > 1) (this.#merger = new ChannelMergerNode(this.#context, { numberOfInputs: 2 })).connect(node);
     this.#source.connect(this.#merger ?? node);
