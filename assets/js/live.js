@@ -187,7 +187,11 @@ export class LivePanel extends Component {
   }
 
   on_notice(notice) {
-    this.messages.show(notice.warning ? "warning" : "info", notice);
+    this.messages.show(notice.warning ? "warning" : "info", { ...notice, passing: notice.code === "too_slow" });
+  }
+
+  on_resolved({ code }) {
+    this.messages.remove(code);
   }
 
   on_error(error) {

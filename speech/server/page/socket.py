@@ -3,8 +3,8 @@
 The browser's first message is `{job, options, rate}`. Binary messages are 16-bit audio at that rate, both
 ways: mono, or from the browser in the session's `channels`. Text messages are JSON with a `type`. The
 browser sends `end` (no more audio), `cancel`, `consent` and the session's commands. It gets `accepted`,
-`progress`, `consent`, `stored`, `ready`, `notice`, `error`, the view's messages, `alive` every second, and
-last of all `done`.
+`progress`, `consent`, `stored`, `ready`, `notice`, `resolved`, `error`, the view's messages, `alive` every
+second, and last of all `done`.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from speech.audio.pcm import from_int16, to_int16
 from speech.audio.resample import Resampler
 from speech.engine import Stream
 from speech.errors import AntiphonError, ConsentError, InputError
-from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Stored
+from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Resolved, Stored
 from speech.runtime.context import CALL_RATE
 from speech.server.errors import explained
 from speech.server.page.session import Message, Session, error_message
@@ -162,6 +162,8 @@ class SessionSocket:
                     print(text, file=sys.stderr, flush=True)
             case Notice(text, code, warning):
                 await self._send({"type": "notice", "text": text, "code": code, "warning": warning})
+            case Resolved(code):
+                await self._send({"type": "resolved", "code": code})
 
     async def _play(self, pcm: Pcm) -> None:
         for start in range(0, len(pcm), self._sample_rate):
