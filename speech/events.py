@@ -56,6 +56,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Resolved:
+    """The cause of the notices with this code has passed."""
+
+    code: str
+
+
+@dataclass(frozen=True)
 class Audio:
     pcm: Pcm
     sample_rate: int
@@ -187,4 +194,6 @@ class Refused:
 TurnEvent: TypeAlias = SpeechStarted | SpeechStopped | TurnCommitted
 ResponseEvent: TypeAlias = ResponseBegan | ResponseText | FunctionCall | ResponseEnded | Truncated
 CallEvent: TypeAlias = TurnEvent | ResponseEvent | CommandAck | Refused
-Event: TypeAlias = CallEvent | Ready | Progress | Notice | Audio | Words | Said | Tokens | Spoken | Stored
+Event: TypeAlias = (
+    CallEvent | Ready | Progress | Notice | Resolved | Audio | Words | Said | Tokens | Spoken | Stored
+)

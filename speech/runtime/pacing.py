@@ -1,6 +1,6 @@
 """Keeps a live stream at the clock: times its steps, skips waiting audio, and tells the user."""
 
-from speech.events import Notice, Pcm
+from speech.events import Notice, Pcm, Resolved
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 
@@ -23,6 +23,7 @@ class Pacer:
         self._slow_steps = 0
         self._unreported = 0.0  # seconds skipped
         self._since_report = REPORT_SECONDS
+        self._on_time: float | None = None  # seconds of the stream, while a notice stands
 
     async def record(self, took: float, samples: int) -> None:
         """A step took so many seconds over so many samples."""
@@ -41,6 +42,11 @@ class Pacer:
                 await self._tell("words come late")
         if self._since_report >= REPORT_SECONDS:
             await self.report()
+        if self._on_time is not None:
+            self._on_time = 0 if self._behind or took >= SLOW_STEP_SECONDS else self._on_time + heard
+            if self._on_time >= REPORT_SECONDS:
+                self._on_time = None
+                await self._context.emit(Resolved("too_slow"))
 
     async def skip(self, keep: int = 0) -> Pcm:
         """Drop all but the newest `keep` waiting samples, and return what was dropped."""
@@ -65,6 +71,7 @@ class Pacer:
     async def _tell(self, effect: str) -> None:
         took, heard = map(_duration, self._step)
         text = f"This machine takes {took} for {heard} of audio, so {effect}. {self._advice}"
+        self._on_time = 0.0
         await self._context.emit(Notice(text, "too_slow"))
 
 

@@ -64,3 +64,11 @@ def test_each_long_skip_is_reported_when_it_happens():
     _, notices, _ = follow([(10, 1), (12, 1)], max_lag=8)
     assert [(step, skipped_in(notice)) for step, notice in notices] == [(0, 10), (1, 12)]
     assert "22.0 s in all" in notices[-1][1].text
+
+
+def test_a_notice_is_resolved_once_the_stream_has_kept_up_for_a_while():
+    _, notices, _ = follow([(2.5, 2.5)] * 3 + [(0.5, 1)] * 100, max_lag=8)
+    assert [(type(notice).__name__, notice.code) for _, notice in notices] == [
+        ("Notice", "too_slow"),
+        ("Resolved", "too_slow"),
+    ]
