@@ -16,7 +16,6 @@ from starlette.types import Scope
 from assets import ASSETS
 from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
-from speech.engine.public import Limits
 from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
 from speech.server import api, websocket_protocol
@@ -118,9 +117,7 @@ def launch(
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.enter_context(own_temporary_folders())
         guests = stack.enter_context(closing(Guests())) if public or "SPACE_ID" in os.environ else None
-        if guests:
-            engine.limit(Limits())
-        else:
+        if not guests:
             threading.Thread(target=owner().history.recover, daemon=True).start()
         url, _ = stack.enter_context(
             serving(

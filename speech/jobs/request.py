@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,21 +14,20 @@ from speech.engine import Engine, Stream
 from speech.engine.context import EngineContext
 from speech.engine.intake import Microphone
 from speech.events import Notice
+from speech.jobs.public import within_quota
 from speech.library.reference import prepare_reference
-from speech.library.visitors import Visitor, owner
+from speech.library.visitors import Guest, Visitor, owner
 from speech.models.catalogue import Job, ModelSpec
 from speech.models.options import Reference, Voice
 from speech.options import Options
 from speech.runtime.context import Context, Out
-
-ROOM_SECONDS = 1.0  # between two looks at how much a public visitor has stored
 
 
 @dataclass(frozen=True)
 class Caller:
     visitor: Visitor = field(default_factory=owner)  # whose voices and history are used
     keeps: bool = False  # the work is written to the history as it grows
-    consent: bool = False  # to a large download
+    consent: bool = False  # to a large download. A public visitor cannot give it
 
     def run(
         self,
@@ -36,25 +36,11 @@ class Caller:
         microphone: Microphone | None = None,
         so_far: Callable[[], Out] | None = None,
     ) -> Stream[Out]:
-        """`Engine.run` in this caller's name. A public visitor's work ends when their storage is full."""
-        who = self.visitor.identity
-
-        async def while_there_is_room(context: EngineContext) -> Out:
-            await context.io(self.visitor.check_room)
-            async with asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(self._watch_room(context))
-                result = await job(context)
-                watching.cancel()
-            return result
-
-        return engine.run(
-            while_there_is_room if who and self.keeps else job, self.consent, microphone, so_far, who
-        )
-
-    async def _watch_room(self, context: Context) -> None:
-        while True:
-            await asyncio.sleep(ROOM_SECONDS)
-            await context.io(self.visitor.check_room)
+        """`Engine.run` in this caller's name. A public visitor's work counts against their quota."""
+        if not isinstance(guest := self.visitor, Guest):
+            return engine.run(job, self.consent, microphone, so_far)
+        limited = partial(within_quota, guest, job, microphone, self.keeps)
+        return engine.run(limited, False, microphone, so_far, (guest.identity.address, guest.identity.cookie))
 
 
 @dataclass(frozen=True, kw_only=True)

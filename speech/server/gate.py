@@ -1,13 +1,13 @@
 """Who may use a group of routes, and how many at once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from starlette.requests import HTTPConnection
 
 from speech.engine import Engine
 from speech.errors import BusyError
-from speech.runtime.quota import Identity, check_one_more
+from speech.library.visitors import Guest
 from speech.server.errors import RequestError
 from speech.server.guard import has_key, signed_in, visitor_of
 
@@ -21,7 +21,7 @@ class Gate:
         self.engine = engine
         self.key = key
         self._login = login
-        self._open: list[Identity | None] = []
+        self._open = 0
 
     async def check_access(self, connection: HTTPConnection) -> None:
         if self.key and not has_key(connection, self.key):
@@ -34,13 +34,13 @@ class Gate:
 
     @contextmanager
     def counted(self, connection: HTTPConnection) -> Iterator[None]:
-        who = visitor_of(connection).identity
-        if limits := self.engine.limits:
-            check_one_more(who, self._open, limits.connections, "requests and sockets")
-        if len(self._open) >= MAX_OPEN:
-            raise BusyError(f"The server is at its limit of {MAX_OPEN} open requests. Try again soon.")
-        self._open.append(who)
-        try:
-            yield
-        finally:
-            self._open.remove(who)
+        with ExitStack() as held:
+            if isinstance(guest := visitor_of(connection), Guest):
+                held.enter_context(guest.quota.holding(guest.identity, "requests and sockets"))
+            if self._open >= MAX_OPEN:
+                raise BusyError(f"The server is at its limit of {MAX_OPEN} open requests. Try again soon.")
+            self._open += 1
+            try:
+                yield
+            finally:
+                self._open -= 1

@@ -15,6 +15,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.jobs.request import Caller
+from speech.library.visitors import Guest
 from speech.server.errors import RequestError, explained, status_of
 from speech.server.gate import Gate
 from speech.server.guard import POLICY_VIOLATION, visitor_of
@@ -107,8 +108,8 @@ class SocketEndpoint:
             await asyncio.wait_for(socket.close(code, reason), SEND_TIMEOUT_SECONDS)
 
     async def _serve(self, client: Client, socket: WebSocket) -> None:
-        limits = client.engine.limits
-        idle = [client.fail_when_idle(limits.idle_seconds)] if limits else []
+        guest = client.caller.visitor
+        idle = [client.fail_when_idle(guest.quota.limits.idle_seconds)] if isinstance(guest, Guest) else []
         await race(self.handler(client), self._fail_at_logout(socket), *idle)
 
     async def _fail_at_logout(self, socket: WebSocket) -> None:

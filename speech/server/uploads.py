@@ -8,7 +8,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from speech.library.visitors import Guest, QuotaError
+from speech.library.quota import QuotaError
+from speech.library.visitors import Guest
 
 FREE_BYTES = 2**16  # of a body that is not kept, so that a visitor who is full can still delete
 STEP_BYTES = 2**20  # between two checks of a body that states no length
@@ -46,7 +47,7 @@ async def serve_within_quota(app: ASGIApp, guest: Guest, scope: Scope, receive: 
             upload.size, upload.expires = received, time.monotonic() + KEPT_SECONDS
         return message
 
-    with guest.guests.uploading(guest) as upload:
+    with guest.quota.uploading(guest.identity) as upload:
         try:
             await app(scope, receive_upload if kept else receive_counted, send)
         except QuotaError as error:

@@ -12,9 +12,12 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from speech.engine import Engine, Settings
-from speech.engine.public import Limits
 from speech.errors import ConsentError, InputError
+from speech.jobs.request import Caller
+from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.library.quota import Limits
 from speech.library.visitors import Guests
+from speech.models import catalogue
 from speech.models.catalogue import CATALOGUE
 from speech.models.piper import presets
 from speech.server import guard
@@ -23,7 +26,7 @@ from speech.server.guard import VISITOR_COOKIE
 from tests.engine.cards import pretend
 from tests.hub.test_downloads import stand_in  # noqa: F401
 from tests.server.page.conftest import call_session, served, until
-from tests.support import jobs, stand_ins
+from tests.support import stand_ins
 from tests.support.browser import open_page, start_call, wait_until
 from ui import page
 
@@ -37,7 +40,6 @@ OPEN_SOCKETS_UNTIL_REFUSED = """() => new Promise((resolve) => {
 def engine(monkeypatch):
     monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
     with Engine(Settings(approved=("owners/choice", "voxtral"))) as engine:
-        engine.limit(Limits())
         yield engine
 
 
@@ -51,7 +53,7 @@ def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
         def from_a_client():
             return sockets.enter_context(connect(f"ws{site.url[4:]}/api/chat?model=echo", proxy=None))
 
-        engine.limit(Limits(calls=2))
+        guests.quota.limits = Limits(calls=2)
         first = from_the_page()
         until(first, "ready")
         assert from_a_client().recv(60) == moshi.READY
@@ -61,15 +63,17 @@ def test_calls_are_limited_in_number_and_length_on_both_routes(engine):
 
         first.send('{"type": "end"}')
         until(first, "done")
-        engine.limit(Limits(calls=2, call_seconds=0.3))
+        guests.quota.limits = Limits(calls=2, call_seconds=0.3)
         assert "ends a call after" in until(from_the_page(), "error")[-1]["text"]
         assert any(b"ends a call after" in frame for frame in from_a_client())
 
 
 def test_a_visitor_has_a_share_of_the_pages_sockets_and_uploads(engine, monkeypatch, tmp_path):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(uploads := tmp_path / "uploads"))
-    with closing(Guests(visitor_bytes=2**21)) as guests, served(engine, guests=guests) as site:
-        engine.limit(Limits(connections=1))
+    with (
+        closing(Guests(Limits(connections=1, stored_bytes=2**21))) as guests,
+        served(engine, guests=guests) as site,
+    ):
         call = site.offer(call_session(engine, model="echo"))
         site.http.cookies.set(VISITOR_COOKIE, "ada")
         with site.connect(call) as first:
@@ -79,7 +83,6 @@ def test_a_visitor_has_a_share_of_the_pages_sockets_and_uploads(engine, monkeypa
             site.http.cookies.set(VISITOR_COOKIE, "bob")
             with site.connect(call) as other:
                 until(other, "ready")
-        engine.limit(Limits())
 
         def upload(size, route="upload"):
             return site.http.post(f"/gradio_api/{route}", files={"files": ("a.wav", bytes(size))})
@@ -110,7 +113,6 @@ def test_one_browser_at_its_limits_leaves_room_for_another(browser, monkeypatch)
         closing(Guests()) as guests,
         served(engine, guests=guests) as site,
     ):
-        engine.limit(Limits())
         with open_page(browser, site.url) as ada, open_page(browser, site.url) as bob:
             start_call(ada)
             second_tab = ada.context.new_page()
@@ -129,24 +131,34 @@ def test_one_browser_at_its_limits_leaves_room_for_another(browser, monkeypatch)
             expect(framed.get_by_role("link", name="Open the app in its own tab")).to_be_visible()
 
 
-def fetch_voice(engine, name):
-    return engine.run(lambda context: context.fetch(presets.REPO, presets.files(name))).result()
+@pytest.fixture
+def stranger():
+    with closing(Guests()) as guests, guests.present("stranger") as guest:
+        yield Caller(guest, consent=True)
 
 
-def test_a_stranger_downloads_nothing_unlisted_and_nothing_large(engine, tmp_path):
+def fetch_voice(engine, caller, name):
+    return caller.run(engine, lambda context: context.fetch(presets.REPO, presets.files(name))).result()
+
+
+def fetch_model(engine, caller, name):
+    return caller.run(engine, lambda context: context.models.folder(context, catalogue.find(name))).result()
+
+
+def test_a_stranger_downloads_nothing_unlisted_and_nothing_large(engine, stranger, tmp_path):
     with pytest.raises(InputError, match="only the models and voices that it lists"):
-        jobs.transcribe(engine, model="any/repository").result()
+        transcribe(engine, TranscribeRequest(model="any/repository"), stranger).result()
     with pytest.raises(InputError, match="only the models and voices that it lists"):
-        fetch_voice(engine, "en_GB-alan-low")
+        fetch_voice(engine, stranger, "en_GB-alan-low")
     with pytest.raises(ConsentError):
-        engine.download("voxcpm2").result()
+        fetch_model(engine, stranger, "voxcpm2")
     assert not list(tmp_path.glob("models--*"))
 
 
-def test_what_the_page_offers_or_the_owner_lists_is_downloaded(engine, tmp_path):
-    fetch_voice(engine, presets.VOICES.listed[-1].name)
+def test_what_the_page_offers_or_the_owner_lists_is_downloaded(engine, stranger, tmp_path):
+    fetch_voice(engine, stranger, presets.VOICES.listed[-1].name)
     for model in ("whisper-tiny", "voxtral", "owners/choice"):
-        engine.download(model).result()
+        fetch_model(engine, stranger, model)
     assert len(list(tmp_path.glob("models--*"))) == 4
 
 

@@ -69,7 +69,7 @@ def _unfetched(job):
         "Huge",
         "",
         "MIT",
-        "nobody/huge",
+        repo="nobody/huge",
         files=("weights",),
         download_bytes=3 * GB,
         voices=Presets((Preset("any", "Any"),)),

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,14 +11,13 @@ from websockets.exceptions import ConnectionClosed
 
 from speech.audio.clip import Clip
 from speech.engine import Engine
-from speech.engine.public import Limits
 from speech.errors import InputError
 from speech.events import Ready
-from speech.jobs import request
+from speech.jobs import public
 from speech.jobs.request import Caller
 from speech.jobs.talk import TalkRequest, talk
-from speech.library import visitors
-from speech.library.visitors import Guests, QuotaError
+from speech.library.quota import Limits, QuotaError
+from speech.library.visitors import Guests
 from speech.runtime.context import CALL_RATE
 from speech.server.api import moshi
 from speech.server.guard import VISITOR_COOKIE, address_of
@@ -37,14 +37,13 @@ def engine():
 
 @pytest.fixture
 def guests():
-    with closing(Guests(visitor_bytes=VISITOR_BYTES)) as guests:
+    with closing(Guests(Limits(stored_bytes=VISITOR_BYTES))) as guests:
         yield guests
 
 
 @pytest.fixture
 def visitor(engine, guests):
     """Gives clients with the cookie of this name. One without a name never sends a cookie on a socket."""
-    engine.limit(Limits())
     with served(engine, key=None, guests=guests) as server:
 
         def visitor(name=None):
@@ -55,6 +54,10 @@ def visitor(engine, guests):
             return client
 
         yield visitor
+
+
+def limit(guests, **limits):
+    guests.quota.limits = replace(guests.quota.limits, **limits)
 
 
 def greeting(sockets, client, path="/v1/realtime"):
@@ -70,8 +73,8 @@ def admitted(sockets, client):
 
 
 @pytest.mark.parametrize("name", ["greedy", None])
-def test_open_sockets_shut_out_only_their_own_visitor(engine, visitor, name):
-    engine.limit(Limits(connections=2))
+def test_open_sockets_shut_out_only_their_own_visitor(guests, visitor, name):
+    limit(guests, connections=2)
     greedy = visitor(name)
     with ExitStack() as sockets:
         assert admitted(sockets, greedy) and admitted(sockets, greedy)
@@ -83,8 +86,8 @@ def test_open_sockets_shut_out_only_their_own_visitor(engine, visitor, name):
     wait_until(lambda: greedy.http.get("/v1/models").is_success)
 
 
-def test_new_cookies_are_bounded_by_their_address(engine, visitor):
-    engine.limit(Limits(connections=1))
+def test_new_cookies_are_bounded_by_their_address(guests, visitor):
+    limit(guests, connections=1)
     client = visitor()
     with ExitStack() as sockets:
         for number in range(4):
@@ -116,8 +119,8 @@ def test_a_visitor_has_one_call(visitor):
         assert greeting(sockets, visitor("other"), CALL) == moshi.READY
 
 
-def test_queued_work_and_text_are_limited(engine, visitor):
-    engine.limit(Limits(streams=1, characters=20))
+def test_queued_work_and_text_are_limited(guests, visitor):
+    limit(guests, streams=1, characters=20)
     greedy = visitor("greedy")
     with greedy.begin("/v1/audio/speech", json.dumps({"model": "tone", "input": "Stall."})) as stalled:
         assert stalled.getresponse().status == 200
@@ -127,8 +130,8 @@ def test_queued_work_and_text_are_limited(engine, visitor):
         assert "this public app takes 20" in other.speak(model="tone", input="word " * 5).text
 
 
-def test_an_idle_socket_is_closed_with_the_reason(engine, visitor):
-    engine.limit(Limits(idle_seconds=0.2))
+def test_an_idle_socket_is_closed_with_the_reason(guests, visitor):
+    limit(guests, idle_seconds=0.2)
     with (
         visitor("idle").connect("/v1/realtime") as socket,
         pytest.raises(ConnectionClosed, match="without a"),
@@ -136,13 +139,13 @@ def test_an_idle_socket_is_closed_with_the_reason(engine, visitor):
         list(socket)
 
 
-def test_a_live_stream_without_audio_is_ended(engine):
-    engine.limit(Limits(idle_seconds=0.1))
-    with pytest.raises(InputError, match="without audio"):
-        talk(engine, TalkRequest(model="echo")).result()
+def test_a_live_stream_without_audio_is_ended(engine, guests):
+    limit(guests, idle_seconds=0.1)
+    with guests.present("ada") as ada, pytest.raises(InputError, match="without audio"):
+        talk(engine, TalkRequest(model="echo"), Caller(ada)).result()
 
 
-def test_an_upload_counts_while_it_is_there(visitor, monkeypatch):
+def test_an_upload_counts_while_it_is_there(visitor, guests):
     client = visitor("ada")
     small, large = (wav(Clip(np.zeros(size // 2, np.float32), 16_000)) for size in (150_000, 2_000_000))
 
@@ -152,13 +155,12 @@ def test_an_upload_counts_while_it_is_there(visitor, monkeypatch):
     assert [transcribe(file).status_code for file in (small, large, small)] == [200, 413, 200]
     unstated = client.http.post("/v1/audio/speech", content=iter([large]))
     assert "each visitor 0.2 MB" in unstated.json()["error"]["message"]
-    monkeypatch.setattr(visitors, "MIN_FREE_BYTES", 2**62)
+    limit(guests, free_bytes=2**62)
     assert "disk is full" in transcribe(small).text
 
 
 def test_work_ends_when_its_visitors_storage_is_full_and_deleting_makes_room(engine, guests, monkeypatch):
-    monkeypatch.setattr(request, "ROOM_SECONDS", 0.02)
-    engine.limit(Limits())
+    monkeypatch.setattr(public, "STORAGE_CHECK_SECONDS", 0.02)
     clip = Clip(np.full(4 * CALL_RATE, 0.1, np.float32), CALL_RATE)
     with guests.present("ada") as ada, guests.present("bob") as bob:
         call = talk(engine, TalkRequest(model="scripted"), Caller(ada, keeps=True))

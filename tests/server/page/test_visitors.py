@@ -5,6 +5,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
+from speech.library.quota import Limits
 from speech.library.visitors import Guests
 from speech.paths import home
 from speech.server.guard import VISITOR_COOKIE, Guard, visitor_of
@@ -18,7 +19,7 @@ def visit(guests):
 
 @pytest.fixture
 def guests():
-    guests = Guests(grace_seconds=0)
+    guests = Guests(Limits(grace_seconds=0))
     yield guests
     guests.close()
 
