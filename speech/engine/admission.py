@@ -16,7 +16,6 @@ from speech.errors import BusyError
 from speech.events import Audio, Event, Ready, Words
 from speech.models.catalogue import ModelSpec
 from speech.runtime.context import FRAME_SECONDS
-from speech.runtime.quota import Identity
 
 WINDOW_SECONDS = 2.0  # over which one cost is measured
 LEARNING_RATE = 0.2
@@ -39,7 +38,6 @@ class Activity:
     """What the engine knows of one running stream."""
 
     live: bool
-    who: Identity | None  # None is the owner
     lossless: bool = False  # its audio may come faster than the clock
     task: asyncio.Task[None] | None = None
     spec: ModelSpec | None = None  # its model, once it is admitted

@@ -35,6 +35,7 @@ class EngineContext:
     queue: QueueState | None  # a loader has none: it works for many streams, and mostly waits
     consent: bool  # to a large download
     observe: Callable[[Event], None] | None = None  # sees each event before the caller does
+    check_fetch: Callable[[str, Sequence[str], str], None] | None = None  # may refuse a repo, files and name
 
     async def run(self, job: Callable[["EngineContext"], Awaitable[Out]]) -> Out:
         self.activity.task = asyncio.current_task()
@@ -45,8 +46,8 @@ class EngineContext:
             self.admission.streams.remove(self.activity)
             self.activity.task = None
 
-    def admit(self, spec: ModelSpec, text: str = "") -> None:
-        """A job calls this as soon as it knows its model. Raises if there is no room for it, or its text."""
+    def admit(self, spec: ModelSpec) -> None:
+        """A job calls this as soon as it knows its model. Raises if there is no room for it."""
         self.admission.admit(self.activity, spec)
 
     def reserve(self, model: Named) -> AbstractContextManager[None]:
@@ -91,6 +92,8 @@ class EngineContext:
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:
         from speech.hub import downloads
 
+        if self.check_fetch:
+            self.check_fetch(repo, files, name)
         revision = catalogue.revision_of(repo)
         if folder := await self.io(downloads.cached, repo, files, revision):
             return folder

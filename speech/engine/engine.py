@@ -13,7 +13,6 @@ from speech.engine.fit import Fit, Settings, announced_default, downloaded, plan
 from speech.engine.intake import Microphone
 from speech.engine.metrics import Load, Metrics
 from speech.engine.model_cache import ModelCache
-from speech.engine.public import Limits, PublicContext
 from speech.engine.scheduler import Scheduler
 from speech.engine.stream import Stream
 from speech.engine.workers import Workers, count_slots
@@ -22,7 +21,6 @@ from speech.models import catalogue
 from speech.models.catalogue import Job, ModelSpec
 from speech.runtime import heap
 from speech.runtime.context import Out
-from speech.runtime.quota import Identity
 
 TIDY_SECONDS = 3.0  # after a stream's end, by when its caller has let go of it too
 
@@ -40,16 +38,11 @@ class Engine:
         self._workers = Workers(count_slots(), self.metrics, self._admission.load)
         self._models = ModelCache(self.settings)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
-        self.limits: Limits | None = None
         self._stream_ended = asyncio.Event()
         self._closing = asyncio.Event()
         self._closed = False
         self._thread = threading.Thread(target=self._main, name="antiphon-engine", daemon=True)
         self._thread.start()
-
-    def limit(self, limits: Limits) -> None:
-        """From now on, serve strangers: give each a quota, and download only listed models for them."""
-        self.limits = limits
 
     def default(self, job: Job) -> ModelSpec:
         return announced_default(job, self.settings)
@@ -101,20 +94,23 @@ class Engine:
         consent: bool = False,
         microphone: Microphone | None = None,
         so_far: Callable[[], Out] | None = None,
-        who: Identity | None = None,
+        fairness_key: tuple[str, ...] = (),
     ) -> Stream[Out]:
         """Start a coroutine as a stream.
 
         `consent` is to a large download, `microphone` takes what the stream is sent, and so makes it live.
-        `so_far` gives the result of a job that does not reach its end. `who` is a public app's visitor.
+        `so_far` gives the result of a job that does not reach its end.
+        Worker time is fair-queued by each part of `fairness_key` in turn, such as an address and a visitor.
         """
         if self._closed:
             raise AntiphonError("The engine has been closed.")
-        activity = Activity(microphone is not None, who, lossless=bool(microphone and microphone.lossless))
+        activity = Activity(microphone is not None, lossless=bool(microphone and microphone.lossless))
         stream = Stream(self._loop, microphone, so_far, activity.touch)
 
         def start() -> None:
-            context = self._context(stream, activity, consent)
+            queue = self._workers.queue_state(activity.live, fairness_key, activity.timed)
+            shared = (self._scheduler, self._workers, self._admission, self._models)
+            context = EngineContext(*shared, stream.events, activity, queue, consent)
             task = stream.start(lambda: context.run(job))
             self._streams.add(task)
             task.add_done_callback(self._streams.discard)
@@ -136,15 +132,6 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _context(self, stream: Stream, activity: Activity, consent: bool) -> EngineContext:
-        queue = self._workers.queue_state(activity.live, activity.who, activity.timed)
-        shared = (self._scheduler, self._workers, self._admission, self._models)
-        if limits := self.limits:
-            return PublicContext(
-                *shared, stream.events, activity, queue, consent, limits=lambda: self.limits or limits
-            )
-        return EngineContext(*shared, stream.events, activity, queue, consent)
 
     def _load(self) -> Load:
         queued = self._scheduler.queued(), self._workers.queued()

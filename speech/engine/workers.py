@@ -14,7 +14,6 @@ from speech.engine.metrics import Metrics
 from speech.engine.scheduler import WAKE_UP_TURNS
 from speech.runtime import machine
 from speech.runtime.context import Out
-from speech.runtime.quota import Identity
 
 MAX_THREADS = 256  # made as needed; most only wait, for a download or the disk
 SLICE_SECONDS = 2.0  # of calls, after which a stream or a visitor goes to the back of the queue,
@@ -70,7 +69,7 @@ class Workers:
     def __init__(self, slots: int, metrics: Metrics, reserved: Callable[[], float]) -> None:
         self._slots, self._metrics, self._reserved = slots, metrics, reserved
         self._threads = ThreadPoolExecutor(MAX_THREADS, "antiphon-worker")
-        self._slices: WeakValueDictionary[Identity | str, _TimeSlice] = WeakValueDictionary()
+        self._slices: WeakValueDictionary[tuple[str, ...], _TimeSlice] = WeakValueDictionary()
         self._waiting: list[_Call] = []
         self._running: set[_Call] = set()
         self._holding: set[_Call] = set()  # those that run, or whose stream may be about to ask again
@@ -80,9 +79,9 @@ class Workers:
         """How many calls wait. Safe to ask from any thread."""
         return len(self._waiting)
 
-    def queue_state(self, live: bool, who: Identity | None, timed: Callable[[Timing], None]) -> QueueState:
+    def queue_state(self, live: bool, key: tuple[str, ...], timed: Callable[[Timing], None]) -> QueueState:
         now = perf_counter()
-        shared = [self._slices.setdefault(key, _TimeSlice(now)) for key in (who.address, who)] if who else []
+        shared = [self._slices.setdefault(key[: depth + 1], _TimeSlice(now)) for depth in range(len(key))]
         return QueueState(live, (*shared, _TimeSlice(now)), timed)
 
     async def run_unqueued(self, function: Callable[[], Out]) -> Out:

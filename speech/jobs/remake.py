@@ -41,7 +41,8 @@ def remake(engine: Engine, request: RemakeRequest, caller: Caller) -> Stream[Spe
             raise InputError(f"This speech has no sentence {request.index + 1}.")
         old = speech.pieces[request.index]
         spec = catalogue.find(kept.request["model"], "speak")
-        context.admit(spec, request.text)
+        caller.visitor.check_text(request.text)
+        context.admit(spec)
         voice = await find_voice(context, caller, old.voice, None)
         invented = old in await context.work(invented_pieces, kept)
         anchor = await context.work(invented_voice, kept) if invented else None

@@ -104,7 +104,8 @@ async def _planned(
     context: EngineContext, request: SpeakRequest, spec: ModelSpec, caller: Caller, preview: bool = False
 ) -> Iterator[Plan]:
     """The plan's stages. The first has been worked out, so that a mistake shows before any model loads."""
-    context.admit(spec, request.book.text)
+    caller.visitor.check_text(request.book.text)
+    context.admit(spec)
     voice = await find_voice(context, caller, request.voice, request.clip, request.ref_text, request.raw)
 
     def begin() -> Iterator[Plan]:

@@ -28,7 +28,7 @@ class TwoCores:
         monkeypatch.setattr(admission, "perf_counter", lambda: self.now)
 
     def join(self, spec, lossless=False):
-        self.admission.admit(stream := Activity(live=True, who=None, lossless=lossless), spec)
+        self.admission.admit(stream := Activity(live=True, lossless=lossless), spec)
         self.admission.streams.add(stream)
         return stream
 

@@ -11,7 +11,6 @@ from speech.engine.intake import Microphone
 from speech.engine.stream import QUEUED_EVENTS
 from speech.events import Progress
 from speech.runtime import machine
-from speech.runtime.quota import Identity
 from tests.support.browser import PATIENCE_SECONDS
 
 
@@ -89,8 +88,8 @@ def test_long_work_takes_turns_and_lets_a_short_request_pass(bench):
 
 def test_a_visitor_with_many_requests_gets_one_share(bench):
     for name in "abcd":
-        bench.start(name, who=Identity("one"))
-    bench.start("X", who=Identity("other"))
+        bench.start(name, fairness_key=("one", ""))
+    bench.start("X", fairness_key=("other", ""))
     assert bench.order(5, seconds=1.5) == "abXcd"
 
 
