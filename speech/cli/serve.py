@@ -4,14 +4,15 @@ import os
 import sys
 import threading
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
 from speech.cli import arguments as shared
 from speech.cli.announce import announce
-from speech.cli.console import download, warn
+from speech.cli.console import download, shown, warn
 from speech.engine import Engine, ModelSettings, Settings
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
@@ -82,17 +83,18 @@ def run(arguments: Namespace) -> int:
     named = [] if host == EVERYWHERE else [host.strip("[]")]
     certificate = certificate_for([*machine_names(), *named]) if arguments.https else None
 
-    def announce_with_login(url: str) -> None:
+    def on_serving(url: str) -> None:
         announce(url, host=host, login=bool(auth), public=public, shared=arguments.share)
         if auth and not arguments.auth:
             print(f"Log in as {auth[0]} with the password {auth[1]}", file=sys.stderr, flush=True)
         if auth and not api_key:
             print("To let programs use the API, add --api-key KEY.", file=sys.stderr, flush=True)
+        threading.Thread(target=_prepare_models, args=(engine,), daemon=True).start()
 
     heap.claim()
     with Engine(settings) as engine:
-        listed = [catalogue.find(name).name for name in engine.settings.approved]
-        threading.Thread(target=_fetch, args=(engine, listed), daemon=True).start()
+        for name in engine.settings.approved:
+            catalogue.find(name)  # a misspelt one stops the start
         arguments.launch(
             engine,
             host=host,
@@ -102,7 +104,7 @@ def run(arguments: Namespace) -> int:
             public=arguments.public,
             certificate=certificate,
             share=arguments.share,
-            announce=announce_with_login,
+            announce=on_serving,
         )
     return 0
 
@@ -142,9 +144,19 @@ def _by_model(values: list[str]) -> dict[str | None, str]:
     return {catalogue.find(left).name if named else None: right or left for left, named, right in pairs}
 
 
-def _fetch(engine: Engine, models: list[str]) -> None:
-    for model in models:
-        try:
-            download(engine, model, consent=True)
-        except AntiphonError as error:
-            warn(error)
+def _prepare_models(engine: Engine) -> None:
+    """Fetch those that the owner has listed, then load the large defaults, before any call begins."""
+    for name in engine.settings.approved:
+        with _warning():
+            download(engine, name, consent=True)
+    with _warning():
+        for _ in shown(engine.preload()):
+            pass
+
+
+@contextmanager
+def _warning() -> Iterator[None]:
+    try:
+        yield
+    except AntiphonError as error:
+        warn(error)

@@ -10,6 +10,9 @@ import segno
 
 from speech.cli import announce, serve
 from speech.cli.main import main
+from speech.engine import Engine, Settings
+from speech.errors import ModelError
+from speech.events import Progress
 from speech.server import login
 from tests.support.browser import ROOT
 
@@ -22,6 +25,7 @@ def served(monkeypatch, capsys):
     monkeypatch.setattr(announce, "network_addresses", lambda: [LAN])
     monkeypatch.setattr(serve.heap, "claim", lambda: None)
     monkeypatch.setenv("ANTIPHON_OPEN_BROWSER", "0")
+    monkeypatch.setattr(serve, "_prepare_models", lambda engine: None)
 
     def served(*flags):
         given = {}
@@ -77,6 +81,20 @@ def test_the_owner_may_edit_or_empty_the_password_file(served):
     assert served("--https")[0]["auth"] == ("antiphon", "open sesame")
     login.password_path().write_text("")
     assert served("--https")[0]["auth"][1] not in ("", first, "open sesame")
+
+
+def test_the_listed_models_are_fetched_and_then_loaded_and_a_failure_is_a_warning(monkeypatch, capsys):
+    def download(engine, name, consent):
+        raise ModelError(f"No {name}.")
+
+    def preload():
+        return engine.run(lambda context: context.emit(Progress("Loading VoxCPM2")))
+
+    with Engine(Settings(approved=("piper", "whisper"))) as engine:
+        monkeypatch.setattr(serve, "download", download)
+        monkeypatch.setattr(engine, "preload", preload)
+        serve._prepare_models(engine)
+    assert capsys.readouterr().err == "warning: No piper.\nwarning: No whisper.\nLoading VoxCPM2\n"
 
 
 def test_sharing_always_has_a_login(served):

@@ -2,14 +2,14 @@
 
 import json
 import re
-import shutil
-import site
 import ssl
 import subprocess
-import venv
+import sys
+from unittest.mock import Mock
 
 import httpx
 import pytest
+import soundfile
 from gradio import networking, tunneling
 from playwright.sync_api import expect
 
@@ -92,25 +92,19 @@ def stand_in_tunnel(folder):
     return {"HF_HOME": str(folder), "HF_HUB_OFFLINE": "1", "GRADIO_SHARE_SERVER_ADDRESS": "127.0.0.1:0"}
 
 
-def stand_in_installation(checkout):
-    """A .venv that borrows this environment's libraries, and that `./run` takes for finished."""
-    venv.create(checkout / ".venv", symlinks=True)
-    (packages,) = checkout.glob(".venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    shutil.copy(checkout / "requirements.txt", checkout / ".venv")
-
-
 @pytest.mark.slow
-def test_the_notebook_serves_a_local_checkout_behind_a_login(tmp_path, monkeypatch):
+def test_the_notebook_uses_the_python_api_and_serves_the_page_only_when_asked(tmp_path, monkeypatch):
     source, port = tmp_path / "source", free_port()
     copy_files([name for name in project_files() if not name.startswith("tests/")], source)
     for words in ("init", "add .", "-c user.name=a -c user.email=a@a -c commit.gpgsign=false commit -m All"):
         subprocess.run(["git", *words.split()], cwd=source, check=True, capture_output=True)
-    for name, value in stand_in_tunnel(tmp_path / "hub").items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setitem(sys.modules, "IPython.display", display := Mock())
     monkeypatch.chdir(tmp_path)
     cells = json.loads((ROOT / "notebooks/colab.ipynb").read_text())["cells"]
-    form, clone, install, serve = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    assert "free tier forbids" in "".join(cells[0]["source"])
+    form, clone, install, *examples, serve = (
+        "".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"
+    )
     shown, statuses = [], []
 
     def show(line, **_):
@@ -129,8 +123,19 @@ def test_the_notebook_serves_a_local_checkout_behind_a_login(tmp_path, monkeypat
         exec(clone, names)
     names |= {"REPOSITORY": source.as_uri(), "FLAGS": f"--port {port}"}
     exec(clone, names)
-    stand_in_installation(tmp_path / "antiphon")
-    exec(install, names)
+    run = names["run"]
+    names["run"] = lambda *command: "pip" in command or run(*command)  # this environment has the libraries
+    for cell in (install, *examples, serve):
+        exec(cell, names)
+    assert "capital of France" in "".join(shown) and "Paris" in "".join(shown) and not statuses
+    assert [soundfile.info(call.args[0]).duration > 1 for call in display.Audio.call_args_list] == [
+        True,
+        True,
+    ]
+
+    for name, value in stand_in_tunnel(tmp_path / "hub").items():
+        monkeypatch.setenv(name, value)
+    names["SERVE_PAGE"] = True
     with pytest.raises(KeyboardInterrupt):
         exec(serve, names)
     assert "personaplex" in "".join(shown) and f"Antiphon is at {TUNNEL}" in "".join(shown)

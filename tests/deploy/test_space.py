@@ -2,13 +2,18 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 import sys
+import tomllib
 from contextlib import contextmanager
 
 import pytest
 import soundfile
 import yaml
+from huggingface_hub import SpaceHardware
 from huggingface_hub.utils import filter_repo_objects
+from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
 from tests.deploy.conftest import copy_files, project_files, started
@@ -20,21 +25,40 @@ from tests.ui.test_voices import button, save, upload
 SECRET = "The key is under the mat."
 
 
-def uploaded(names):
-    """Those that the `hf upload` in the docs would send."""
-    command = re.search(r"^hf upload (.*\\\n)*.*", (ROOT / "docs/deployment.md").read_text("utf-8"), re.M)
-    words = shlex.split(command[0].replace("\\\n", ""))
+def recipe(folder):
+    """The arguments of each `hf` in the docs' commands, which run in this folder."""
+    commands = re.search(r"^hf repos create[^`]*", (ROOT / "docs/deployment.md").read_text("utf-8"), re.M)[0]
+    shutil.copy(ROOT / "requirements.txt", folder)
+    script = 'hf() { printf "%q " "$@"; echo; }\n' + commands
+    shown = subprocess.run(["bash", "-ec", script], cwd=folder, check=True, capture_output=True, text=True)
+    return [shlex.split(line) for line in shown.stdout.splitlines()]
+
+
+def uploaded(names, folder):
+    """Those that the recipe would send."""
+    _, (_, _, _, requirements, *_), words = recipe(folder)
     include, exclude = (
         [words[index + 1] for index, word in enumerate(words) if word == flag]
         for flag in ("--include", "--exclude")
     )
-    return list(filter_repo_objects(names, allow_patterns=include, ignore_patterns=exclude))
+    return list(filter_repo_objects(names, allow_patterns=[*include, requirements], ignore_patterns=exclude))
 
 
-def test_the_upload_leaves_out_the_environment_the_tests_and_caches():
+def test_the_upload_leaves_out_the_environment_the_tests_and_caches(tmp_path):
     wanted = ["README.md", "requirements.txt", "app.py", "assets/js/talk.js"]
     unwanted = [".venv/lib/gradio/app.py", ".env", "tests/conftest.py", "ui/__pycache__/page.cpython-311.pyc"]
-    assert uploaded(wanted + unwanted) == wanted
+    assert uploaded(wanted + unwanted, tmp_path) == wanted
+
+
+def test_the_recipe_creates_a_zero_gpu_space_first_and_gives_it_a_torch_that_it_accepts(tmp_path):
+    create, (_, _, pins, target, *_), rest = recipe(tmp_path)
+    assert create[:2] == ["repos", "create"] and SpaceHardware.ZERO_A10G.value in create
+    assert target == "requirements.txt" and target not in rest
+    ours, its = ({*path.read_text().splitlines()} for path in (ROOT / target, tmp_path / pins))
+    (pin,) = its - ours
+    version = pin.removeprefix("torch==")
+    needed = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert version in next(each.specifier for each in needed if each.name == "torch") & ">=2.8,<2.12"
 
 
 def test_the_front_matter_names_the_pinned_gradio():
@@ -48,7 +72,7 @@ def test_the_front_matter_names_the_pinned_gradio():
 def space(tmp_path, engine):
     engine.download("whisper").result()
     engine.download("piper").result()
-    copy_files(uploaded(project_files()), tmp_path)
+    copy_files(uploaded(project_files(), tmp_path), tmp_path)
     port, app_port = free_port(), free_port()
     variables = {
         "SYSTEM": "spaces",
