@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import time
 import uuid
 from collections.abc import Iterator
@@ -12,12 +13,20 @@ import platformdirs
 import regex
 
 _DRAFT = ".antiphon-draft-"
+_REMOVED = ".antiphon-removed"
 ABANDONED_SECONDS = 3600
+# On Windows a rename fails while a virus scanner or a reader has the file open. These are the waits for them.
+RENAME_WAITS_SECONDS = (0.01, 0.05, 0.1, 0.3, 0.5, 1.0)
 
 
 def home() -> Path:
-    """The user's voices and history."""
-    return Path(os.environ.get("ANTIPHON_HOME") or platformdirs.user_data_dir("antiphon", appauthor=False))
+    """The folder of the user's voices and history, which only they can open."""
+    folder = Path(os.environ.get("ANTIPHON_HOME") or platformdirs.user_data_dir("antiphon", appauthor=False))
+    with suppress(OSError):  # whoever writes to it says why that fails
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if (mode := folder.stat().st_mode) & 0o077 and not mode & stat.S_ISVTX:  # such as /tmp
+            folder.chmod(mode & 0o700)
+    return folder
 
 
 def cache_folder() -> Path:
@@ -43,15 +52,52 @@ def atomic_path(target: Path) -> Iterator[Path]:
             if file.is_file():
                 with file.open("rb+") as written:
                     os.fsync(written.fileno())
-        draft.replace(target)
+        rename(draft, target)
     finally:
         _discard(draft)
 
 
+def rename(source: Path, target: Path) -> None:
+    """It replaces a file at `target`."""
+    for seconds in RENAME_WAITS_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(seconds)
+    source.replace(target)
+
+
 def remove_folder(folder: Path) -> None:
-    """It vanishes in one step. If deleting is interrupted, the rest counts as an abandoned draft."""
-    _discard(folder.rename(_draft_beside(folder)))
+    """It vanishes in one step. If deleting is interrupted, the rest counts as an abandoned draft.
+
+    Windows cannot move a folder with an open file. Its other files then go, and it stays as `is_removed`.
+    """
+    try:
+        rename(folder, draft := _draft_beside(folder))
+    except PermissionError:
+        (folder / _REMOVED).touch()
+        _empty(folder)
+    else:
+        _discard(draft)
     discard_abandoned_drafts(folder.parent)
+
+
+def is_removed(folder: Path) -> bool:
+    return (folder / _REMOVED).exists()
+
+
+def finish_removals(parent: Path) -> None:
+    for mark in parent.glob(f"*/{_REMOVED}"):
+        if _empty(mark.parent):
+            _discard(mark.parent)
+
+
+def _empty(folder: Path) -> bool:
+    """Delete all but the mark of its removal. Tells whether that worked."""
+    for path in {*folder.iterdir()} - {folder / _REMOVED}:
+        with suppress(OSError):
+            _discard(path)
+    return len([*folder.iterdir()]) == 1
 
 
 def discard_abandoned_drafts(folder: Path, seconds: float = ABANDONED_SECONDS) -> None:

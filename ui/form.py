@@ -86,7 +86,7 @@ class Form:
         """Open in History fills the form from the entry's request, and updates `outputs` with `show`."""
 
         def reopen(visitor: Visitor, entry: HistoryEntry) -> Updates:
-            asked, known = self._asked(entry), self._request.declared().keys() | {"voice"}
+            asked, known = dict(entry.request), self._request.declared().keys() | {"voice"}
             if asked.get("voice"):
                 asked["voice"] = visitor.voices.present_name(asked["voice"], entry.created)
             filled = {self.model: asked["model"]} if "model" in asked else {}
@@ -95,14 +95,6 @@ class Form:
             return filled | show(entry)
 
         self._app.on_open(kind, reopen, {*self.inputs, *outputs})
-
-    def _asked(self, entry: HistoryEntry) -> dict[str, Any]:
-        """Format 1 kept only the settings of calls and transcripts, which name the model by its title."""
-        if entry.request:
-            return dict(entry.request)
-        models = dict(_models(self._request.job))
-        asked = {**entry.settings, "model": models.get(entry.settings.get("model", ""))}
-        return {name: value for name, value in asked.items() if value is not None}
 
     def spec(self, values: Values) -> ModelSpec:
         """The chosen model."""

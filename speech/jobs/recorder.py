@@ -1,7 +1,7 @@
 """Collects a job's document, and writes it to the history as it grows if the caller keeps their work."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -12,7 +12,8 @@ from speech.errors import InputError
 from speech.events import Pcm, Stored
 from speech.jobs.request import Caller, Request
 from speech.library.documents import Record
-from speech.library.entry import Doc, State, provisional_record
+from speech.library.entry import State
+from speech.library.journal import Doc, provisional_record
 from speech.library.writer import EntryWriter
 from speech.models.catalogue import ModelSpec
 from speech.runtime.context import Context
@@ -24,6 +25,7 @@ class Resume:
 
     entry: str
     start: float  # of the job's audio, in seconds of the entry's. What is stored already is not doubled
+    records: Sequence[Record] | None = None  # of the entry's document, if the caller has replayed it
 
 
 class Recorder(Generic[Doc]):
@@ -83,18 +85,19 @@ class Recorder(Generic[Doc]):
             )
         self._writer = writer
         state: State = "ended early"
+        live = getattr(request, "source", None) is None
         try:
             await context.emit(Stored(writer.entry.id))
             yield
             state = self.final_state
         finally:
             self._writer = None
-            await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes)))
+            await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes, live)))
 
     def _take_up(self, resume: Resume) -> None:
         kept = self._caller.visitor.history.get_closed(resume.entry)
-        kept.document(self._kind)  # for its errors
-        self._journal = list(kept.journal(provisional=False))
+        records = resume.records
+        self._journal = kept.replay(self._kind, provisional=False).records if records is None else [*records]
         if kept.seconds:
             self._rate = kept.sample_rate
             self._overlap = round((kept.seconds - resume.start) * self._rate)

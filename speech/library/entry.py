@@ -1,7 +1,6 @@
 """One entry of the history, as it lies in its folder. docs/history.md describes the files."""
 
 import json
-import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias
 
 import soundfile
 
@@ -21,6 +20,8 @@ from speech.library.documents import Document, Kind, Record
 from speech.library.documents.call import Call
 from speech.library.documents.speech import Speech
 from speech.library.documents.transcript import Transcript
+from speech.library.journal import Doc, Replay, append_lines, journal_line, read_lines, replay
+from speech.library.storage import MALFORMED, DamagedError, parse_json, read_json, typed, write_json
 from speech.paths import atomic_path, discard_abandoned_drafts, file_stem
 
 FORMAT = 3
@@ -28,10 +29,17 @@ MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
 CHAPTERS_FORMAT = "zip"
 REPORT_SECONDS = 120  # of audio, between two reports of an export's progress
 DOCUMENTS: dict[Kind, type[Document]] = {kind.kind: kind for kind in (Speech, Transcript, Call)}
-MALFORMED = (OSError, ValueError, LookupError, TypeError)  # what reading a damaged file may raise
+PREVIEW_CHARACTERS = 120
+# Format 1 named the model of a call or a transcript only by its title.
+_MODELS_OF_FORMAT_1 = {
+    "PersonaPlex 7B": "personaplex",
+    "Cascade (light)": "cascade",
+    "Voxtral Realtime 4B": "voxtral",
+    "Whisper base": "whisper",
+    **{f"Whisper {size}": f"whisper-{size}" for size in ("tiny", "small")},
+}
 
 State: TypeAlias = Literal["open", "complete", "ended early"]
-Doc = TypeVar("Doc", bound=Document)
 
 
 @dataclass(frozen=True)
@@ -44,26 +52,36 @@ class HistoryEntry:
     text: str = ""  # the document's, once the entry is closed
     title: str = ""  # if the user or a file has named it
     state: State = "open"
+    damaged: bool = False  # its journal was found so when the entry was closed
     format: int = field(default=FORMAT, compare=False)  # as it was read. It is saved in the newest
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        """Raises one of `MALFORMED`."""
-        stored = json.loads((folder / MANIFEST).read_bytes())
-        if stored["format"] > FORMAT:
-            raise InputError("it was written by a newer version of Antiphon")
-        if stored["format"] == 1:
-            stored |= _missing_in_format_1(folder, stored)
-        kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])
-        text, title, state = str(stored["text"]), str(stored["title"]), stored["state"]
-        settings, request = dict(stored["settings"]), dict(stored["request"])
-        return cls(folder, kind, created, settings, request, text, title, state, stored["format"])
+        """In any format. Raises `DamagedError`."""
+
+        def build(stored: dict[str, Any]) -> Self:
+            if stored["format"] == 1:
+                stored |= _missing_in_format_1(folder, stored)
+            kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])
+            settings = dict(stored["settings"])
+            request = dict(stored["request"]) or _request_of_format_1(settings)
+            rest = stored["text"], stored["title"], stored["state"], stored.get("damaged", False)
+            return typed(cls(folder, kind, created, settings, request, *rest, stored["format"]))
+
+        return read_json(folder / MANIFEST, FORMAT, build, "This history entry")
 
     def save(self) -> None:
-        stored = {**vars(self), "format": FORMAT, "created": self.created.isoformat()}
-        del stored["folder"]
-        with atomic_path(self.folder / MANIFEST) as draft:
-            draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
+        stored = {**vars(self), "created": self.created.isoformat()}
+        del stored["folder"], stored["format"]
+        write_json(self.folder / MANIFEST, FORMAT, stored)
+
+    @property
+    def preview(self) -> str:
+        """Its first words. A call's are the user's, if they said any."""
+        if self.kind != "call":
+            return self.text[:PREVIEW_CHARACTERS]
+        turns = [line.partition(": ") for line in self.text.split("\n", 4)[:4]]
+        return min(turns, key=lambda turn: turn[0] != "user")[2][:PREVIEW_CHARACTERS]
 
     @property
     def id(self) -> str:
@@ -86,14 +104,9 @@ class HistoryEntry:
             return journal.read(32).startswith(b'{"type": "book"')
         return False
 
-    def journal(self, provisional: bool = True) -> Iterator[Record]:
-        """Its document's records. A provisional one counts only if it is the last."""
-        record = None
-        for record in self.records():
-            if record["type"] != "provisional":
-                yield record
-        if provisional and record and record["type"] == "provisional":
-            yield record["record"]
+    def journal(self, provisional: bool = True) -> list[Record]:
+        """The records of its document."""
+        return self.replay(DOCUMENTS[self.kind], provisional).records
 
     def save_journal(self, records: Iterable[Record]) -> None:
         with atomic_path(self.folder / JOURNAL) as draft:
@@ -102,15 +115,8 @@ class HistoryEntry:
     def append_records(self, records: Iterable[Record]) -> None:
         """At the cost of these alone. The caller holds the entry's lock."""
         if not (self.folder / JOURNAL).exists():
-            self.save_journal(self.records())
-        with (self.folder / JOURNAL).open("rb+") as journal:
-            journal.seek(max(journal.seek(0, os.SEEK_END) - 1, 0))
-            if journal.read(1) not in (b"\n", b""):  # a kill cut its last line off
-                journal.seek(0)
-                journal.truncate(journal.seek(journal.read().rfind(b"\n") + 1))
-            journal.write(b"".join(map(journal_line, records)))
-            journal.flush()
-            os.fsync(journal.fileno())
+            self.save_journal(self.journal())
+        append_lines(self.folder / JOURNAL, records)
 
     def last_record(self, first_fields: Record) -> Record | None:
         """The last that begins with these fields, found without parsing the others."""
@@ -120,27 +126,32 @@ class HistoryEntry:
             return json.loads(journal[start : journal.index(b"\n", start)])
         return None
 
-    def records(self) -> Iterator[Record]:
-        """Every whole line of the journal."""
-        if not (self.folder / JOURNAL).exists():
-            return DOCUMENTS[self.kind].journal_of_format_1(self.folder)
-        *whole, _cut_off = (self.folder / JOURNAL).read_bytes().split(b"\n")
-        return map(json.loads, whole)
-
-    def document(self, kind: type[Doc]) -> Doc:
+    def replay(self, kind: type[Doc], provisional: bool = True) -> Replay[Doc]:
+        """Its document, from the intact part of its journal."""
         if kind.kind != self.kind:
             raise InputError(f"This history entry is no {kind.kind}.")
+        lines: list[Record | None] = []
         try:
-            return kind.replay(self.journal())
-        except MALFORMED as error:
-            raise InputError("The files of this history entry are damaged.") from error
+            if (self.folder / JOURNAL).exists():
+                lines += read_lines(self.folder / JOURNAL, complete=self.state == "complete")
+            else:
+                lines += kind.journal_of_format_1(self.folder)
+        except MALFORMED:
+            lines.append(None)
+        return replay(kind, lines, provisional)
+
+    def document(self, kind: type[Doc]) -> Doc:
+        return self.replay(kind).document
 
     def export(self, format: str) -> str | Path:
         """The contents of a text format, or a file of audio, which is kept with the entry."""
         if format not in self.formats:
             raise InputError(f"This entry has no {format!r}. Choose from: {', '.join(self.formats)}.")
         if format in DOCUMENTS[self.kind].formats:
-            return self.document(DOCUMENTS[self.kind]).export(format)
+            try:
+                return self.document(DOCUMENTS[self.kind]).export(format)
+            except MALFORMED as error:  # each record is sound, but together they make no sense
+                raise DamagedError("This history entry") from error
         if not (target := self.audio.with_suffix(f".{format}")).exists():
             discard_abandoned_drafts(self.folder)
             speech = self.document(Speech) if self.kind == "speech" else None
@@ -196,7 +207,7 @@ class HistoryEntry:
 
     def file_name(self, format: str) -> str:
         """For a download: its title or first words, in letters and digits that any system takes."""
-        stem = file_stem(self.title or ("" if self.kind == "call" else self.text[:200]))
+        stem = file_stem(self.title or ("" if self.kind == "call" else self.preview))
         return f"{stem or f'{self.kind}-{self.created.astimezone():%Y-%m-%d-%H%M}'}.{format}"
 
     @property
@@ -219,19 +230,19 @@ class HistoryEntry:
             yield from wav.blocks(wav.samplerate, frames=max(last - first, 0), dtype="float32")
 
 
-def journal_line(record: Record) -> bytes:
-    return json.dumps(record).encode() + b"\n"
-
-
-def provisional_record(record: Record) -> Record:
-    return {"type": "provisional", "record": record}
+def _request_of_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Its calls and transcripts kept only their settings. A rename by format 2 did not change that."""
+    if not (model := _MODELS_OF_FORMAT_1.get(str(settings.get("model")))):
+        return {}
+    asked = {name: value for name, value in settings.items() if value is not None and name != "source"}
+    return asked | {"model": model}
 
 
 def _missing_in_format_1(folder: Path, stored: dict[str, Any]) -> dict[str, Any]:
     """Only speech kept its request, and only speech said when it had been stopped."""
     request = {}
     with suppress(*MALFORMED):
-        request = json.loads((folder / "take.json").read_bytes())["order"]
-        del request["text"]
+        order = parse_json((folder / "take.json").read_bytes())["order"]
+        request = {name: value for name, value in order.items() if name != "text"}
     state = "ended early" if "stopped" in stored["settings"] else "complete"
     return {"request": request, "title": "", "state": state}

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from speech.errors import InputError, StorageError
 from speech.paths import atomic_path
@@ -18,9 +20,15 @@ Value = TypeVar("Value")
 class DamagedError(InputError):
     """A stored file cannot be used."""
 
-    def __init__(self, subject: str, reason: str = "is damaged") -> None:
-        super().__init__(f"{subject} {reason}.")
-        self.reason = reason
+    def __init__(self, subject: str, *, newer: bool = False) -> None:
+        self.newer = newer
+        self.reason = "was saved by a newer version of Antiphon" if newer else "is damaged"
+        super().__init__(f"{subject} {self.reason}.")
+
+
+def parse_json(content: bytes) -> Any:
+    """Raises one of `MALFORMED`, also for NaN and Infinity, which are no JSON."""
+    return json.loads(content, parse_constant=int)
 
 
 def read_json(path: Path, newest: int, build: Callable[[dict[str, Any]], Value], subject: str) -> Value:
@@ -29,12 +37,12 @@ def read_json(path: Path, newest: int, build: Callable[[dict[str, Any]], Value],
     Raises `DamagedError`, also for a missing file. Its message begins with `subject`, such as "This voice".
     """
     try:
-        fields = json.loads(path.read_bytes())
+        fields = parse_json(path.read_bytes())
         if fields.get("format", 1) <= newest:
             return build(fields)
     except MALFORMED as error:
         raise DamagedError(subject) from error
-    raise DamagedError(subject, "was saved by a newer version of Antiphon")
+    raise DamagedError(subject, newer=True)
 
 
 def write_json(path: Path, format: int, fields: Mapping[str, Any]) -> None:
@@ -43,6 +51,27 @@ def write_json(path: Path, format: int, fields: Mapping[str, Any]) -> None:
     with storage_errors(), atomic_path(path) as draft:
         draft.touch(mode=0o600)
         draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")  # for lone surrogates
+
+
+def typed(value: Value) -> Value:
+    """Check the plain fields of a dataclass that was filled from stored JSON. Raises `TypeError`."""
+    for name, types in _plain_fields(type(value)):
+        if not isinstance(getattr(value, name), types):
+            raise TypeError(f"The stored {name} has the wrong type.")
+    return value
+
+
+@cache
+def _plain_fields(dataclass: type) -> list[tuple[str, tuple[Any, ...]]]:
+    """Those that hold a text, a number, a switch or None, each with the types that JSON may give for it."""
+    json_types: dict[Any, Any] = {str: str, int: int, float: (int, float), bool: bool, NoneType: NoneType}
+    fields = []
+    for name, hint in get_type_hints(dataclass).items():
+        members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+        members = tuple(type(get_args(each)[0]) if get_origin(each) is Literal else each for each in members)
+        if all(member in json_types for member in members):
+            fields.append((name, tuple(json_types[member] for member in members)))
+    return fields
 
 
 @contextmanager

@@ -17,11 +17,12 @@ from speech.audio.growing import GrowingWav
 from speech.errors import StorageError
 from speech.events import Pcm
 from speech.library.documents import Record
-from speech.library.entry import DOCUMENTS, JOURNAL, HistoryEntry, State, journal_line
+from speech.library.entry import DOCUMENTS, JOURNAL, HistoryEntry, State
+from speech.library.journal import journal_line
 from speech.paths import atomic_path, discard_abandoned_drafts, remove_folder
 
 SYNC_SECONDS = 2.0  # between waits for the disk. Only a power cut loses what was written since
-KEPT_SECONDS = 5.0  # of audio, from which work that ended early is kept even without a word
+KEPT_SECONDS = 5.0  # of audio, from which work is kept even without a word, unless a file has it too
 
 
 @contextmanager
@@ -61,9 +62,12 @@ class EntryWriter:
         """More audio: `[samples]`, or `[samples, channels]`."""
         self._submit(self._write, pcm, sample_rate)
 
-    def close(self, state: State, notes: dict[str, Any] | None = None) -> Future[None]:
-        """`notes` join the settings. An entry with nothing worth keeping is removed."""
-        closed = self._thread.submit(self._close, state, notes or {})
+    def close(self, state: State, notes: dict[str, Any] | None = None, live: bool = False) -> Future[None]:
+        """`notes` join the settings. An entry with nothing worth keeping is removed.
+
+        The audio of `live` work exists nowhere else.
+        """
+        closed = self._thread.submit(self._close, state, notes or {}, live)
         self._thread.shutdown(wait=False)
         return closed
 
@@ -73,7 +77,7 @@ class EntryWriter:
 
     def _check(self) -> None:
         if self._failure:
-            cause = getattr(self._failure, "strerror", None) or self._failure
+            cause = getattr(self._failure.__cause__ or self._failure, "strerror", None) or self._failure
             raise StorageError(f"The work cannot be saved: {cause}. History has what came before.")
 
     # The rest runs on the writer's thread.
@@ -98,13 +102,13 @@ class EntryWriter:
     def _create(self) -> None:
         discard_abandoned_drafts(self.entry.folder.parent)
         with atomic_path(self.entry.folder) as draft:
-            draft.mkdir()
+            draft.mkdir(mode=0o700)
             (draft / JOURNAL).touch()
             replace(self.entry, folder=draft).save()
 
     def _reopen(self) -> None:
         entry = self.entry
-        entry.save_journal(entry.records())  # without a line that a kill cut off
+        entry.append_records([])  # which removes a line that a kill cut off
         entry.save()
         for export in {entry.audio.with_suffix(f".{format}") for format in FORMATS} - {entry.audio}:
             export.unlink(missing_ok=True)
@@ -131,24 +135,31 @@ class EntryWriter:
             os.fsync(self._journal.fileno())
         self._synced = time.monotonic()
 
-    def _close(self, state: State, notes: dict[str, Any]) -> None:
+    def _close(self, state: State, notes: dict[str, Any], live: bool) -> None:
         self._attempt(self._sync)
         try:
             with self._lock:
                 self._files.close()
                 if self._journal:
-                    self._finish("ended early" if self._failure else state, notes)
-        except OSError as error:  # left open without its lock, the entry counts as ended early
+                    self._finish("ended early" if self._failure else state, notes, live)
+        except (
+            OSError,
+            StorageError,
+        ) as error:  # left open without its lock, the entry counts as ended early
             self._failure = self._failure or error
         self._check()
 
-    def _finish(self, state: State, notes: dict[str, Any]) -> None:
-        entry = self.entry
-        document = entry.document(DOCUMENTS[entry.kind])
-        if document.empty and (state == "complete" or entry.seconds < KEPT_SECONDS):
+    def _finish(self, state: State, notes: dict[str, Any], live: bool) -> None:
+        entry, seconds = self.entry, self.entry.seconds
+        found = entry.replay(DOCUMENTS[entry.kind])
+        document = found.document
+        wordless = document.empty or not (document.text or seconds)  # such as a call that never began
+        keeps_audio = seconds >= KEPT_SECONDS and (live or state != "complete")
+        if wordless and not keeps_audio and not found.damaged:
             remove_folder(entry.folder)
         else:
-            replace(entry, settings=entry.settings | notes, text=document.text, state=state).save()
+            settings = entry.settings | notes
+            replace(entry, settings=settings, text=document.text, state=state, damaged=found.damaged).save()
 
 
 class _ReopenedWav(GrowingWav):

@@ -6,11 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from speech.audio.decode import read_audio
 from speech.jobs.remake import RemakeRequest, remake
 from speech.jobs.request import Caller
-from speech.library.visitors import Visitor
+from speech.library import chat_server
+from speech.library.pronunciations import Pronunciations
+from speech.library.shelf import Shelf
+from speech.library.visitors import Visitor, owner
 
 RELEASED = Path(__file__).with_name("released") / "29e977b"
 NAME = "Zoë / <Ada>"
@@ -64,3 +68,41 @@ def test_a_remake_follows_a_renamed_voice_and_not_its_old_name(engine, visitor):
     visitor.voices.import_(RELEASED / "exported.voice.zip")  # another voice takes the name
     speech = remake(engine, RemakeRequest(old.id, 1, "Three boats."), Caller(visitor, keeps=True)).result()
     assert speech.pieces[1].voice == "Grace"
+
+
+@pytest.fixture
+def later(tmp_path, monkeypatch):
+    """What 6b656db stored. It was killed while it wrote the newest entry."""
+    monkeypatch.setenv(
+        "ANTIPHON_HOME", str(shutil.copytree(RELEASED.with_name("6b656db"), tmp_path / "home"))
+    )
+    return owner()
+
+
+def test_every_entry_of_format_2_gives_what_its_own_release_gave(later):
+    expected = json.loads((later.folder / "expected.json").read_bytes())
+    assert [entry.id for entry in later.history.list()] == [*expected]
+    for entry in later.history.list():
+        facts = expected[entry.id]
+        exports, seconds = facts.pop("exports"), facts.pop("seconds")
+        assert {name: getattr(entry, name) for name in facts} == facts
+        assert {format: entry.export(format) for format in exports} == exports
+        assert soundfile.info(entry.export("wav")).duration == pytest.approx(seconds, abs=0.001)
+
+
+def test_the_rest_of_what_6b656db_stored_opens(later):
+    (voice,) = later.voices.list()
+    assert (voice.name, voice.transcript[:11], later.voices.damaged()) == ("Grace", "The harbour", [])
+    persona = later.personas.find("Pirate")
+    assert (persona.instructions, persona.settings["patience"]) == ("Talk like a pirate.", 1.5)
+    assert Pronunciations(later.folder).read() == {"Siobhan": "Shivawn"}
+    server = chat_server.stored()
+    assert (server.model, server.key, server.options) == ("llama3", "not-a-real-key", {"max_tokens": 200})
+    (book,) = (later.folder / "books").glob("*.json")
+    assert [chapter.text for chapter in Shelf(later.folder).get(book.stem).chapters] == ["Low.", "High."]
+
+
+def test_format_1_gives_its_requests_as_later_formats_do(visitor):
+    call, transcript, speech = visitor.history.list()
+    assert call.request == {"model": "cascade", "voice": "en_US-ljspeech-medium", "persona": "Grüß dich."}
+    assert (transcript.request, speech.request["speed"]) == ({"model": "whisper"}, 1.25)

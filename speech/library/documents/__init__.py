@@ -16,7 +16,8 @@ class Document(Protocol):
     formats: ClassVar[tuple[str, ...]]  # that `export` writes
 
     @classmethod
-    def replay(cls, journal: Iterable[Record]) -> Self: ...
+    def replay(cls, journal: Iterable[Record]) -> Self:
+        """It reads one record at a time, and raises at once for a malformed one, which is then left out."""
 
     @staticmethod
     def journal_of_format_1(folder: Path) -> Iterator[Record]:

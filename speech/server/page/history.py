@@ -1,13 +1,14 @@
 """The routes to a visitor's history entries. Exports are made on demand, and go when their entry does."""
 
 import io
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
 import numpy as np
 import soundfile
 from fastapi import APIRouter, Body, Query, Response
-from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.responses import FileResponse, PlainTextResponse
 
 from speech.events import Pcm
 from speech.jobs.request import Request
@@ -15,16 +16,15 @@ from speech.jobs.speak import SpeakRequest
 from speech.jobs.talk import TalkRequest
 from speech.jobs.transcribe import TranscribeRequest
 from speech.library.documents import Kind
-from speech.library.entry import HistoryEntry
+from speech.library.entry import DOCUMENTS, HistoryEntry
 from speech.library.history import Damaged
 from speech.library.visitors import Visitor
 from speech.library.voices_format import one_line
-from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, download_headers
+from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, download_headers, json_response
 from speech.server.page.session import Message
 
 MAX_EXCERPT_SECONDS = 60
 MAX_TITLE_CHARACTERS = 200
-PREVIEW_CHARACTERS = 120
 
 _REQUESTS: dict[Kind, type[Request]] = {
     "speech": SpeakRequest,
@@ -56,7 +56,7 @@ def listing(
         return Response(status_code=204, headers=UNCACHED)
     found = [*map(_summary, islice(visitor.history.find(kind, words), limit + 1))]
     content = {"entries": found[:limit], "more": len(found) > limit, "version": version}
-    return JSONResponse(content, headers=UNCACHED)
+    return json_response(content)
 
 
 @router.post("/remove")
@@ -68,9 +68,10 @@ def remove(visitor: SignedIn, ids: Annotated[list[str], Body(embed=True)]) -> No
 
 @router.get("/{entry_id}")
 def details(visitor: SignedIn, entry_id: str) -> Response:
-    entry = visitor.history.get_closed(entry_id)
+    entry = visitor.history.salvage(entry_id)
+    entry = replace(entry, damaged=entry.damaged or entry.replay(DOCUMENTS[entry.kind]).damaged)
     whole = {"text": entry.text, "settings": entry.settings, "formats": download_formats(entry)}
-    return JSONResponse(_summary(entry) | whole | {"options": _options(visitor, entry)}, headers=UNCACHED)
+    return json_response(_summary(entry) | whole | {"options": _options(visitor, entry)})
 
 
 def download_formats(entry: HistoryEntry) -> list[str]:
@@ -95,10 +96,11 @@ def rename(visitor: SignedIn, entry_id: str, title: Annotated[str, Body(embed=Tr
 
 @router.get("/{entry_id}/export/{format}")
 def export(visitor: SignedIn, entry_id: str, format: str) -> Response:
-    entry = visitor.history.get_closed(entry_id)
-    content = entry.export(format)
-    respond = PlainTextResponse if isinstance(content, str) else FileResponse
-    return respond(content, headers=download_headers(entry.file_name(format)))
+    entry = visitor.history.salvage(entry_id)
+    content, headers = entry.export(format), download_headers(entry.file_name(format))
+    if isinstance(content, str):
+        return PlainTextResponse(content.encode(errors="replace"), headers=headers)
+    return FileResponse(content, headers=headers)
 
 
 @router.get("/{entry_id}/excerpt")
@@ -124,5 +126,6 @@ def _summary(entry: HistoryEntry | Damaged) -> Message:
         "created": entry.created.isoformat(),
         "state": entry.state,
         "title": entry.title,
-        "preview": one_line(entry.text[:PREVIEW_CHARACTERS]),
+        "preview": one_line(entry.preview),
+        "damaged": entry.damaged,
     }

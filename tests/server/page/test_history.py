@@ -8,7 +8,7 @@ from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.events import Word, Words
 from speech.library.documents.transcript import Transcript, words_record
-from speech.library.entry import provisional_record
+from speech.library.journal import provisional_record
 from speech.library.visitors import owner
 from speech.server.page.tickets import PREFIX
 from tests.server.page.conftest import until
