@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,7 @@ TOLERANCE = 0.05  # of the output's norm: several times what bfloat16 and a floa
 TIMED_REPLAYS = 20
 
 Trial: TypeAlias = Callable[[], Tensor]  # a repeatable step of one layer, on whichever path is switched on
+TrialBuilder: TypeAlias = Callable[[Placement], Trial]
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,17 @@ class Fusable(nn.Module):
 
     fused = False
 
-    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
-        """How to build each trial, under a key that layers of the same sizes share."""
+    def trials(self) -> Iterator[tuple[Hashable, TrialBuilder]]:
+        """How to build each trial, under a key that layers of the same sizes share.
+
+        Between them the trials launch every binary that the layer can need, so no step waits for a compiler.
+        """
         raise NotImplementedError
+
+
+def trial_noise(placement: Placement, *shape: int) -> Tensor:
+    random = torch.Generator(placement.device).manual_seed(0)
+    return torch.randn(shape, generator=random, device=placement.device).to(placement.dtype)
 
 
 def kernel_support(device: torch.device) -> KernelChoice:
@@ -80,34 +89,47 @@ def _choose(layers: list[Fusable], placement: Placement) -> KernelChoice:
         return KernelChoice(False, "the kernels do not read int4 weights")
     if not trials:
         return KernelChoice(False, "the kernels serve none of its layers")
-    if placement.kernels != "auto":
+    support = kernel_support(placement.device)
+    if placement.kernels == "off" or (placement.kernels == "on" and not support.used):
         return KernelChoice(placement.kernels == "on", "chosen by the settings")
-    if not (support := kernel_support(placement.device)).used:
+    if not support.used:
         return support
+    results = []
     try:
-        results = [
-            placement.run(partial(_compare, layers, build, placement.device)) for build in trials.values()
-        ]
+        for done, build in enumerate(trials.values()):
+            placement.report("compiling kernels", done / len(trials))
+            results.append(_compare(layers, placement.run(partial(build, placement)), placement))
     except Exception as error:  # Triton's compiler, the C compiler and the driver share no base class
         return KernelChoice(False, f"the kernels failed with {type(error).__name__}: {str(error)[-200:]}")
     errors, plain, fused = torch.tensor(results).T
     if not errors.max() <= TOLERANCE:
         return KernelChoice(False, f"the kernels' output was {errors.max():.0%} off")
     times = f"trial steps took {fused.sum():.2f} ms with the kernels and {plain.sum():.2f} ms without"
-    return KernelChoice(bool(fused.sum() < plain.sum()), times)
+    return KernelChoice(placement.kernels == "on" or bool(fused.sum() < plain.sum()), times)
 
 
-@torch.no_grad()
-def _compare(
-    layers: list[Fusable], build: Callable[[], Trial], device: torch.device
-) -> tuple[float, float, float]:
-    """The kernels' relative error, and the milliseconds without and with them."""
-    trial, outputs, times = build(), [], []
-    for fused in (False, True):
-        _switch(layers, fused)
-        outputs.append(trial().float())
-        times.append(replay_ms(trial, device))
-    return float((outputs[1] - outputs[0]).norm() / outputs[0].norm()), times[0], times[1]
+def _compare(layers: list[Fusable], trial: Trial, placement: Placement) -> tuple[float, float, float]:
+    """The kernels' relative error, and the milliseconds without and with them.
+
+    The kernels are compiled on this thread. The device's thread gets only short steps.
+    """
+    from speech.layers.kernels import recording
+
+    def launches() -> list[Any]:
+        with recording() as recorded:
+            trial()
+        return recorded
+
+    def measure() -> tuple[Tensor, float]:
+        return trial().float().cpu(), replay_ms(trial, placement.device)
+
+    _switch(layers, False)
+    expected, plain_ms = placement.run(measure)
+    _switch(layers, True)
+    for launch in placement.run(launches):
+        launch.compile()
+    actual, fused_ms = placement.run(measure)
+    return float((actual - expected).norm() / expected.norm()), plain_ms, fused_ms
 
 
 def _switch(layers: list[Fusable], fused: bool) -> None:

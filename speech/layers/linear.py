@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speech.layers.kernel_choice import Fusable, Trial
+from speech.layers.kernel_choice import Fusable, Trial, TrialBuilder, trial_noise
+from speech.layers.placement import Placement
 
 MAX_KERNEL_ROWS = 128  # beyond this a product is bound by arithmetic, and cuBLAS is better at that
+TRIAL_ROWS = (1, 32, 64)  # one for each height of the kernel's tiles
 INT4_GROUP = 64  # inputs that share a scale and an offset
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 _ONEDNN_FROM = 2**17  # weights; below this its set-up costs more than it saves
@@ -92,14 +94,12 @@ class Int8Linear(Fusable):
             y = functional.linear(rows, self.codes * self.scale[:, None], self.bias)
         return y.view(*x.shape[:-1], -1)
 
-    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
-        """One for each tile height, so that no kernel is left to compile during a call."""
-        for rows in (1, 32, 64):
+    def trials(self) -> Iterator[tuple[Hashable, TrialBuilder]]:
+        for rows in TRIAL_ROWS:
             yield (self.codes.shape, self.bias is None, rows), partial(self._trial, rows)
 
-    def _trial(self, rows: int) -> Trial:
-        x = torch.randn(rows, self.codes.shape[1], generator=torch.Generator().manual_seed(0))
-        return partial(self, x.to(self.scale))
+    def _trial(self, rows: int, placement: Placement) -> Trial:
+        return partial(self, trial_noise(placement, rows, self.codes.shape[1]))
 
 
 class Int4Linear(nn.Module):

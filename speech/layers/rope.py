@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 # Phases are whole numbers of 2^-48 turns. They wrap exactly, so a stream is as precise after a day as
 # at its start, on devices without float64 too. Float32 angles drift within the hour.
-_TURN = 2**48
+TURN = 2**48
 
 
 class Rope(nn.Module):
@@ -18,13 +18,13 @@ class Rope(nn.Module):
         radians = [base ** (-2 * pair / head_dim) for pair in range(head_dim // 2)]
         if divisors:
             radians = [angle / divisor for angle, divisor in zip(radians, divisors, strict=True)]
-        rates = [round(angle / math.tau * _TURN) for angle in radians]
+        rates = [round(angle / math.tau * TURN) for angle in radians]
         self.register_buffer("rates", torch.tensor(rates, device="cpu"))
 
     def forward(self, positions: Tensor) -> Tensor:
         """Positions [B, T] to unit complex numbers [B, T, 1, head_dim / 2]."""
-        phase = (positions[..., None, None] * self.rates) & (_TURN - 1)
-        angle = phase.float() * (math.tau / _TURN)
+        phase = (positions[..., None, None] * self.rates) & (TURN - 1)
+        angle = phase.float() * (math.tau / TURN)
         return torch.complex(angle.cos(), angle.sin())
 
 

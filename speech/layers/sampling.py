@@ -4,8 +4,16 @@ The random numbers are arguments. A step is then a pure function, which a CUDA g
 one stream's seed never depends on its neighbours.
 """
 
+from collections.abc import Hashable, Iterator
+from functools import partial
+
 import torch
 from torch import Tensor
+
+from speech.layers.kernel_choice import Fusable, Trial, TrialBuilder, trial_noise
+from speech.layers.placement import Placement
+
+TRIAL_ROWS = 8
 
 
 def draw(weights: Tensor, uniform: Tensor) -> Tensor:
@@ -25,3 +33,27 @@ def sample_top_k(
     if top_p < 1:  # keep the fewest tokens that hold this share of the weight
         weights *= weights.cumsum(-1) - weights < top_p * weights.sum(-1, keepdim=True)
     return tokens.gather(1, draw(weights, uniform)[:, None])[:, 0]
+
+
+class TopKSampler(Fusable):
+    """`sample_top_k` as a layer. On the kernels it takes two operations."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self.most = most
+
+    def forward(self, logits: Tensor, temperature: Tensor, top_k: Tensor, uniform: Tensor) -> Tensor:
+        if not self.fused:
+            return sample_top_k(logits, temperature, top_k, uniform, self.most)
+        from speech.layers import kernels
+
+        return kernels.sample(logits, temperature, top_k, uniform, self.most)
+
+    def trials(self) -> Iterator[tuple[Hashable, TrialBuilder]]:
+        yield (TopKSampler, self.most), self._trial
+
+    def _trial(self, placement: Placement) -> Trial:
+        rows = torch.arange(TRIAL_ROWS, device=placement.device)
+        logits = trial_noise(placement, TRIAL_ROWS, 4 * self.most)
+        top_k = 1 + rows * (self.most - 1) // (TRIAL_ROWS - 1)
+        return partial(self, logits, rows / 4, top_k, (rows + 0.5).flip(0) / TRIAL_ROWS)

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from speech.layers.attention import Attention, AttentionMetadata, RingCache, attention_bias
-from speech.layers.kernel_choice import Fusable, Trial
-from speech.layers.linear import Linear
+from speech.layers.graphs import buckets
+from speech.layers.kernel_choice import Fusable, Trial, TrialBuilder, trial_noise
+from speech.layers.linear import TRIAL_ROWS, Linear
+from speech.layers.placement import Placement
 from speech.layers.rope import Rope, pair_adjacent
 from speech.layers.weights import Checkpoint, Weights, copied
 
-TRIAL_SLOTS = (1, 8)
-TRIAL_CAPACITY = 1024
+TRIAL_WINDOW = 1024
+TRIAL_ENTRIES = 8192  # of all of a trial's slots, which bounds its memory
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,12 @@ class TransformerConfig:
     frame: int = 1  # positions that come together; the window counts back from the last of them
     final_norm: bool = True
     pins_prompt: bool = False  # its caches have `RingCache.pinned`
+    causal: bool = True  # else it has no cache, and every position sees every other
+    takes_ffn_gains: bool = False
+    step: int = 1  # positions in each pass of the steady step; the kernels serve passes of this length
 
-    @property
-    def fusable(self) -> bool:
-        return (self.norm, self.ffn, self.frame) == ("rms", "swiglu", 1)
-
-    def make_norm(self) -> nn.Module:
-        return (nn.RMSNorm if self.norm == "rms" else nn.LayerNorm)(self.dim, eps=self.eps)
+    def make_norm(self) -> nn.RMSNorm | nn.LayerNorm:
+        return nn.RMSNorm(self.dim, self.eps) if self.norm == "rms" else nn.LayerNorm(self.dim, self.eps)
 
 
 class FeedForward(nn.Module):
@@ -87,6 +88,7 @@ class Block(nn.Module):
 
 class Transformer(Fusable):
     cache_dtype: torch.dtype | None = None  # None is that of the weights
+    block_rotation: Tensor | None  # [step, head_dim / 2, 2], of a stack that is not causal
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
@@ -96,6 +98,13 @@ class Transformer(Fusable):
         )
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.norm = config.make_norm() if config.final_norm else nn.Identity()
+        rotation = None if config.causal else self._rotation(torch.arange(config.step, device="cpu"))
+        pairs = None if rotation is None else torch.view_as_real(rotation[:, 0])
+        self.register_buffer("block_rotation", pairs, persistent=False)
+
+    def graph_kv_lens(self, least: int, most: int) -> list[int]:
+        """The cache lengths that need graphs. The kernels read only filled entries, so one will do."""
+        return [most] if self.fused else buckets(least, most)
 
     def new_cache(self, slots: int, *, block: int = 1, length: int | None = None) -> RingCache:
         """Room for passes of up to `block` positions, in a stream of any length or of at most `length`.
@@ -127,8 +136,8 @@ class Transformer(Fusable):
         these included, and spares reading the empty part of the ring. `ffn_gains` scale each block's
         normed feed-forward input.
         """
-        if self.fused and self.config.fusable and cache is not None and x.shape[1] == 1:
-            return self.norm(self._fused_step(x[:, 0].contiguous(), cache, active, ffn_gains)[:, None])
+        if self.fused and x.shape[1] == self.config.step and self.config.causal == (cache is not None):
+            return self.norm(self._fused_step(x, cache, active, ffn_gains))
         positions = torch.arange(x.shape[1], device=x.device)[None]
         if cache is None:
             metadata = AttentionMetadata(self._rotation(positions))
@@ -161,50 +170,72 @@ class Transformer(Fusable):
         return replace(metadata, pinned=pinned, pinned_rotation=rotation)
 
     def _fused_step(
-        self, x: Tensor, cache: RingCache, active: Tensor | None, ffn_gains: Sequence[Tensor] | None
+        self, x: Tensor, cache: RingCache | None, active: Tensor | None, ffn_gains: Sequence[Tensor] | None
     ) -> Tensor:
-        """The blocks for one position, x [B, dim], on the Triton kernels."""
-        from speech.layers.kernels import attend, linear
+        """The blocks on the Triton kernels."""
+        from speech.layers.kernels import linear
 
-        window = min(self.config.window or cache.capacity, cache.capacity)
-        shared = {"pinned": cache.pinned, "active": active}
-        if self.rope is not None:
-            shared["rotation"] = torch.view_as_real(self.rope(cache.position))
-            if cache.pinned is not None:
-                pinned_position = cache.position.clamp(max=window - 1)
-                shared["pinned_rotation"] = torch.view_as_real(self.rope(pinned_position))
+        config, shape = self.config, x.shape
+        attend = self._two_way_attention() if cache is None else self._cached_attention(cache, active)
+        x = x.flatten(0, 1).contiguous()
         for layer, block in enumerate(self.blocks):
             assert isinstance(block, Block)
             attention, ffn, gain = block.attention, block.ffn, ffn_gains[layer][:, 0] if ffn_gains else None
             qkv = linear(x, *attention.qkv.operands, norm=block.attention_norm)
-            mixed = attend(qkv, cache.layers[layer], cache.position, window, **shared)
-            x = linear(mixed, *attention.out.operands, residual=x)
-            hidden = linear(x, *ffn.up.operands, norm=block.ffn_norm, row_gain=gain, gated=True)
+            x = linear(attend(qkv, layer), *attention.out.operands, residual=x)
+            hidden = linear(x, *ffn.up.operands, norm=block.ffn_norm, row_gain=gain, activation=config.ffn)
             x = linear(hidden, *ffn.down.operands, residual=x)
-        cache.position += 1 if active is None else active
-        return x
+        if cache is not None:
+            cache.position.add_(1 if active is None else active, alpha=config.step)
+        return x.view(shape)
 
-    def trials(self) -> Iterator[tuple[Hashable, Callable[[], Trial]]]:
-        for slots in TRIAL_SLOTS if self.config.fusable else ():
+    def _two_way_attention(self) -> Callable[[Tensor, int], Tensor]:
+        from speech.layers.kernels import attend_block
+
+        sizes = self.config.step, self.config.heads, self.config.kv_heads
+        return lambda qkv, layer: attend_block(qkv, *sizes, self.block_rotation)
+
+    def _cached_attention(self, cache: RingCache, active: Tensor | None) -> Callable[[Tensor, int], Tensor]:
+        from speech.layers.kernels import attend, rotations
+
+        config, position = self.config, cache.position
+        window = min(config.window or cache.capacity, cache.capacity)
+        active = torch.ones_like(position, dtype=torch.bool) if active is None else active
+        shared: dict[str, Any] = {"frame": config.frame, "pinned": cache.pinned, "active": active}
+        if self.rope is not None:
+            shared["rotation"] = rotations(position, self.rope.rates, config.step)
+            if cache.pinned is not None:
+                shared["pinned_rotation"] = rotations(position, self.rope.rates, config.step, window - 1)
+        return lambda qkv, layer: attend(qkv, cache.layers[layer], position, window, **shared)
+
+    def trials(self) -> Iterator[tuple[Hashable, TrialBuilder]]:
+        for rows in TRIAL_ROWS:
+            slots = max(1, rows // self.config.step)
             yield (self.config, slots), partial(self._trial, slots)
 
-    def _trial(self, slots: int) -> Trial:
+    def _trial(self, slots: int, placement: Placement) -> Trial:
         """The first block on a cache of noise, with slots from wrapped round to nearly empty."""
-        window = min(self.config.window or TRIAL_CAPACITY, TRIAL_CAPACITY)
-        stack = Transformer(replace(self.config, layers=0, window=window, final_norm=False))
+        config = self.config
+        window = min(config.window or TRIAL_WINDOW, TRIAL_WINDOW, TRIAL_ENTRIES // slots)
+        stack = Transformer(replace(config, layers=0, window=window, final_norm=False))
         stack.blocks, stack.rope, stack.cache_dtype = self.blocks[:1], self.rope, self.cache_dtype
-        cache, random = stack.new_cache(slots), torch.Generator().manual_seed(0)
-        cache.layers[0].copy_(torch.randn(cache.layers[0].shape[1:], generator=random))
-        position = (2 * window // 2 ** torch.arange(slots)).to(cache.position)
-        if cache.pinned is not None:
-            cache.pinned.copy_(position // 16)
-        # A small input, so that the residual does not hide an error in the block's output.
-        x = (torch.randn(slots, 1, self.config.dim, generator=random) / 100).to(next(self.parameters()))
+        stack.block_rotation = self.block_rotation
+        noise = trial_noise(placement, 2, slots, config.step, config.dim)
+        x = noise[0] / 100  # small, so that the residual does not hide an error in the block's output
+        gains = [1 + noise[1] / 4] if config.takes_ffn_gains else None
+        cache = stack.new_cache(slots, block=config.step) if config.causal else None
+        halvings = torch.arange(slots, device=placement.device) % 8
+        position = (2 * window // config.step // 2**halvings) * config.step
+        if cache is not None:
+            cache.layers[0].copy_(trial_noise(placement, *cache.layers[0].shape[1:]))
+            if cache.pinned is not None:
+                cache.pinned.copy_(position // 16)
 
         def step() -> Tensor:
             stack.fused = self.fused
-            cache.position.copy_(position)
-            return stack(x, cache)
+            if cache is not None:
+                cache.position.copy_(position)
+            return stack(x, cache, ffn_gains=gains)
 
         return step
 

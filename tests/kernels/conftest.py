@@ -27,10 +27,10 @@ def interpreter(monkeypatch):
     from triton import JITFunction
     from triton.runtime import interpreter
 
-    from speech.layers import kernels
+    from speech.layers.kernels import product
 
     interpreted = cache(interpreter.InterpretedFunction)
-    scopes = [interpreter._patch_lang(function.fn) for function in (kernels._linear, kernels.tl.sum)]
+    scopes = [interpreter._patch_lang(function.fn) for function in (product._linear, product.tl.sum)]
     monkeypatch.setattr(interpreter, "_patch_lang", lambda function: interpreter._LangPatchScope())
     monkeypatch.setattr(JITFunction, "run", lambda self, *a, **k: interpreted(self.fn).run(*a, **k))
     monkeypatch.setattr(JITFunction, "__call__", lambda self, *a, **k: interpreted(self.fn)(*a, **k))

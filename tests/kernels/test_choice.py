@@ -10,7 +10,9 @@ import torch
 
 from speech.layers import kernel_choice as choosing
 from speech.layers import kernels
-from speech.layers.kernel_choice import KernelChoice, kernel_choice, kernel_support
+from speech.layers.kernel_choice import KernelChoice, choose_kernels, kernel_choice, kernel_support
+from speech.layers.placement import Placement
+from speech.layers.sampling import TopKSampler
 from speech.layers.transformer import TransformerConfig
 from tests.kernels.support import FLOAT8, seeded_stack
 
@@ -24,7 +26,7 @@ def times(interpreter, monkeypatch):
     times, paths = {"plain": 2.0, "kernels": 1.0}, iter(["plain", "kernels"] * 99)
     monkeypatch.setattr(choosing, "kernel_support", lambda device: KernelChoice(True, ""))
     monkeypatch.setattr(choosing, "replay_ms", lambda trial, device: times[next(paths)])
-    monkeypatch.setattr("speech.layers.transformer.TRIAL_SLOTS", (2,))
+    monkeypatch.setattr("speech.layers.transformer.TRIAL_ROWS", (2,))
     return times
 
 
@@ -40,6 +42,25 @@ def test_the_faster_path_is_kept(times):
     assert chosen(quantize="int8", cache_dtype=FLOAT8).startswith("Triton kernels")
     times["kernels"] = 3.0
     assert chosen() == "plain torch: trial steps took 3.00 ms with the kernels and 2.00 ms without"
+
+
+@pytest.mark.parametrize("changes", [{"causal": False, "step": 2}, {"step": 2, "frame": 2}])
+def test_blocks_of_positions_are_checked_too(times, monkeypatch, changes):
+    config = replace(CONFIG, pins_prompt=False, **changes)
+    assert chosen(config).startswith("Triton kernels")
+    name = "attend" if config.causal else "attend_block"
+    attend = getattr(kernels, name)
+    monkeypatch.setattr(kernels, name, lambda *args, **kwargs: attend(*args, **kwargs).flip(0))
+    assert chosen(config).startswith("plain torch: the kernels' output was")
+
+
+def test_the_sampler_is_checked_too(times, monkeypatch):
+    sampler, placement = TopKSampler(16), Placement(torch.device("cpu"))
+    choose_kernels(sampler, placement)
+    assert sampler.fused
+    monkeypatch.setattr(kernels, "sample", lambda logits, *settings: logits.argmax(-1))
+    choose_kernels(sampler, placement)
+    assert not sampler.fused
 
 
 @pytest.mark.parametrize("factor", [0.8, torch.nan])
@@ -58,17 +79,17 @@ def test_kernels_that_do_not_compile_are_dropped(times, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("changes", "placement", "reason"),
-    [
-        ({}, {}, "NVIDIA GPU"),
-        ({}, {"kernels": "off"}, "settings"),
-        ({}, {"kernels": "on", "quantize": "int4"}, "int4"),
-        ({"norm": "layer"}, {"kernels": "on"}, "none of its layers"),
-    ],
+    ("placement", "reason"),
+    [({}, "NVIDIA GPU"), ({"kernels": "off"}, "settings"), ({"kernels": "on", "quantize": "int4"}, "int4")],
 )
-def test_no_trial_is_needed(changes, placement, reason):
-    choice = chosen(replace(CONFIG, **changes), **placement)
+def test_no_trial_is_needed(placement, reason):
+    choice = chosen(**placement)
     assert choice.startswith("plain torch") and reason in choice
+
+
+def test_a_network_without_such_layers_needs_no_trial():
+    choose_kernels(network := torch.nn.Linear(2, 2), Placement(torch.device("cpu"), kernels="on"))
+    assert str(kernel_choice(network)) == "plain torch: the kernels serve none of its layers"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from speech.layers import kernels
 from speech.layers.linear import Int8Linear
+from speech.layers.rope import Rope
+from speech.layers.sampling import sample_top_k
 from speech.layers.transformer import TransformerConfig
 from tests.kernels.support import FLOAT8, relative_error, seeded_stack
 
@@ -46,6 +48,73 @@ def test_a_step_of_empty_full_wrapped_and_paused_slots(device, launches, config,
     assert relative_error(ours.layers[0], theirs.layers[0]) < tolerance
     assert (launches["_linear"], launches["_attend"]) == (8, 2)
     assert launches["_merge"] == 2 * (config.window == 200)
+
+
+BLOCKS = {
+    "Mimi's": replace(BASE, norm="layer", ffn="gelu", window=69, frame=2, step=2),
+    "Voxtral's encoder": replace(BASE, biases=frozenset({"qkv", "out", "down"}), window=9, step=4),
+    "split": replace(BASE, heads=1, kv_heads=1, window=260, step=2),
+}
+
+
+@pytest.mark.parametrize("config", BLOCKS.values(), ids=BLOCKS)
+def test_a_step_of_several_positions(device, launches, config):
+    plain, fused = (seeded_stack(config, device, kernels=kind) for kind in ("off", "on"))
+    theirs = plain.new_cache(3, block=config.step)
+    theirs.layers[0].copy_(torch.randn(theirs.layers[0].shape))
+    theirs.position.copy_(torch.tensor([0, config.window - 1, 4 * config.window + 16]))
+    ours = theirs.clone()
+    for paused in (1, 0):
+        x = (torch.randn(3, config.step, config.dim) + 3).to(device)  # with a mean for LayerNorm to remove
+        active = torch.arange(3, device=device) != paused
+        expected, actual = plain(x / 10, theirs, active=active), fused(x / 10, ours, active=active)
+        assert relative_error(actual[active], expected[active]) < 1e-5
+    assert torch.equal(ours.position, theirs.position)
+    assert relative_error(ours.layers[0], theirs.layers[0]) < 1e-5
+    assert (launches["_attend"], launches["_merge"]) == (2, 2 * (config.window == 260))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"step": 11, "heads": 6, "head_dim": 12}, {"step": 5, "rope_base": None}]
+)
+def test_two_way_attention(device, launches, changes):
+    config = replace(BASE, causal=False, **changes)
+    plain, fused = (seeded_stack(config, device, kernels=kind) for kind in ("off", "on"))
+    x = torch.randn(2, config.step, config.dim).to(device) / 10
+    assert relative_error(fused(x), plain(x)) < 1e-5
+    assert launches == {"_linear": 4, "_attend_block": 1}
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(1, 1100), (70, 300)])
+def test_a_narrow_product_is_split_among_programs_time_after_time(device, launches, rows, inputs):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(40, inputs, device=device), torch.randn(40, device=device)
+    for _ in range(2):
+        x, residual = torch.randn(rows, inputs, device=device), torch.randn(rows, 40, device=device)
+        actual = kernels.linear(x, weight, None, bias, residual=residual)
+        assert relative_error(actual, residual + functional.linear(x, weight, bias)) < 1e-5
+    with kernels.recording() as recorded:
+        kernels.linear(x, weight)
+    assert recorded[0].grid[2] > 1
+
+
+def test_rotations_are_those_of_rope_after_a_day(device, launches):
+    rope, position = Rope(24, 1e6).to(device), torch.tensor([0, 7, 24 * 3600 * 50], device=device)
+    positions = position[:, None] + torch.arange(2, device=device)
+    for last in (2**31 - 1, 7):
+        expected = torch.view_as_real(rope(positions.clamp(max=last))).view(6, 24)
+        assert (kernels.rotations(position, rope.rates, 2, last) - expected).abs().max() < 1e-6
+
+
+@pytest.mark.parametrize("vocabulary", [10, 100])
+def test_sampling_draws_the_same_tokens(device, launches, vocabulary):
+    torch.manual_seed(0)
+    logits, (temperature, uniform) = torch.randn(24, vocabulary).to(device), torch.rand(24, 2).to(device).T
+    top_k = torch.arange(1, 25, device=device)
+    temperature[-1], uniform[-2], uniform[3] = 0, 0, 1 - 2**-24
+    expected = sample_top_k(logits, temperature, top_k, uniform, 24)
+    assert torch.equal(kernels.sample(logits, temperature, top_k, uniform, 24), expected)
+    assert (expected != logits.argmax(-1)).sum() > 5
 
 
 def test_a_slot_reads_only_what_it_has_filled(device, launches):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from speech.layers import kernels
+from speech.layers.kernels import product
 from speech.layers.placement import Placement
 from speech.models.cosyvoice3.checkpoint import load_talker
 from speech.models.cosyvoice3.config import FIRST_TEXT
@@ -26,7 +26,7 @@ STEPS = 3
 @pytest.fixture
 def placement(device, monkeypatch):
     if device.type == "cpu":  # the interpreter's time goes by the number of tiles
-        monkeypatch.setitem(kernels.LINEAR_TILES, 16, (128, 256, 4, 4))
+        monkeypatch.setitem(product.LINEAR_TILES, 16, (128, 256, 4, 4))
     return Placement(device, kernels="on")
 
 
@@ -56,7 +56,9 @@ def test_a_personaplex_call_gives_the_recorded_tokens(placement, launches):
     assert following == [*expected[:STEPS], expected[STEPS][:9]]
     tolerance = recorded.facts["tolerance"]["hidden"]
     assert_within(torch.cat(hidden), tensors["preset.hidden"][prompt.length :][:STEPS], tolerance)
-    assert_fused(launches, lm.config.num_layers + len(lm.depth) * lm.config.depformer_num_layers)
+    depth, codec = len(lm.depth) * lm.config.depformer_num_layers, 2 * batch.mimi.config.num_layers
+    assert_fused(launches, lm.config.num_layers + depth + codec)
+    assert launches["_sample"] == STEPS * 9
 
 
 def test_voxtral(placement, launches):
@@ -85,6 +87,19 @@ def test_voxcpm2(placement, launches):
         plan, _ = network.read(tensors["step.embeds"][None, [step]], is_audio, caches, length)
         assert_within(plan.flatten(), tensors["mu"][step + 1].cpu(), 2e-4)
     assert_fused(launches, len(network.base.blocks) + len(network.residual.blocks))
+
+
+def test_voxcpm2s_dit_and_patch_encoder(placement, launches):
+    recorded = case("voxcpm2", "tiny")
+    network, _ = load_voxcpm2(recorded.folder, placement)
+    flow, tensors = network.flow, on_device(recorded, placement.device)
+    plan, previous = tensors["dit.mu"].unflatten(1, (2, -1)), flow.previous_in(tensors["dit.cond"].mT)
+    velocity = flow.velocity(tensors["dit.x"].mT, plan, flow.time_tokens(tensors["dit.t"]), previous)
+    assert_within(velocity.mT, recorded.tensors["dit.velocity"], 2e-4)
+    name = next(iter(recorded.facts["runs"]))
+    embeds = network.patch_encoder(tensors[f"{name}.latents"][:1])
+    assert_within(embeds, recorded.tensors[f"{name}.step.embeds"][:1], 2e-4)
+    assert launches["_attend_block"] == len(flow.dit.blocks) + len(network.patch_encoder.transformer.blocks)
 
 
 def test_cosyvoice3(placement, launches):

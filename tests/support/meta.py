@@ -1,5 +1,8 @@
 """Stand-ins for CUDA graphs, which show without a GPU that a step could be one."""
 
+import re
+from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -70,3 +73,24 @@ def traced_graph(call):
         return output
 
     return replay
+
+
+class _Counting(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if not (operation.is_view or re.search("empty|_unsafe_view", str(operation))):
+            self.counts[str(operation)] += 1
+        return operation(*args, **(kwargs or {}))
+
+
+@contextmanager
+def counted_operations():
+    """Torch's operations by name, without views and allocations, which launch nothing.
+
+    On `meta`, attention and RMSNorm count as their parts, though a GPU runs each as one.
+    """
+    with _Counting() as mode:
+        yield mode.counts

@@ -16,7 +16,6 @@ from torch.nn import functional
 from speech.errors import InputError, NonFiniteError
 from speech.events import Pcm, Progress
 from speech.layers.attention import RingCache
-from speech.layers.graphs import buckets
 from speech.layers.placement import Placement
 from speech.models.cosyvoice3.checkpoint import load_flow, load_talker, load_vocoder
 from speech.models.cosyvoice3.config import (
@@ -37,6 +36,7 @@ from speech.runtime.slots import Slots
 
 MAX_SLOTS = 8
 CAPACITY = 6144  # positions of one request in the talker, which is about four minutes of speech
+MIN_KV_LEN = 384  # positions; the shortest cache length that has graphs of its own
 MIN_PER_TEXT_TOKEN, MAX_PER_TEXT_TOKEN = 2, 20  # speech tokens
 SILENT_TOKENS = frozenset({1, 2, 28, 29, 55, 248, 494, 2241, 2242, 2322, 2323})
 MAX_SILENCE = 5  # tokens
@@ -72,7 +72,8 @@ class TalkerBatch(BatchRunner[RingCache]):
     def __init__(self, talker: Talker, slots: int) -> None:
         self.talker = talker
         example = 0, Marks.ANY, [-1] * talker.config.repeat_window, np.full(2, 0.5, np.float32)
-        super().__init__(talker.stack.new_cache(slots, length=CAPACITY), example, buckets(384, CAPACITY))
+        kv_lens = talker.stack.graph_kv_lens(MIN_KV_LEN, CAPACITY)
+        super().__init__(talker.stack.new_cache(slots, length=CAPACITY), example, kv_lens)
         self.block = 64 if self.device.type == "cpu" else 1024  # positions of a prefill in one engine step
 
     def prefill(self, slot: int, ids: list[int], start: int) -> None:

@@ -42,4 +42,5 @@ class MimiConfig:
             window=self.context - 1,
             frame=POSITIONS_PER_FRAME,
             final_norm=False,
+            step=POSITIONS_PER_FRAME,
         )

@@ -113,10 +113,10 @@ class Quantizer(nn.Module):
     def encode(self, latent: Tensor) -> Tensor:
         """[B, F, dim] to codes [B, F, 8]."""
         semantic, residual = self.project_in(latent).chunk(2, dim=-1)
-        codes = [self._nearest(0, semantic)]
-        for book in range(1, CODEBOOKS):
+        codes = [self._nearest(0, semantic), self._nearest(1, residual)]
+        for book in range(2, CODEBOOKS):
+            residual = residual - self.codebooks[book - 1][codes[-1]]
             codes.append(self._nearest(book, residual))
-            residual = residual - self.codebooks[book][codes[-1]]
         return torch.stack(codes, dim=-1)
 
     def decode(self, codes: Tensor) -> Tensor:

@@ -9,12 +9,10 @@ from torch import Tensor
 
 from speech.events import Pcm
 from speech.layers.attention import RingCache
-from speech.layers.graphs import buckets
-from speech.layers.sampling import sample_top_k
 from speech.layers.state import SlotState, write_active
 from speech.models.mimi.config import SILENCE, SINE
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES, CodecState, MimiNetwork
-from speech.models.options import MAX_TOP_K, TalkOptions
+from speech.models.options import TalkOptions
 from speech.models.personaplex.config import AGENT_ROWS
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.prompt import Prompt
@@ -72,7 +70,8 @@ class CallBatch(BatchRunner[CallState]):
         example = CallSlot(0, TalkOptions(seed=0))
         example.frames = 1  # a first step would ignore its audio
         inputs = example.inputs(np.zeros(FRAME_SAMPLES, np.float32))
-        super().__init__(CallState.new(lm, mimi, slots), inputs, buckets(MIN_GRAPH_KV_LEN, lm.config.window))
+        kv_lens = lm.temporal.graph_kv_lens(MIN_GRAPH_KV_LEN, lm.config.window)
+        super().__init__(CallState.new(lm, mimi, slots), inputs, kv_lens)
         self.lm, self.mimi = lm, mimi
         self._silence = torch.tensor(SILENCE, device=self.device)
         self._sine = torch.tensor(SINE, device=self.device)
@@ -120,7 +119,7 @@ class CallBatch(BatchRunner[CallState]):
 
         def pick(row: int, logits: Tensor) -> Tensor:
             kind = min(row, 1)
-            return sample_top_k(logits, temperature[:, kind], top_k[:, kind], uniform[:, row], MAX_TOP_K)
+            return self.lm.sampler(logits, temperature[:, kind], top_k[:, kind], uniform[:, row])
 
         # The prompt's last frame lasts into the first step: its delayed codes are given, on both sides.
         heard = self.mimi.encode(pcm, state.encoder, active & ~first)[:, 0]

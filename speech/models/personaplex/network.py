@@ -10,8 +10,10 @@ from torch import Tensor, nn
 
 from speech.layers.attention import RingCache
 from speech.layers.linear import Linear
+from speech.layers.sampling import TopKSampler
 from speech.layers.transformer import Transformer
 from speech.models.mimi.network import CODEBOOKS
+from speech.models.options import MAX_TOP_K
 from speech.models.personaplex.config import AUDIO_CARD, ROWS, LmConfig
 
 
@@ -45,6 +47,7 @@ class LanguageModel(nn.Module):
         # The published steps 8 to 15 predict the user's codes, which nothing uses.
         cards = [config.text_card] + [AUDIO_CARD] * (CODEBOOKS - 1)
         self.depth = nn.ModuleList(DepthStep(config, card) for card in cards)
+        self.sampler = TopKSampler(MAX_TOP_K)
 
     def new_depth_cache(self, slots: int) -> RingCache:
         first = self.depth[0]

@@ -19,7 +19,6 @@ from speech.errors import InputError, NonFiniteError
 from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.layers.conv import ConvState
-from speech.layers.graphs import buckets
 from speech.layers.placement import Placement
 from speech.layers.state import SlotState, write_active
 from speech.models.options import Arrays
@@ -118,7 +117,10 @@ class PatchBatch(BatchRunner[State]):
     def __init__(self, network: Network, vae: AudioVae, slots: int) -> None:
         self.network, self.vae, config = network, vae, network.config
         example = np.float32(DEFAULT_GUIDANCE), np.ones(config.patch_shape, np.float32)
-        kv_lens = {StepKind(SOLVE): [0], StepKind(READ): buckets(MIN_KV_LEN, config.positions)}
+        kv_lens = {
+            StepKind(SOLVE): [0],
+            StepKind(READ): network.base.graph_kv_lens(MIN_KV_LEN, config.positions),
+        }
         super().__init__(State.of(network, vae, slots), example, kv_lens)
         self.in_stages = self.device.type == "cpu" and self.backend is None
 

@@ -54,7 +54,7 @@ class Config:
 
 
 def _parse(config: dict[str, Any]) -> Config:
-    lm, vae = config["lm_config"], config["audio_vae_config"]
+    lm, vae, frames = config["lm_config"], config["audio_vae_config"], config["patch_size"]
     base = TransformerConfig(
         dim=lm["hidden_size"],
         layers=lm["num_hidden_layers"],
@@ -67,7 +67,7 @@ def _parse(config: dict[str, Any]) -> Config:
         rope_divisors=tuple(lm["rope_scaling"]["short_factor"]),
     )
 
-    def local(sizes: dict[str, int]) -> TransformerConfig:
+    def local(sizes: dict[str, int], positions: int) -> TransformerConfig:
         return replace(
             base,
             dim=sizes["hidden_dim"],
@@ -75,13 +75,15 @@ def _parse(config: dict[str, Any]) -> Config:
             heads=sizes["num_heads"],
             head_dim=sizes["kv_channels"],
             ffn_dim=sizes["ffn_dim"],
+            causal=False,
+            step=positions,
         )
 
     return Config(
         base=base,
         residual=replace(base, layers=config["residual_lm_num_layers"], rope_base=None),
-        patch_encoder=local(config["encoder_config"]),
-        dit=local(config["dit_config"]),
+        patch_encoder=local(config["encoder_config"], 1 + frames),  # a summary, and the patch
+        dit=local(config["dit_config"], 3 + 2 * frames),  # the plan, the time, and two patches
         vae=VaeConfig(
             latent_dim=vae["latent_dim"],
             encoder_dim=vae["encoder_dim"],
@@ -93,7 +95,7 @@ def _parse(config: dict[str, Any]) -> Config:
             rate_class=bisect.bisect_left(vae["sr_bin_boundaries"], vae["out_sample_rate"]),
         ),
         vocabulary=lm["vocab_size"],
-        patch_frames=config["patch_size"],
+        patch_frames=frames,
         fsq_dim=config["scalar_quantization_latent_dim"],
         fsq_scale=config["scalar_quantization_scale"],
         positions=config["max_length"],

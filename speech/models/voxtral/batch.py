@@ -110,7 +110,8 @@ class LiveBatch(TokenBatch[LiveState]):
         slots = placement.count_slots(slot_bytes, MAX_LIVE_SLOTS)
         state = LiveState(network.encoder.new_state(slots), network.decoder.new_state(slots))
         full = max(state.decoder.cache.capacity, math.ceil(state.encoder.cache.capacity / ENCODER_STRIDE))
-        super().__init__(state, [[WAIT], np.ones(FRAME, np.float32)], buckets(MIN_KV_LEN, full))
+        kv_lens = network.decoder.transformer.graph_kv_lens(MIN_KV_LEN, full)
+        super().__init__(state, [[WAIT], np.ones(FRAME, np.float32)], kv_lens)
 
     def reset(self, slot: int, delay: int) -> None:
         self._prefix.reset_encoder(self.state.encoder.row(slot))
@@ -154,7 +155,8 @@ class FileDecoder(TokenBatch[FileState]):
         decoder = network.decoder.new_state(FILE_SLOTS, length=SILENT_STEPS + EXCERPT_FRAMES)
         frames = math.ceil(EXCERPT_FRAMES / BLOCK) * BLOCK
         state = FileState(decoder, decoder.gains.new_zeros(FILE_SLOTS, frames, network.encoder.embed_dim))
-        super().__init__(state, [[WAIT]], buckets(MIN_KV_LEN, decoder.cache.capacity))
+        kv_lens = network.decoder.transformer.graph_kv_lens(MIN_KV_LEN, decoder.cache.capacity)
+        super().__init__(state, [[WAIT]], kv_lens)
 
     def reset(self, slot: int, delay: int) -> None:
         self._prefix.reset_decoder(self.state.decoder.row(slot), delay)

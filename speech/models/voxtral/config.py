@@ -52,8 +52,9 @@ class VoxtralConfig:
         config = read_config(path)
         try:
             audio, text = config["audio_config"], config["text_config"]
-            encoder = replace(_stack(audio), biases=frozenset({"qkv", "out", "down"}))
-            return cls(encoder, _stack(text), audio["num_mel_bins"], text["vocab_size"])
+            encoder = replace(_stack(audio), biases=frozenset({"qkv", "out", "down"}), step=ENCODER_STRIDE)
+            decoder = replace(_stack(text), takes_ffn_gains=True)
+            return cls(encoder, decoder, audio["num_mel_bins"], text["vocab_size"])
         except (KeyError, TypeError) as error:
             raise ModelError(f"{path} does not describe Voxtral Realtime ({error!r}).") from error
 
