@@ -26,7 +26,7 @@ import torch
 
 from benchmarks.peers.measure import bandwidth, noise, repeat, weight_bytes
 from benchmarks.peers.mimi import moshi_mimi
-from speech.errors import AntiphonError
+from speech.errors import AntiphonError, ModelError
 from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.layers.placement import DTYPES, Placement
@@ -45,6 +45,7 @@ from speech.models.voxtral.batch import LiveBatch, PrefixCache, StepInput
 from speech.models.voxtral.checkpoint import load_voxtral
 from speech.models.voxtral.config import DEFAULT_DELAY, ENCODER_STRIDE, FRAME, WAIT
 from speech.runtime.batch import BatchRunner
+from speech.runtime.capture import capture_graphs
 from speech.runtime.context import FRAME_SECONDS
 from tests.support.bare import Alone, cosyvoice3_config, run
 from tests.support.cases import case
@@ -98,7 +99,7 @@ def _time_steps(
     """The seconds of each step of the first `count` slots, with full caches."""
     shape = runner.fit(range(count), STEPS_SO_FAR)
     if shape not in runner.graphs:
-        runner.state.reset()  # else capturing would save it to the host
+        runner.reset_slots()  # else capturing would save it to the host
         runner.capture(shape)
     fill()
     return repeat(partial(runner.advance, inputs[:count]), setup.repeats)
@@ -139,7 +140,7 @@ def personaplex(setup: Setup) -> Iterator[str]:
 
     theirs = np.median(_moshi_frames(setup)) if find_spec("moshi") else None
     lm = load()
-    line, ours = frame(f"1 call in {dtype}", 1, 9)
+    line, ours = frame(f"1 call in {dtype}", 1, 7.5)
     yield line
     if theirs:
         yield row(
@@ -153,7 +154,7 @@ def personaplex(setup: Setup) -> Iterator[str]:
     yield frame("1 call with int8 weights", 1, 7)[0]
     lm = None
     lm = load(quantize="int8", cache_dtype=torch.float8_e4m3fn, window=SHORT_WINDOW)
-    batch = CallBatch(lm, mimi, setup.slots(CallState.new(lm, mimi, 1).nbytes, CALLS_ON_TIME))
+    batch = CallBatch(lm, mimi, setup.slots(CallState.new(lm, mimi, 0).slot_bytes, CALLS_ON_TIME))
     name = f"PersonaPlex, calls on time with 8-bit weights and cache, and a window of {lm.config.window}"
     yield _on_time(name, batch, _calls(setup, batch), CALLS_ON_TIME)
 
@@ -186,7 +187,7 @@ def _moshi_frames(setup: Setup) -> list[float]:
 
 def voxtral(setup: Setup) -> Iterator[str]:
     network = load_voxtral(setup.folder, setup.placement)
-    slot_bytes = network.encoder.new_state(1).nbytes + network.decoder.new_state(1).nbytes
+    slot_bytes = network.encoder.new_state(0).slot_bytes + network.decoder.new_state(0).slot_bytes
     placement = replace(setup.placement, slots=setup.slots(slot_bytes, STREAMS_ON_TIME))
     live = LiveBatch(network, PrefixCache(network), placement)
 
@@ -203,12 +204,13 @@ def voxtral(setup: Setup) -> Iterator[str]:
 
 def voxcpm2(setup: Setup) -> Iterator[str]:
     generator = run(Generator.load, setup.folder, setup.placement)
+    run(capture_graphs, [generator.batch])
     clip = noise(VOICE_SECONDS * generator.config.vae.input_rate)
     voice = run(generator.read_reference, clip), run(generator.read_continued, clip)
-    prompt = Prompt(list(range(TEXT_TOKENS)), *voice)
-    room = generator.config.positions - prompt.length
 
-    async def speak() -> AsyncGenerator[Pcm]:
+    async def speak(text_tokens: int) -> AsyncGenerator[Pcm]:
+        prompt = Prompt(list(range(text_tokens)), *voice)
+        room = generator.config.positions - prompt.length
         async with aclosing(generator.generate(Alone(), prompt, SamplingParams(0, room, room))) as speech:
             async for patch in speech:
                 yield patch.pcm
@@ -219,13 +221,14 @@ def voxcpm2(setup: Setup) -> Iterator[str]:
 def cosyvoice3(setup: Setup) -> Iterator[str]:
     config = cosyvoice3_config(setup.size)
     generator = run(cosy.Generator.load, setup.folder / "llm.pt", config, setup.placement)
-    tokens, text = list(range(VOICE_SECONDS * SPEECH_TOKEN_RATE)), [FIRST_TEXT] * TEXT_TOKENS
+    run(capture_graphs, generator.runners)
+    tokens = list(range(VOICE_SECONDS * SPEECH_TOKEN_RATE))
     mel = noise(len(tokens) * FRAMES_PER_TOKEN * MEL_BANDS).reshape(-1, MEL_BANDS)
     voice = VoicePrompt("voice", tokens, mel, noise(config.flow.speaker_dim))
 
-    def speak() -> AsyncGenerator[Pcm]:
+    def speak(text_tokens: int) -> AsyncGenerator[Pcm]:
         prompt = cosy.Prompt([], speech=tokens, counted=cosy.CAPACITY)  # so that it cannot stop early
-        speech = cosy.Utterance(Alone(), generator.talker, 0, 0).of_text(prompt, text)
+        speech = cosy.Utterance(Alone(), generator.talker, 0, 0).of_text(prompt, [FIRST_TEXT] * text_tokens)
         return cosy.Token2Wav(Alone(), generator, 0, voice).audio(speech, 1)
 
     yield from _speech(setup, "CosyVoice3", speak, config.vocoder.sample_rate, generator.runners, 0.08, 150)
@@ -234,22 +237,23 @@ def cosyvoice3(setup: Setup) -> Iterator[str]:
 def _speech(
     setup: Setup,
     title: str,
-    speak: Callable[[], AsyncGenerator[Pcm]],
+    speak: Callable[[int], AsyncGenerator[Pcm]],
     rate: int,
     runners: Iterable[BatchRunner[Any]],
     factor: float,
     first_ms: float,
 ) -> Iterator[str]:
-    async def request() -> tuple[float, float]:
+    async def request(text_tokens: int) -> tuple[float, float]:
         started, waits, samples = time.perf_counter(), [], 0
-        async with aclosing(speak()) as chunks:
+        async with aclosing(speak(text_tokens)) as chunks:
             while samples < SPEECH_SECONDS * rate:
                 samples += len(await anext(chunks))
                 waits.append(time.perf_counter() - started)
         return waits[0], waits[-1] * rate / samples
 
-    # The first request warms up, and leaves the voice prepared.
-    firsts, factors = zip(*[asyncio.run(request()) for _ in range(2 + setup.repeats // 10)][1:], strict=True)
+    # The first request warms up, and leaves the voice prepared. Each has a new length, as users' texts do.
+    lengths = range(TEXT_TOKENS, TEXT_TOKENS + 2 + setup.repeats // 10)
+    firsts, factors = zip(*[asyncio.run(request(length)) for length in lengths][1:], strict=True)
     yield row(f"{title}, real-time factor over the first {SPEECH_SECONDS} s", np.median(factors), factor)
     name = f"{title}, first audio for a saved voice of {VOICE_SECONDS} s"
     yield row(name, 1000 * np.median(firsts), first_ms, " ms", _spread(firsts, runners))
@@ -298,6 +302,8 @@ def main() -> None:
                 print(line, flush=True)
         except torch.OutOfMemoryError:
             print(f"{name}: the rest does not fit in this device's memory")
+        except ModelError as error:
+            print(f"{name}: {error}")
         shutil.rmtree(setup.folder)
         _free_memory()
         if on_gpu:

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from speech.layers.graphs import Replay, buckets, graph_backend, round_up
 from speech.layers.state import SlotState
-from speech.runtime.context import Context
 
 State = TypeVar("State", bound=SlotState)
 
@@ -28,6 +27,10 @@ class Shape(NamedTuple):
     rows: range  # the slots that are computed, active or not
     kv_len: int = 0  # at least the positions that any active slot has seen, the new ones included
     variant: Any = None  # the model's own choice among its kinds of step
+
+    def holds(self, other: "Shape") -> bool:
+        has_rows = other.rows[0] in self.rows and other.rows[-1] in self.rows
+        return has_rows and self.kv_len >= other.kv_len and self.variant == other.variant
 
 
 class BatchRunner(ABC, Generic[State]):
@@ -70,6 +73,9 @@ class BatchRunner(ABC, Generic[State]):
     def launch(self, inputs: Mapping[int, Sequence[Any]], kv_len: int = 0, variant: Any = None) -> Tensor:
         """As `run`, but the rows stay on the device, and nothing waits for them."""
         shape = self.fit(range(min(inputs), max(inputs) + 1), kv_len, variant)
+        if shape not in self.graphs:  # until its own graph is captured, a larger one or the plain step serves
+            larger = (captured for captured in self.graphs if captured.holds(shape))
+            shape = min(larger, key=lambda captured: (len(captured.rows), captured.kv_len), default=shape)
         with self._on_device():
             output = (self._replay if shape in self.graphs else self._plain)(shape, self.pad(shape, inputs))
             return torch.stack([output[slot - shape.rows.start] for slot in inputs])
@@ -96,9 +102,14 @@ class BatchRunner(ABC, Generic[State]):
             for kv_len in reversed(kv_lens)
         ]
 
-    async def capture_all(self, context: Context) -> None:
-        for shape in self.shapes() if self.backend else ():
-            await context.step(self.capture, shape)
+    def missing_shapes(self, essential: bool = False) -> list[Shape]:
+        """Those that have yet to be captured. The `essential` ones serve the first slot at any length."""
+        first = (Shape(range(1), kv_lens[-1], variant) for variant, kv_lens in self._kv_lens.items())
+        wanted = first if essential else self.shapes()
+        return [shape for shape in wanted if self.backend and shape not in self.graphs]
+
+    def reset_slots(self) -> None:
+        self.state.reset()
 
     def capture(self, shape: Shape) -> None:
         """Record a graph and check it. If either fails, warn and run plain steps from then on."""
@@ -111,7 +122,7 @@ class BatchRunner(ABC, Generic[State]):
                 self.graphs[shape] = static, self.backend(partial(self._plain, shape, static))
                 actual = self._trial(shape, self._replay)
                 torch.testing.assert_close(actual, expected, atol=TOLERANCE, rtol=TOLERANCE, equal_nan=True)
-        except (RuntimeError, AssertionError) as error:
+        except Exception as error:  # Triton's errors share no base class with torch's
             self.backend, self.graphs = None, {}
             self.fallback = f"{type(self).__name__} at {shape}: {error}"
             warnings.warn(f"CUDA graphs are off, so this model is slower. {self.fallback}", stacklevel=2)

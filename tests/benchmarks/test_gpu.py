@@ -61,7 +61,7 @@ def test_every_row_runs_without_the_other_libraries():
     flags = ["--device", "cpu", "--case", "tiny", "--repeats", "2"]
     printed = run_bare("from benchmarks import gpu; gpu.main()", *flags)
     assert re.findall(r"^(\w+),.*\(target ([\d.]+)", printed, re.MULTILINE) == [
-        *(("PersonaPlex", target) for target in ("9", "1.5", "35", "7", "112")),
+        *(("PersonaPlex", target) for target in ("7.5", "1.5", "35", "7", "112")),
         ("Voxtral", "64"),
         *(("VoxCPM2", target) for target in ("0.05", "60")),
         *(("CosyVoice3", target) for target in ("0.08", "150")),

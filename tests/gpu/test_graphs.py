@@ -24,6 +24,7 @@ from speech.models.voxtral.batch import BLOCK, Runners, StepInput
 from speech.models.voxtral.config import DEFAULT_DELAY, FRAME, LOOK_AHEAD, SILENT_STEPS
 from speech.runtime import batch
 from speech.runtime.batch import BatchRunner
+from speech.runtime.capture import capture_graphs
 from tests.models.mimi.support import assert_recorded_pcm, input_frames
 from tests.support.bare import Alone, cosyvoice3_config, run
 from tests.support.cases import assert_within, case
@@ -85,23 +86,29 @@ def load_personaplex(placement, size="tiny"):
     folder = case("personaplex", size).folder
     lm, mimi = load_language_model(folder, placement), load_mimi(folder / CODEC_FILE, placement)
     runner = CallBatch(lm, mimi, placement.slots)
-    run(runner.capture_all)
+    run(capture_graphs, [runner])
     return runner
 
 
 def load_voxtral(placement, size="tiny"):
-    return run(Runners.load, case("voxtral", size).folder, placement)
+    runners = run(Runners.load, case("voxtral", size).folder, placement)
+    run(capture_graphs, runners)
+    return runners
 
 
 def load_voxcpm2(placement, size="tiny"):
-    return run(voxcpm2.Generator.load, case("voxcpm2", size).folder, placement)
+    generator = run(voxcpm2.Generator.load, case("voxcpm2", size).folder, placement)
+    run(capture_graphs, [generator.batch])
+    return generator
 
 
 def load_cosyvoice3(placement):
     """Set to take the likeliest token and never to draw again."""
     config = cosyvoice3_config("tiny")
     config = replace(config, talker=replace(config.talker, top_k=1, repeats=np.inf))
-    return run(cosy.Generator.load, case("cosyvoice3", "tiny").folder / "llm.pt", config, placement)
+    generator = run(cosy.Generator.load, case("cosyvoice3", "tiny").folder / "llm.pt", config, placement)
+    run(capture_graphs, generator.runners)
+    return generator
 
 
 def test_personaplex(placement, replayed):
@@ -185,6 +192,9 @@ def test_cosyvoice3(placement, replayed):
     voice = VoicePrompt("recorded", tokens.tolist(), mel.numpy(), speaker.numpy())
     hops = run(gather, cosy.Token2Wav(Alone(), generator, slot, voice).streamed_mel(speech()))
     assert_within(torch.cat([mel for mel, _ in hops]).T[None], tensors["flow.stream"], 2e-4)
+    assert generator.flow.resume(slot, voice)
+    generator.flow.steps[0].reset_slots()  # as a later capture does
+    assert not generator.flow.resume(slot, voice)
 
     waveform = Waveform(generator.vocoder, slot)
     hops = tensors["hift.mel"][0].T.to(placement.device).split(generator.flow.flow.config.chunk_frames)

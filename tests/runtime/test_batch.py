@@ -107,7 +107,13 @@ def failing(runner, replay):
     raise RuntimeError("operation not permitted when stream is capturing")
 
 
-@pytest.mark.parametrize("fault", [stale_output, lost_write, ignored_state, ignored_mask, failing])
+def failing_in_triton(runner, replay):
+    raise pytest.importorskip("triton").OutOfResources(200_000, 101_376, "shared memory")
+
+
+@pytest.mark.parametrize(
+    "fault", [stale_output, lost_write, ignored_state, ignored_mask, failing, failing_in_triton]
+)
 def test_a_graph_that_replays_wrongly_is_given_up(fault):
     def backend(call):
         replay = traced_graph(call)

@@ -292,7 +292,4 @@ class Generator:
         vocoder = await context.work(
             load_vocoder, talker_file.with_name("hift.pt"), config.vocoder, placement
         )
-        generator = await context.step(cls, talker, flow, vocoder, placement)
-        for runner in generator.runners:
-            await runner.capture_all(context)
-        return generator
+        return await context.step(cls, talker, flow, vocoder, placement)

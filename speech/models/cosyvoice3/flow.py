@@ -161,14 +161,21 @@ class EulerState(SlotState):
 class EulerBatch(BatchRunner[EulerState]):
     """One of the Euler steps, for a chunk of each request. A shape's variant is the chunks' frames."""
 
-    def __init__(self, dit: Dit, index: int, mel: Tensor, conditions: Tensor) -> None:
+    def __init__(
+        self, dit: Dit, index: int, mel: Tensor, conditions: Tensor, prefixes: dict[int, "_Prefix"]
+    ) -> None:
         self.dit, self.index, config, slots = dit, index, dit.config, len(mel)
+        self._prefixes = prefixes
         ring = (slots, 2, 2 * config.heads, CAPACITY + 1, config.head_dim)
         pairs = ConvState.of(dit, 2 * slots).by_layer
         carries = {conv: carry.unflatten(0, (slots, 2)) for conv, carry in pairs.items()}
         rings = [_lazy_zeros(ring, conditions) for _ in dit.blocks]
         state, frames = EulerState(mel, conditions, rings, ConvState(carries)), config.chunk_frames
         super().__init__(state, [frames, frames], {frames: buckets(512, CAPACITY)})
+
+    def reset_slots(self) -> None:
+        self._prefixes.clear()  # they lie in the rings
+        super().reset_slots()
 
     def step(self, state: EulerState, shape: Shape, active: Tensor, start: Tensor, count: Tensor) -> Tensor:
         """Each slot's chunk has `count` [B] frames from frame `start` [B]."""
@@ -207,8 +214,9 @@ class FlowSolver:
         self.flow, self.device = flow, like.device
         self._mel = like.new_zeros(slots, frames, MEL_BANDS, dtype=torch.float32)
         self._conditions = like.new_zeros(slots, frames, 3 * MEL_BANDS)
-        self.steps = [EulerBatch(flow.dit, step, self._mel, self._conditions) for step in range(EULER_STEPS)]
         self._prefixes: dict[int, _Prefix] = {}  # by slot
+        shared = self._mel, self._conditions, self._prefixes
+        self.steps = [EulerBatch(flow.dit, step, *shared) for step in range(EULER_STEPS)]
         # Every request starts from the same noise, as it does in the publisher's code.
         noise = torch.randn(MEL_BANDS, NOISE_FRAMES, generator=torch.Generator().manual_seed(0))
         self.noise = noise.T.contiguous().to(self.device)

@@ -190,9 +190,7 @@ class Generator:
     @classmethod
     async def load(cls, context: Context, folder: Path, placement: Placement) -> "Generator":
         network, vae = await context.work(load_voxcpm2, folder, placement)
-        generator = await context.step(cls, network, vae, placement)
-        await generator.batch.capture_all(context)
-        return generator
+        return await context.step(cls, network, vae, placement)
 
     async def encode(self, context: Context, pcm: Pcm, *, pad_start: bool = False) -> Tensor:
         """A clip as patches [N, F, D], filled up with silence at its end or at its start."""

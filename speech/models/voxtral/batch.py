@@ -180,7 +180,4 @@ class Runners(NamedTuple):
             await context.step(FileEncoder, network, prefix),
             await context.step(FileDecoder, network, prefix),
         )
-        runners = cls(await context.step(LiveBatch, network, prefix, placement), *files)
-        for runner in runners:
-            await runner.capture_all(context)
-        return runners
+        return cls(await context.step(LiveBatch, network, prefix, placement), *files)
