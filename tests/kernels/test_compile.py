@@ -20,6 +20,13 @@ PRODUCTS = {"_linear", "_attend", "_attend_block"}
 MODELS = ("personaplex", "voxcpm2", "voxtral", "cosyvoice3")
 
 
+class HostGenerator(torch.Generator):
+    """The `meta` device has no generator of its own."""
+
+    def __new__(cls, device=None):
+        return super().__new__(cls)
+
+
 @pytest.fixture
 def capability():
     return 90
@@ -36,8 +43,7 @@ def _card(capability, monkeypatch):
     for kernel in (value for module in (attention, product, sampling) for value in vars(module).values()):
         if isinstance(kernel, triton.JITFunction):
             monkeypatch.setattr(kernel, "device_caches", defaultdict(kernel.create_binder))
-    generator = torch.Generator()
-    monkeypatch.setattr(torch, "Generator", lambda device: generator)  # `meta` has none
+    monkeypatch.setattr(torch, "Generator", HostGenerator)
 
 
 def binaries(launches):

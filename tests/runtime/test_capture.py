@@ -1,15 +1,20 @@
 """A model that loads beside a running call, on the real scheduler and a simulated clock."""
 
 import asyncio
+import threading
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
+from speech.engine import Engine, ModelSettings, Settings
+from speech.events import Progress
 from speech.layers import kernel_choice
 from speech.layers.kernel_choice import KernelChoice
 from speech.layers.placement import Placement
+from speech.models.catalogue import CATALOGUE
 from speech.models.voxcpm2.checkpoint import load_voxcpm2
 from speech.runtime.capture import capture_graphs, capture_when_idle
 from speech.runtime.context import FRAME_SECONDS
@@ -87,3 +92,35 @@ def test_the_essential_graph_serves_a_lone_stream_at_any_length():
     assert [runner.run({0: [[1, 1, 1]]}, kv_len)[0, 0] for kv_len in (1, 8)] == [1, 4]
     assert len(runner.graphs) == 1 and not runner.seen
     assert runner.run({1: [[1, 2, 3]]}).tolist() == [[1, 2, 3]] and runner.seen
+
+
+shown = threading.Event()
+
+
+async def load(context, folder, placement):
+    placement.report("reading model.safetensors", 0.5)
+    await context.io(shown.wait, 30)
+    return SimpleNamespace(runners=[Adder()], slot_pools=())
+
+
+def test_the_engine_shows_a_loads_progress_and_captures_the_rest_once_the_model_is_idle(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setitem(CATALOGUE, "voxcpm2", replace(CATALOGUE["voxcpm2"], loader=f"{__name__}:load"))
+    monkeypatch.setattr("speech.runtime.capture.POLL_SECONDS", 0.01)
+
+    async def job(context):
+        async with context.borrow("voxcpm2", object) as model:
+            (runner,) = model.runners
+            await asyncio.sleep(0.05)
+            while_in_use = len(runner.graphs)
+        async with asyncio.timeout(30):
+            while runner.missing_shapes():
+                await asyncio.sleep(0.01)
+        return while_in_use, len(runner.graphs)
+
+    with Engine(Settings({"voxcpm2": ModelSettings(tmp_path, "cpu")})) as engine:
+        stream = engine.run(job)
+        assert Progress("Loading VoxCPM2: reading model.safetensors", 0.5) in iter(stream)
+        shown.set()
+        assert stream.result() == (1, 8)
