@@ -71,6 +71,10 @@ class Admission:
         """Without those that are ending, so that a caller can hang up and call again at once."""
         return [stream for stream in self.streams.copy() if not (stream.task and stream.task.cancelling())]
 
+    def call_runs(self) -> bool:
+        """Whether any live stream has begun, so that a long step would make it late."""
+        return any(stream.live and stream.ready_at < math.inf for stream in self.streams)
+
     def admitted(self) -> list[tuple[Activity, ModelSpec]]:
         return [(stream, stream.spec) for stream in self.staying() if stream.spec]
 

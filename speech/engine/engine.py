@@ -36,7 +36,7 @@ class Engine:
         self._scheduler = Scheduler(hardware.execute, metrics=self.metrics)
         self._admission = Admission(self.settings.capacity or count_slots(), self.metrics)
         self._workers = Workers(count_slots(), self.metrics, self._admission.load)
-        self._models = ModelCache(self.settings)
+        self._models = ModelCache(self.settings, self._admission.call_runs)
         self._streams: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
         self._stream_ended = asyncio.Event()
         self._closing = asyncio.Event()

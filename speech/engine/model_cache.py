@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -15,6 +15,7 @@ from speech.errors import BusyError, ConsentError, ModelError
 from speech.events import Notice, Progress
 from speech.models.catalogue import ModelSpec
 from speech.runtime import heap
+from speech.runtime.capture import capture_graphs, capture_when_idle
 from speech.runtime.context import Context
 
 REPORT_SECONDS = 0.25
@@ -26,13 +27,18 @@ class _Cached:
     loading: asyncio.Task[Any]  # its result is the model
     fit: Fit  # as it was loaded
     progress: Progress
+    capturing: asyncio.Task[None] | None = None  # its remaining CUDA graphs
     users: int = 0
     last_used: float = 0.0
 
+    def stop_capturing(self) -> None:
+        if self.capturing:
+            self.capturing.cancel()
+
 
 class ModelCache:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, call_runs: Callable[[], bool]) -> None:
+        self.settings, self._call_runs = settings, call_runs
         self._cached: dict[str, _Cached] = {}
         # Large models load one at a time, so that each sees what memory the last one left. Light ones do
         # not queue, so a loader may borrow them.
@@ -101,6 +107,7 @@ class ModelCache:
         if name in self._cached:
             if name not in self._idle(self._cached[name].fit.device.name):
                 raise BusyError(f"{name} is in use. Try again when its streams have ended.")
+            self._cached[name].stop_capturing()
             hardware.current_card.set(self._cached.pop(name).fit.device.index)
             await context.step(hardware.release_memory)
             await heap.trim()
@@ -156,6 +163,9 @@ class ModelCache:
             hardware.current_card.set(device.index)
             return asyncio.run_coroutine_threadsafe(context.step(call), loop).result()
 
+        def report(stage: str, fraction: float | None = None) -> None:
+            self._cached[spec.name].progress = Progress(f"Loading {spec.title}: {stage}", fraction)
+
         async with self._loading if spec.large else nullcontext():
             fit = self._cached[spec.name].fit = await context.work(self.fit, spec)
             if spec.large and not chosen.quantize and not fit.fits:
@@ -170,6 +180,7 @@ class ModelCache:
                 quantize=fit.quantize,
                 window=chosen.window,
                 kernels=chosen.kernels,
+                report=report,
                 reserved=sum(planned[name] for name in planned.keys() - {spec.name, *self.models()}),
             )
             if device.name != "cpu":
@@ -177,12 +188,21 @@ class ModelCache:
             hardware.current_card.set(fit.device.index)
             free = hardware.free_memory(fit.device.name)
             model = await loader(context, folder, placement)
+            if any(runner.backend for runner in getattr(model, "runners", ())):
+                report("capturing CUDA graphs")
+                await self._capture(context, self._cached[spec.name], model.runners)
             if fit.device.index >= 0:  # with all its slots, which is what unloading it frees
                 used = max(fit.needed, free - hardware.free_memory(device.name))
                 self._cached[spec.name].fit = replace(fit, needed=used, available=max(used, fit.available))
         heap.freeze()
         await heap.trim()
         return model
+
+    async def _capture(self, context: Context, cached: _Cached, runners: Sequence[Any]) -> None:
+        """A lone stream's graphs now, unless a call runs, and the others when the model is idle too."""
+        await capture_graphs(context, runners, lambda: not self._call_runs(), essential=True)
+        rest = capture_when_idle(context, runners, lambda: not (cached.users or self._call_runs()))
+        cached.capturing = asyncio.create_task(rest)
 
     async def _make_room(self, context: Context, fit: Fit) -> None:
         while hardware.free_memory(fit.device.name) < fit.needed and (idle := self._idle(fit.device.name)):

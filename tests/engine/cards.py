@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import torch
 
 from speech.engine import hardware
-from speech.layers.kernel_choice import KernelChoice
 
 # Compute capability, GB of memory, its clock in MHz and its bus in bits.
 CARDS = {
@@ -35,6 +34,7 @@ def pretend(monkeypatch, *names, compiler=True):
         "is_available": lambda: bool(cards),
         "device_count": lambda: len(cards),
         "get_device_properties": cards.__getitem__,
+        "get_device_capability": lambda device: CARDS[names[device.index]][0],
         "get_arch_list": lambda: BUILT,
         "mem_get_info": lambda device: (free[str(device)], None),
         "memory_reserved": lambda device: 0,
@@ -45,8 +45,9 @@ def pretend(monkeypatch, *names, compiler=True):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: "MPS" in names)
     monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 22 * 10**9)
     monkeypatch.setattr(hardware, "_measure_bandwidth", lambda device: MEASURED[names[0]])
-    usable = KernelChoice(compiler and not torch.version.hip, "as pretended")
-    monkeypatch.setattr("speech.layers.kernel_choice.kernel_support", lambda device: usable)
+    monkeypatch.setattr(
+        "speech.layers.kernel_choice.missing_build_tool", lambda: None if compiler else "no gcc"
+    )
     for name in ("cards", "find"):
         monkeypatch.setattr(hardware, name, cache(getattr(hardware, name).__wrapped__))
     return free

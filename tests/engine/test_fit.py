@@ -41,7 +41,7 @@ def fit_of(model, jobs=Settings.jobs, **common):
     ("card", "expected"),
     [
         ("GTX 1080 Ti", LIGHT),
-        ("T4", "personaplex float16/int8, voxcpm2 float16, voxtral float16"),
+        ("T4", "cascade, voxcpm2 float16, voxtral float16"),  # without the kernels, int8 is too slow
         ("RTX 3060", "personaplex bfloat16/int8, voxcpm2 bfloat16, voxtral bfloat16"),
         ("RTX 3070", "cascade, voxcpm2 bfloat16, voxtral bfloat16/int8"),
         ("A2", "cascade, voxcpm2 bfloat16, voxtral bfloat16/int8"),  # enough memory, but too slow

@@ -44,9 +44,8 @@ async def load(context: Context, folder: Path, placement: Placement) -> "Persona
     mimi = await context.work(load_mimi, folder / CODEC_FILE, placement)
     prefixes = await context.work(PrefixCache, folder, lm, mimi, tokenizer)
     placement = replace(placement, reserved=placement.reserved + prefixes.most_bytes)
-    slot_bytes = await context.step(lambda: CallState.new(lm, mimi, 1).nbytes)
+    slot_bytes = await context.step(lambda: CallState.new(lm, mimi, 0).slot_bytes)
     batch = await context.step(CallBatch, lm, mimi, await context.step(placement.count_slots, slot_bytes))
-    await batch.capture_all(context)
     return PersonaPlex(batch, tokenizer, prefixes)
 
 

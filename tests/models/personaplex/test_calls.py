@@ -13,6 +13,7 @@ from speech.layers.rope import rotate
 from speech.models.options import Reference, TalkOptions
 from speech.models.personaplex import prompt, voices
 from speech.models.personaplex.batch import CallBatch
+from speech.runtime.capture import capture_graphs
 from tests.models.personaplex.support import (
     begin,
     heard_frames,
@@ -113,7 +114,7 @@ def test_the_step_replays_as_a_graph(tiny):
     async def job(context, model):
         batch = CallBatch(model.batch.lm, model.batch.mimi, 1)
         batch.backend = traced_graph
-        await batch.capture_all(context)
+        await capture_graphs(context, [batch])
         assert batch.graphs and not batch.fallback
         options = recorded_options()
         call = batch.begin(0, options, *await model.prefixes.get(context, options))
