@@ -50,6 +50,7 @@ class TranscribeRequest(Request, TranscribeOptions):
     )
     source: AudioSource | Example | None = None  # None takes live audio through `Stream.send`
     sample_rate: int = CALL_RATE  # of live audio
+    lossless: bool = False  # live audio waits for the model, where in real time it would be skipped
     meeting: bool = False  # the audio has two channels: the user's microphone, then the far side
     known_speakers: Mapping[str, Reference] = field(default_factory=dict)  # besides the saved voices
     file_name: str = ""  # the source's, to name the work
@@ -65,7 +66,7 @@ def transcribe(
     caller = caller or Caller()
     recorder = Recorder(Transcript, caller, request.resume)
     recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or "Microphone"
-    microphone = Microphone(request.sample_rate, 2 if request.meeting else 1)
+    microphone = Microphone(request.sample_rate, 2 if request.meeting else 1, lossless=request.lossless)
 
     async def job(context: EngineContext) -> Transcript:
         spec = await context.work(engine.choose, request.job, request.model)

@@ -1,35 +1,15 @@
 """Timed words from aligned tokens, and the speech that they leave uncovered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile, pairwise
 
 from speech.audio.spans import Span, seconds_within, within
-from speech.events import Word
 from speech.models.whisper.network import Alignment
-from speech.models.whisper.tokenizer import is_unspaced, spelling_of
+from speech.models.whisper.tokenizer import is_unspaced
+from speech.runtime.asr.recogniser import Hypothesis, stops_short
 
 MAX_TOKEN_SECONDS = 1.5  # one that covers more speech hides words that were skipped
-MISSED_SECONDS = 1.0  # and so does this much speech after the last
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """A decoded word, with its tokens, which a later pass can be forced to repeat."""
-
-    text: str
-    tokens: tuple[int, ...]
-    start: float
-    end: float
-    probability: float  # that of its least likely token, punctuation aside
-
-    @property
-    def spelling(self) -> str:
-        return spelling_of(self.text)
-
-    @property
-    def word(self) -> Word:
-        return Word(self.text, round(self.start, 3), round(self.end, 3))
 
 
 def timed_words(
@@ -70,8 +50,3 @@ def first_omission(speech: Sequence[Span], token_times: list[float]) -> float | 
     # Alignment stretches the last token over words that were left out, so that one is made again too.
     last_start = token_times[-2] if len(token_times) > 1 else token_times[0]
     return last_start if stops_short(speech, token_times[-1]) else None
-
-
-def stops_short(speech: Sequence[Span], text_end: float) -> bool:
-    """Whether the decoder gave up with speech still to come, as it may after a pause."""
-    return seconds_within(speech, text_end, speech[-1].end) > MISSED_SECONDS

@@ -38,17 +38,21 @@ def system_language() -> str:
 
 
 class LanguageTracker:
-    """The language of one stream: the one that was `chosen`, or else what it hears. Every method blocks."""
+    """The language of one stream: the one that was `chosen`, or else what it hears. Every method blocks.
 
-    def __init__(self, network: Network, chosen: str | None) -> None:
+    An unsure guess gives way to the `expected` language, which is the system's by default.
+    """
+
+    def __init__(self, network: Network, chosen: str | None, expected: str | None = None) -> None:
         self._network = network
         tokenizer = network.tokenizer
         self.detects = not chosen and len(tokenizer.languages) > 1
         self.current = None if self.detects else tokenizer.language(chosen or tokenizer.languages[0])
         self.assumed = False  # `current` is the usual language, in place of an unsure guess
+        self.certain = not self.detects
         self._established = False
         try:
-            self._expected = tokenizer.language(system_language())
+            self._expected = tokenizer.language(expected or system_language())
         except InputError:
             self._expected = "en"
 
@@ -57,8 +61,6 @@ class LanguageTracker:
 
         Times count from the start of the encoded audio. `continued` speech follows some in that language.
         """
-        if not self.detects:
-            return None
         phrases = [span for span in speech if span.seconds >= MIN_PHRASE_SECONDS]
         earlier, since = self.current if continued else None, 0.0
         for phrase in phrases if len(phrases) + continued > 1 else ():
@@ -80,6 +82,7 @@ class LanguageTracker:
             self.current = self._expected
         else:
             self.current = self._trial(encoded, guesses)
+        self.certain = guesses[guess] >= CERTAIN
         self.assumed = self.current == self._expected != guess and not self._established
         if guesses.get(self.current, 0) >= SURE and seconds >= MIN_PHRASE_SECONDS:
             self._expected, self._established = self.current, True

@@ -72,11 +72,6 @@ class WhisperTokenizer:
                 run = ()
 
 
-def spelling_of(text: str) -> str:
-    """The text without case, spaces or punctuation."""
-    return "".join(filter(str.isalnum, text.casefold()))
-
-
 def is_unspaced(text: str) -> bool:
     """Whether the text begins in a script that puts no spaces between words."""
     return bool(_UNSPACED.match(text))

@@ -9,10 +9,10 @@ from speech.audio import vad
 from speech.audio.decode import read_audio
 from speech.events import Words
 from speech.models.options import TranscribeOptions
-from speech.models.whisper import transcriber
-from speech.models.whisper.agreement import Agreement
-from speech.models.whisper.alignment import Hypothesis
-from speech.models.whisper.decoding import Attempt, Recogniser
+from speech.models.whisper.decoding import WhisperRecogniser
+from speech.runtime.asr import streaming
+from speech.runtime.asr.agreement import Agreement
+from speech.runtime.asr.recogniser import Attempt, Hypothesis
 from tests.models.whisper.support import (
     RATE,
     UNBROKEN,
@@ -88,7 +88,7 @@ def test_held_audio_is_bounded_when_speech_yields_no_words(speech):
 
 def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(engine, speech, monkeypatch):
     ticks = count(step=20)
-    monkeypatch.setattr(transcriber, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(streaming, "monotonic", lambda: next(ticks))
     with jobs.transcribe(engine, sample_rate=RATE) as stream:
         stream.send(np.concatenate([silence(20), speech(SHORT), silence(20)])[: 40 * RATE])
         events = []
@@ -105,7 +105,7 @@ def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(e
 
 
 def test_a_model_too_slow_to_hear_audio_twice_says_so_and_skips_nothing(engine, speech, passes, monkeypatch):
-    monkeypatch.setattr(transcriber, "monotonic", lambda: 6 * len(passes))
+    monkeypatch.setattr(streaming, "monotonic", lambda: 6 * len(passes))
     events = in_lockstep(engine, np.concatenate([speech(UNBROKEN), silence(1)]))
     assert jiwer.wer(" ".join(plain(UNBROKEN)), " ".join(heard(events))) < 0.1  # 3 errors in 49 words
     (notice,) = notices(events)
@@ -118,7 +118,10 @@ def test_a_pass_that_ends_early_on_a_new_word_does_not_make_it_final(speech):
     )
     attempts = [[first], [first, wrong], [wrong]]
     recogniser = SimpleNamespace(
-        language="en", timed=True, attempt=lambda *_, greedy: Attempt(attempts.pop(0), None)
+        language="en",
+        timed=True,
+        lookahead_seconds=0,
+        attempt=lambda *_, greedy: Attempt(attempts.pop(0), None),
     )
     agreement, pcm = Agreement(recogniser), speech(UNBROKEN)
     finals = [agreement.hear(part).final for part in np.split(pcm[: 2 * RATE], [RATE, 7 * RATE // 4])]
@@ -132,7 +135,7 @@ def test_a_stream_goes_on_when_a_skip_ends_in_the_last_sound_of_a_word(network, 
         return np.float32(inputs["input"][0, vad.CONTEXT :].any()), inputs["state"]
 
     monkeypatch.setattr(vad, "_session", lambda: SimpleNamespace(run=any_sound_is_speech))
-    agreement = Agreement(Recogniser(network, TranscribeOptions("en")))
+    agreement = Agreement(WhisperRecogniser(network, TranscribeOptions("en")))
     agreement.hear(np.zeros(500, np.float32))
     agreement.finish()
     agreement.endpointer.skip(8 * RATE)

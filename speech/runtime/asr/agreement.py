@@ -8,8 +8,7 @@ from itertools import accumulate, takewhile
 
 from speech.audio.spans import within
 from speech.events import Pcm, Words
-from speech.models.whisper.alignment import Hypothesis, stops_short
-from speech.models.whisper.decoding import MARGIN_SECONDS, Recogniser
+from speech.runtime.asr.recogniser import MARGIN_SECONDS, Hypothesis, Recogniser, stops_short
 from speech.runtime.endpointing import Endpointer
 
 PAUSE_SECONDS = 0.8  # ends an utterance: all its words become final
@@ -83,6 +82,7 @@ class Agreement:
         final = []
         for index, word in enumerate(words[:-1]):  # the last waits for the next to decide its punctuation
             wait = next(seconds for least, seconds in LOOKAHEAD_SECONDS.items() if word.probability >= least)
+            wait = max(wait, self._recogniser.lookahead_seconds)
             if word.end > now - wait or (index >= agreed and word.probability < CERTAIN):
                 break
             final.append(word)
