@@ -293,6 +293,26 @@ _VOXTRAL = ModelSpec(
     options=frozenset({"delay_ms"}),
 )
 
+_PARAKEET = ModelSpec(
+    name="parakeet",
+    job="transcribe",
+    title="Parakeet",
+    loader="speech.models.parakeet.transcriber:load",
+    licence="CC-BY-4.0",
+    repo="nvidia/parakeet-tdt-0.6b-v3",
+    revision="541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
+    files=("config.json", "tokenizer.json", "model.safetensors"),
+    download_bytes=2_510 * MB,
+    memory_bytes=800 * MB,
+    recording_cost=0.06,
+    live_cost=0.6,
+    parts=("whisper",),  # for other languages, and to translate
+    options=_words("language vocabulary"),
+    preferred=lambda: True,
+    languages=_words("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"),
+    translates=True,
+)
+
 _SPEAKERS = ModelSpec(
     name="speakers",
     job="diarize",
@@ -336,6 +356,7 @@ CATALOGUE = {
         _whisper("whisper-tiny", "tiny", 154, 200, 0.05, 0.27),
         _whisper("whisper-small", "small", 970, 700, 0.3, 1.9),
         _TURBO,
+        _PARAKEET,
         _SPEAKERS,
     )
 }

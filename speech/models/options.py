@@ -173,4 +173,5 @@ class TranscribeOptions(Options):
     vocabulary: str | None = option(
         None, "Vocabulary", "Names and terms that may come up.", limits=(0, 4096), per_model=True
     )
-    translate: bool = False  # into English, with a model that `translates`
+    translate: bool = option(False, "Translate into English", "Write English, whatever is spoken.")
+    expected_language: str | None = None  # an unsure guess gives way to it. By default the system's

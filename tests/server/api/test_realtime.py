@@ -64,7 +64,7 @@ def test_vllm_streams_takes_a_long_burst_and_starts_afresh(server):
 
 def test_a_skip_is_told_while_the_transcript_is_still_open(server, monkeypatch):
     ticks = count(step=20)
-    monkeypatch.setattr("speech.models.whisper.transcriber.monotonic", lambda: next(ticks))
+    monkeypatch.setattr("speech.runtime.asr.streaming.monotonic", lambda: next(ticks))
     with server.connect("/v1/realtime") as socket:
         send(socket, "session.update", model="whisper-1")
         send(socket, APPEND, audio=encoded(np.zeros(20 * 16_000, np.float32)))
