@@ -3,7 +3,8 @@
 import gradio as gr
 
 from speech.engine.hardware import on_zero_gpu
-from ui.context import App
+from speech.library.visitors import Visitor
+from ui.context import App, Updates, Values
 
 _NOTE = (
     "This Space runs on ZeroGPU, which cannot keep a model on a GPU between requests, so it uses the "
@@ -19,11 +20,11 @@ def warn_of_a_dropped_cookie(app: App, blocks: gr.Blocks) -> None:
     """The page came with a cookie, so a request from it that has none shows that the browser dropped it."""
     note = gr.HTML(apply_default_css=False, elem_classes="bare", visible=False)
 
-    def check(request: gr.Request) -> gr.HTML:
-        who = app.visitor(request).identity
-        return gr.HTML(f'<p class="card" role="note">{_NO_COOKIE}</p>', visible=bool(who and not who.cookie))
+    def check(visitor: Visitor, values: Values) -> Updates:
+        dropped = visitor.identity is not None and not visitor.identity.cookie
+        return {note: gr.HTML(f'<p class="card" role="note">{_NO_COOKIE}</p>', visible=dropped)}
 
-    blocks.load(check, None, note, show_progress="hidden")
+    app.on([blocks.load], check, outputs=[note])
 
 
 def adapt_to_zero_gpu() -> None:
