@@ -19,6 +19,7 @@ from speech.runtime.context import Context
 
 # Plain words, which every transcriber spells the same way.
 KNOWN_TEXT = "The old man walked down to the river every morning and watched the boats go by."
+REFERENCE_TEXT = "This is a short recording of my voice, made on a quiet afternoon at home."
 MAX_WORD_ERRORS = 0.25
 
 

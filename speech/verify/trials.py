@@ -26,12 +26,11 @@ from speech.models.smart_turn.network import SmartTurn
 from speech.models.speakers.clustering import KNOWN_VOICE, SAME_VOICE
 from speech.models.speakers.network import SpeakerEncoder
 from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Out
-from speech.verify.checks import KNOWN_TEXT, Check, excerpt, hear, same_words, say, words
+from speech.verify.checks import KNOWN_TEXT, REFERENCE_TEXT, Check, excerpt, hear, same_words, say, words
 from speech.verify.mimi import round_trip
 
 Follow: TypeAlias = Callable[[Stream], Iterator[Event]]
 
-REFERENCE_TEXT = "This is a short recording of my voice, made on a quiet afternoon at home."
 QUESTION, ANSWER = "What is the capital of France?", "Paris"
 FINISHED, UNFINISHED = "Tell me a story.", "My question is, um,"
 GREETING_SECONDS = 4  # of silence before the question, since an agent may speak first

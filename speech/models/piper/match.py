@@ -146,6 +146,12 @@ class Match:
         return moved * lost**ENERGY_RESTORED
 
 
+def median_pitch(pcm: Pcm, sample_rate: int) -> float:
+    """In Hz, or 0 if nothing is voiced."""
+    f0, _ = _pitch(resample(pcm, sample_rate, RATE).astype(np.float64))
+    return float(np.median(f0[f0 > 0])) if f0.any() else 0.0
+
+
 def _pitch(samples: Array) -> tuple[Array, Array]:
     f0, times = pyworld.dio(samples, RATE, frame_period=FRAME_MS)
     return pyworld.stonemask(samples, f0, times, RATE), times

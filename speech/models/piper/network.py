@@ -8,19 +8,18 @@ and a decoder that runs on windows, and a sentence starts to sound before all of
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnxruntime import InferenceSession
 from piper import PiperConfig, PiperVoice
 
 from speech.audio.resample import Resampler
 from speech.errors import ModelError
 from speech.events import Pcm
 from speech.paths import cache_folder
-from speech.runtime.onnx import open_session
+from speech.runtime.onnx import open_session, run_session
+from speech.runtime.onnx_parts import subgraph
 
 SAMPLE_RATE = 22_050  # of most voices; the others are resampled
 MAX_PHONEMES = 400  # in one run, about 25 s: attention needs memory by the square of it
@@ -47,8 +46,10 @@ class Network:
             model = onnx.load(weights, load_external_data=False)
             self._decoder = None
             if _can_be_halved(model):
-                self._decoder = open_session(_part(model, [LATENTS, MASK], [model.graph.output[0].name]))
-                self._encoder = open_session(_part(model, [DURATION_NOISE], [DURATIONS, MEAN, LOG_SCALE]))
+                decoder = subgraph(model, [LATENTS, MASK], [model.graph.output[0].name])
+                encoder = subgraph(model, [DURATION_NOISE], [DURATIONS, MEAN, LOG_SCALE])
+                self._decoder = open_session(decoder.SerializeToString())
+                self._encoder = open_session(encoder.SerializeToString())
             else:
                 self._encoder = open_session(model.SerializeToString())
         except Exception as error:  # the errors of ONNX and its runtime share no narrower base
@@ -89,9 +90,9 @@ class Network:
             DURATION_NOISE: random.standard_normal((1, 2, len(ids)), np.float32),
         }
         if self._decoder is None:
-            yield _call(self._encoder, inputs)[0].ravel()
+            yield run_session(self._encoder, inputs)[0].ravel()
             return
-        durations, *prior = _call(self._encoder, inputs)
+        durations, *prior = run_session(self._encoder, inputs)
         frames = _frame_counts(durations.ravel() * config.length_scale, speed)
         mean, log_scale = (np.repeat(part, frames, axis=2) for part in prior)
         noise = random.standard_normal(mean.shape, np.float32)
@@ -99,13 +100,8 @@ class Network:
         for start, end in _windows(latents.shape[2]):
             before = min(start, CONTEXT_FRAMES)
             window = latents[:, :, start - before : end + CONTEXT_FRAMES]
-            (audio,) = _call(self._decoder, {**inputs, LATENTS: window, MASK: np.ones_like(window[:, :1])})
+            (audio,) = run_session(self._decoder, {**inputs, LATENTS: window, MASK: np.ones_like(window[:, :1])})
             yield audio.reshape(window.shape[2], -1)[before : before + end - start].ravel()
-
-
-def _call(session: InferenceSession, inputs: dict[str, NDArray[Any]]) -> list[NDArray[np.float32]]:
-    """The session takes what it needs from `inputs`."""
-    return session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
 
 
 def _frame_counts(durations: NDArray[np.float32], speed: float) -> NDArray[np.int64]:
@@ -127,22 +123,3 @@ def _can_be_halved(model: onnx.ModelProto) -> bool:
     made = {name for node in model.graph.node for name in node.output}
     flow_reads = {name for node in model.graph.node if node.name.startswith("/flow/") for name in node.input}
     return {DURATION_NOISE, DURATIONS, MEAN, LOG_SCALE} <= made and {LATENTS, MASK} <= flow_reads
-
-
-def _part(model: onnx.ModelProto, cuts: list[str], outputs: list[str]) -> bytes:
-    """The graph that computes `outputs` from the tensors `cuts` and from the model's own inputs."""
-    needed = set(outputs)
-    nodes = []
-    for node in reversed(model.graph.node):
-        if needed.intersection(node.output).difference(cuts):
-            nodes.append(node)
-            needed.update(node.input)
-
-    def declared(names: list[str]) -> list[onnx.ValueInfoProto]:
-        return [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
-
-    inputs = [*declared(cuts), *(value for value in model.graph.input if value.name in needed)]
-    weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
-    graph = onnx.helper.make_graph(nodes[::-1], "part", inputs, declared(outputs), weights)
-    part = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=model.opset_import)
-    return part.SerializeToString()

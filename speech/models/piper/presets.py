@@ -12,36 +12,36 @@ _NAME = re.compile(
     r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)"
 )
 
-# One voice to suggest for each language.
-_SUGGESTIONS = (
-    HIGH_VOICE,
-    LOW_VOICE,
-    "ar_JO-kareem-medium",
-    "ca_ES-upc_ona-medium",
-    "cs_CZ-jirka-medium",
-    "da_DK-talesyntese-medium",
-    "de_DE-thorsten-medium",
-    "el_GR-rapunzelina-low",
-    "es_ES-davefx-medium",
-    "fa_IR-amir-medium",
-    "fi_FI-harri-medium",
-    "fr_FR-siwis-medium",
-    "hi_IN-pratham-medium",
-    "hu_HU-anna-medium",
-    "it_IT-paola-medium",
-    "nl_BE-nathalie-medium",
-    "no_NO-talesyntese-medium",
-    "pl_PL-gosia-medium",
-    "pt_BR-faber-medium",
-    "ro_RO-mihai-medium",
-    "ru_RU-irina-medium",
-    "sk_SK-lili-medium",
-    "sv_SE-nst-medium",
-    "tr_TR-dfki-medium",
-    "uk_UA-ukrainian_tts-medium",
-    "vi_VN-vais1000-medium",
-    "zh_CN-huayan-medium",
-)
+# The voices to list, with their labels and descriptions: English, and one for each other language.
+_LISTED = {
+    HIGH_VOICE: ("Linda", "American English, female"),
+    LOW_VOICE: ("John", "American English, male"),
+    "ar_JO-kareem-medium": ("Kareem", "Arabic"),
+    "ca_ES-upc_ona-medium": ("Ona", "Catalan"),
+    "cs_CZ-jirka-medium": ("Jirka", "Czech"),
+    "da_DK-talesyntese-medium": ("Dansk", "Danish"),
+    "de_DE-thorsten-medium": ("Thorsten", "German"),
+    "el_GR-rapunzelina-low": ("Rapunzelina", "Greek"),
+    "es_ES-davefx-medium": ("Dave", "Spanish"),
+    "fa_IR-amir-medium": ("Amir", "Persian"),
+    "fi_FI-harri-medium": ("Harri", "Finnish"),
+    "fr_FR-siwis-medium": ("Siwis", "French"),
+    "hi_IN-pratham-medium": ("Pratham", "Hindi"),
+    "hu_HU-anna-medium": ("Anna", "Hungarian"),
+    "it_IT-paola-medium": ("Paola", "Italian"),
+    "nl_BE-nathalie-medium": ("Nathalie", "Dutch"),
+    "no_NO-talesyntese-medium": ("Norsk", "Norwegian"),
+    "pl_PL-gosia-medium": ("Gosia", "Polish"),
+    "pt_BR-faber-medium": ("Faber", "Brazilian Portuguese"),
+    "ro_RO-mihai-medium": ("Mihai", "Romanian"),
+    "ru_RU-irina-medium": ("Irina", "Russian"),
+    "sk_SK-lili-medium": ("Lili", "Slovak"),
+    "sv_SE-nst-medium": ("Svenska", "Swedish"),
+    "tr_TR-dfki-medium": ("Türkçe", "Turkish"),
+    "uk_UA-ukrainian_tts-medium": ("Українська", "Ukrainian"),
+    "vi_VN-vais1000-medium": ("Tiếng Việt", "Vietnamese"),
+    "zh_CN-huayan-medium": ("Huayan", "Chinese"),
+}
 
 
 def base_voice(low: bool) -> str:
@@ -65,7 +65,7 @@ def language_warning(name: str, language: str | None) -> str | None:
     """What to tell the user if the voice does not speak the language."""
     if language is None or _language(language) == _language(name):
         return None
-    other = next((voice for voice in _SUGGESTIONS if _language(voice) == _language(language)), None)
+    other = next((voice for voice in _LISTED if _language(voice) == _language(language)), None)
     advice = f"Choose the voice {other}" if other else "Try the model voxcpm2"
     return f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
 
@@ -76,7 +76,10 @@ def _language(code: str) -> str:
 
 def _preset(name: str) -> Preset:
     further = () if name in (HIGH_VOICE, LOW_VOICE) else files(name)
-    return Preset(name, name.split("-")[1].replace("_", " ").title(), _language(name), further)
+    locale, speaker, _ = name.replace("_", " ").split("-")
+    locale = locale.replace(" ", "-")
+    label, description = _LISTED.get(name, (speaker.title(), locale))
+    return Preset(name, label, _language(name), further, description, locale)
 
 
 class _Voices(Presets):
@@ -84,4 +87,4 @@ class _Voices(Presets):
         return _preset(name) if _NAME.fullmatch(name) else None
 
 
-VOICES = _Voices(tuple(map(_preset, _SUGGESTIONS)))
+VOICES = _Voices(tuple(map(_preset, _LISTED)))

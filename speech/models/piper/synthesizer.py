@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncGenerator
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from speech.audio.effects import speech_gain
-from speech.errors import ModelError
 from speech.events import Notice, Pcm, Progress
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Arrays, Reference, SpeakOptions, Voice
 from speech.models.piper import presets
+from speech.models.piper.match import CALIBRATION_TEXT, Analysis, Match
 from speech.models.piper.network import SAMPLE_RATE, Network
 from speech.models.references import VoiceCache
 from speech.runtime.context import Context
@@ -23,12 +23,11 @@ from speech.runtime.lru import LruCache
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement
-    from speech.models.piper.match import Match
 
 NETWORKS_IN_MEMORY = 4
 GAINS_IN_MEMORY = 256
 LOUDNESS_TEXT = "We always ask how loud this voice is."
-MATCH_VERSION = "1"  # change it with the recipe, so that cached matches are fitted again
+MATCH_VERSION = "2"  # change it with the recipe, so that cached matches are fitted again
 MAX_REFERENCE_SECONDS = 60  # of a raw reference, which may have any length
 
 
@@ -45,7 +44,7 @@ class Piper:
     async def speak(self, context: Context, text: str, options: SpeakOptions) -> AsyncGenerator[Pcm]:
         match = None
         if isinstance(options.voice, Reference):
-            match = await self._match(context, options.voice)
+            match, _ = await self._match(context, options.voice)
             name = presets.base_voice(bool(match.low))
         else:
             name = options.voice or presets.HIGH_VOICE
@@ -63,13 +62,14 @@ class Piper:
 
     async def gain(self, context: Context, voice: Voice) -> float:
         """What brings this voice to the common loudness, from a sentence that it speaks once."""
+        if isinstance(voice, Reference):
+            return (await self._match(context, voice))[1]
 
         async def measure() -> float:
             chunks = [pcm async for pcm in self.speak(context, LOUDNESS_TEXT, SpeakOptions(voice, seed=0))]
             return speech_gain(np.concatenate(chunks), SAMPLE_RATE)
 
-        name = voice.fingerprint if isinstance(voice, Reference) else voice or presets.HIGH_VOICE
-        return await self._gains.get(name, measure)
+        return await self._gains.get(voice or presets.HIGH_VOICE, measure)
 
     async def _network(self, context: Context, name: str) -> Network:
         async def open_it() -> Network:
@@ -80,12 +80,8 @@ class Piper:
 
         return await self._networks.get(name, open_it)
 
-    async def _match(self, context: Context, reference: Reference) -> Match:
-        if not find_spec("pyworld"):
-            raise ModelError(
-                "Piper's voice match needs the package pyworld-prebuilt. Install it, or use a preset."
-            )
-        from speech.models.piper.match import CALIBRATION_TEXT, Analysis, Match
+    async def _match(self, context: Context, reference: Reference) -> tuple[Match, float]:
+        """With its gain. Neither depends on the transcript, so correcting that keeps them."""
 
         async def enrol() -> Arrays:
             await context.emit(Progress("Fitting an approximate voice match"))
@@ -94,9 +90,13 @@ class Piper:
             network = await self._network(context, presets.base_voice(target.low))
             sample = np.concatenate(await context.work(list, network.speak(CALIBRATION_TEXT, seed=0)))
             source = await context.work(Analysis.of, sample, SAMPLE_RATE, careful=False)
-            return vars(await context.work(Match.fit, source, target))
+            match = await context.work(Match.fit, source, target)
+            chunks = await context.work(list, match.stream(network.speak(LOUDNESS_TEXT, seed=0), SAMPLE_RATE))
+            return vars(match) | {"gain": np.array(speech_gain(np.concatenate(chunks), SAMPLE_RATE))}
 
-        return Match(**await self._matches.get(context, reference, enrol))
+        arrays = dict(await self._matches.get(context, replace(reference, transcript=None), enrol))
+        gain = float(arrays.pop("gain"))
+        return Match(**arrays), gain
 
 
 async def load(context: Context, folder: Path, placement: Placement) -> Piper:

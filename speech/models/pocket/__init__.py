@@ -1,0 +1,1 @@
+"""Pocket TTS: Kyutai's voice cloning for CPUs, through its own package."""

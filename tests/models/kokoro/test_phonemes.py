@@ -1,0 +1,33 @@
+import pytest
+
+from speech.models.kokoro import phonemes, presets, speed
+
+
+@pytest.mark.parametrize(
+    ("voice", "text", "expected"),
+    [
+        ("af_heart", "Joy, go, day, how, my chair.", "ʤˈY, ɡˈO, dˈA, hˈW, mI ʧˈɛɹ."),
+        ("af_heart", "Bird, button, water.", "bˈɜɹd, bˈʌtᵊn, wˈɔTəɹ."),
+        ("bf_emma", "Home, hair, bird.", "hˈQm, hˈɛː, bˈɜːd."),
+        ("if_sara", "Pizza, zero.", "pˈiʦːa, ʣˈɛro."),
+        ("af_heart", "Years... more", "jˈɪɹz; mˈɔɹ"),
+    ],
+)
+def test_espeak_is_mapped_to_the_symbols_of_training(voice, text, expected):
+    assert list(phonemes.sentences(text, presets.espeak_voice(voice))) == [expected]
+
+
+@pytest.mark.parametrize("word", ["window ", "the open window, "])
+def test_an_endless_sentence_is_split_between_words_and_loses_none(word):
+    parts = list(phonemes.sentences(word * 200, "en-us"))
+    assert max(map(len, parts)) <= phonemes.MAX_PHONEMES
+    assert sum(part.count("wˈɪndO") for part in parts) == 200
+
+
+def test_it_is_preferred_only_after_a_run_at_twice_real_time(monkeypatch, tmp_path):
+    monkeypatch.setattr(speed, "cache_folder", lambda: tmp_path)
+    speed.record(0.74)
+    assert not speed.is_fast()
+    speed.record(0.4)
+    speed.record(0.74)
+    assert speed.is_fast()
