@@ -21,6 +21,7 @@ from speech.events import Audio
 from speech.models.kokoro import presets
 from speech.models.kokoro.network import SAMPLE_RATE, read_styles
 from speech.models.options import SpeakOptions
+from speech.runtime import machine
 from speech.verify.checks import word_error_rate
 from tests.support import jobs
 from tests.support.kokoro import kokoro_folder
@@ -91,12 +92,14 @@ def compare(engine: Engine, folder: Path, listener: str) -> None:
             totals[mode] += last
         totals["kokoro-onnx"] += other(text, voice) if other else np.nan
     print(f"First audio: median {statistics.median(firsts):.2f} s, at worst {max(firsts):.2f} s")
+    print(f"This machine: {machine.speed():.2f} reference cores")
     duration = sum(clips["live", text].duration for text in SENTENCES)
     for mode, seconds in totals.items():
         print(f"{mode}: {seconds:.1f} s for {duration:.1f} s of speech")
     for mode in ("live", "to a file"):
         heard = [
-            jobs.transcribe(engine, model=listener, source=clips[mode, text]).result().text for text in SENTENCES
+            jobs.transcribe(engine, model=listener, source=clips[mode, text]).result().text
+            for text in SENTENCES
         ]
         print(f"Word errors, {mode}: {word_error_rate(' '.join(SENTENCES), ' '.join(heard)):.1%}")
 

@@ -9,7 +9,7 @@ from speech.audio.decode import AudioFile
 from speech.cli.arguments import add_options, given_options
 from speech.cli.console import Running, warn
 from speech.engine import Engine
-from speech.jobs.enrol import EnrolRequest, enrol
+from speech.jobs.enrol import EnrolRequest, enrol, import_voice
 from speech.library.pronunciations import Pronunciations, parse_pronunciations
 from speech.library.visitors import owner
 
@@ -61,7 +61,8 @@ def run(arguments: Namespace) -> int:
         case "export":
             library.export(arguments.name, arguments.output)
         case "import":
-            voice = library.import_(arguments.file)
+            with Engine() as engine:
+                voice = Running(import_voice, engine, arguments.file).result()
             print(f"Imported {voice.name} ({voice.duration:.1f} s): {voice.transcript}")
         case _:
             for voice in library.list():

@@ -1,6 +1,8 @@
-"""Saved voices: one folder each, under a generated id, so that a name is only ever a label."""
+"""Saved voices: one folder each. Stored work refers to a voice by its id, and a name is only a label."""
 
+import re
 import tempfile
+import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,28 +14,34 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from speech.audio.clip import Clip
-from speech.audio.decode import AudioFile, read_audio
+from speech.audio.decode import read_audio
 from speech.audio.encode import AudioWriter
-from speech.audio.truncation import ends_early
 from speech.errors import BusyError, InputError
-from speech.library.reference import MAX_SECONDS, prepare_reference
+from speech.library.reference import prepare_reference
+from speech.library.storage import storage_errors
 from speech.library.voices_format import (
     CACHE,
     CLIP,
-    MANIFEST,
-    RENAMES,
     Manifest,
+    add_rename,
+    clip_seconds,
     one_line,
     pack,
     read_renames,
     unpack,
-    write_renames,
 )
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, Voice
 from speech.paths import atomic_path, discard_abandoned_drafts, remove_folder
 
 LOCK_SECONDS = 10
+DELETED = "(a deleted voice)"
+
+
+class NameTakenError(InputError):
+    """A saved voice has the name. Saving again with `overwrite` replaces it."""
+
+    code = "name_taken"
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class SavedVoice(Manifest):
 
 @dataclass(frozen=True)
 class DamagedVoice:
+    id: str
     name: str  # its folder's, if its own cannot be read
     folder: Path
     cause: str
@@ -62,49 +71,74 @@ class DamagedVoice:
 
 
 class VoiceLibrary:
-    """Names are unique whatever their case. Several threads and processes may share the folder."""
+    """A `voice` is an id or a name. Names are unique whatever their case or Unicode form.
+
+    Several threads and processes may share the folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def all(self) -> Sequence[SavedVoice | DamagedVoice]:
+        """By name."""
+        voices = map(_inspect, self._folders())
+        present = (voice for voice in voices if isinstance(voice, SavedVoice) or voice.folder.exists())
+        return sorted(present, key=lambda voice: _key(voice.name))
+
     def list(self) -> Sequence[SavedVoice]:
-        """The voices that can be used, by name."""
-        return [voice for voice in self._voices() if isinstance(voice, SavedVoice)]
+        return [voice for voice in self.all() if isinstance(voice, SavedVoice)]
 
     def damaged(self) -> Sequence[DamagedVoice]:
-        return [voice for voice in self._voices() if isinstance(voice, DamagedVoice)]
+        return [voice for voice in self.all() if isinstance(voice, DamagedVoice)]
 
-    def __contains__(self, name: str) -> bool:
-        return self._find(name) is not None
+    def __contains__(self, voice: str) -> bool:
+        return self._find(voice) is not None
 
-    def get(self, name: str) -> SavedVoice:
-        voice = self._require(name)
-        if isinstance(voice, DamagedVoice):
-            raise InputError(str(voice))
-        return voice
+    def get(self, voice: str) -> SavedVoice:
+        found = self._require(voice)
+        if isinstance(found, DamagedVoice):
+            raise InputError(str(found))
+        return found
 
-    def resolve(self, name: str | None) -> Voice:
+    def resolve(self, voice: str | None) -> Voice:
         """A saved voice's clip, else the name as a preset's. A name is never read as a path."""
-        if name and name in self:
-            return self.get(name).reference()
-        return name or None
+        if voice and (voice in self or _is_id(voice)):
+            return self.get(voice).reference()
+        return voice or None
 
-    def present_name(self, name: str, when: datetime | None = None) -> str:
-        """Of the voice that had this name at that time, by default the last that had it."""
-        if when is None and name in self:
-            return name
+    def id_of(self, voice: str, when: datetime | None = None) -> str:
+        """What to store for a voice. A preset or an unknown name comes back as it is.
+
+        Work from before voices had ids stored a name. `when` it was made tells which voice had that name.
+        """
+        found = self._find(voice)
+        if found and (when is None or found.id == voice):
+            return found.id
         renamed = sorted(
             (until, folder)
             for folder in self._folders()
             for former, until in read_renames(folder)
-            if _key(former) == _key(name) and (when is None or until > when)
+            if _key(former) == _key(voice) and (when is None or until > when)
         )
-        return _name_in(renamed[0 if when else -1][1]) if renamed else name
+        found = _inspect(renamed[0 if when else -1][1]) if renamed else found
+        return found.id if found else voice
 
-    def check_name(self, name: str) -> None:
+    def name_of(self, voice: str) -> str:
+        """What to show for a voice."""
+        if found := self._find(voice):
+            return found.name
+        return DELETED if _is_id(voice) else voice
+
+    def present_name(self, name: str, when: datetime | None = None) -> str:
+        return self.name_of(self.id_of(name, when))
+
+    def check_name(self, name: str, overwrite: bool = False) -> None:
         """Raise if a new voice cannot have this name."""
-        if self._taken(name):
-            raise InputError(f"There is already a voice named {one_line(name)!r}. Choose another name.")
+        if name in self:
+            if not overwrite:
+                raise NameTakenError(f"There is already a voice named {self.name_of(name)!r}.")
+        elif _is_preset(name):
+            raise InputError(f"There is already a preset named {one_line(name)!r}. Choose another name.")
 
     def add(
         self,
@@ -117,53 +151,48 @@ class VoiceLibrary:
     ) -> SavedVoice:
         """Save a clip from `prepare_reference`. `synthetic` says that a model made it.
 
-        With `overwrite`, a voice of the same name goes once the new one is on disk.
+        With `overwrite`, it takes the id of the voice of that name, which goes once the new one is on disk.
         """
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        manifest = Manifest(
-            one_line(name), one_line(transcript or ""), now, synthetic, clip.warnings, accepted
-        )
+        now, text = datetime.now(UTC).isoformat(timespec="seconds"), one_line(transcript or "")
+        manifest = Manifest(one_line(name), text, now, synthetic, clip.warnings, accepted, id="")
         with self._locked():
-            if not (old := overwrite and self._find(name)):
-                self.check_name(name)
-            voice = self._store(manifest, clip)
+            self.check_name(name, overwrite)
+            old = self._find(name)
+            voice = self._store(manifest, clip, old.id if old else None)
             if old:
-                remove_folder(old)
+                remove_folder(old.folder)
             return voice
 
     def edit(
-        self, name: str, *, new_name: str | None = None, transcript: str | None = None, accepted: bool = True
+        self, voice: str, *, new_name: str | None = None, transcript: str | None = None, accepted: bool = True
     ) -> SavedVoice:
         """`accepted` is said of a `transcript` that is given."""
         with self._locked():
-            folder = self.get(name).folder
-            manifest = Manifest.read(folder)
-            if new_name is not None:
-                if _key(new_name) != _key(name):
-                    self.check_name(new_name)
-                    with atomic_path(folder / RENAMES) as draft:
-                        write_renames(draft, [*read_renames(folder), (manifest.name, datetime.now(UTC))])
-                manifest = replace(manifest, name=one_line(new_name))
+            saved = self.get(voice)
+            manifest = Manifest.read(saved.folder)
             if transcript is not None:
                 manifest = replace(manifest, transcript=one_line(transcript), accepted=accepted)
-            with atomic_path(folder / MANIFEST) as draft:
-                manifest.write(draft)
-            return _read(folder)
+            if new_name is not None:
+                manifest, had_id = replace(manifest, name=one_line(new_name), id=saved.id), bool(manifest.id)
+                if _key(new_name) != _key(saved.name):
+                    self.check_name(new_name)
+                if not had_id:
+                    add_rename(saved.folder, saved.name)
+            manifest.write(saved.folder)
+            return _read(saved.folder)
 
-    def remove(self, name: str) -> None:
+    def remove(self, voice: str) -> None:
         """Delete a voice, damaged or not."""
-        with self._locked():
-            remove_folder(self._require(name).folder)
+        with self._locked("The voice cannot be deleted"):
+            remove_folder(self._require(voice).folder)
 
-    def export(self, name: str, path: Path) -> None:
-        with self._locked():
-            folder = self.get(name).folder
-            with atomic_path(path) as draft:
-                pack(folder, draft)
+    def export(self, voice: str, path: Path) -> None:
+        with storage_errors("The voice cannot be exported"), atomic_path(path) as draft:
+            pack(self.get(voice).folder, draft)
 
     def import_(self, path: Path) -> SavedVoice:
         """Add an exported voice. If its name is taken, it gets a number."""
-        with tempfile.TemporaryDirectory() as scratch:
+        with self._locked(), tempfile.TemporaryDirectory() as scratch:
             try:
                 unpack(path, Path(scratch))
                 manifest = Manifest.read(Path(scratch))
@@ -171,17 +200,16 @@ class VoiceLibrary:
                 prepare_reference(clip)  # only for its refusals: the samples stay as they are
             except InputError as error:
                 raise InputError(f"Cannot import {path.name!r}. {error}") from error
-        names = (manifest.name if number == 1 else f"{manifest.name} ({number})" for number in count(1))
-        with self._locked():
-            free = next(name for name in names if not self._taken(name))
+            names = (manifest.name if number == 1 else f"{manifest.name} ({number})" for number in count(1))
+            free = next(name for name in names if not (name in self or _is_preset(name)))
             return self._store(replace(manifest, name=free), clip)
 
-    def _store(self, manifest: Manifest, clip: Clip) -> SavedVoice:
+    def _store(self, manifest: Manifest, clip: Clip, id: str | None = None) -> SavedVoice:
         folder = self.folder / uuid.uuid4().hex
         discard_abandoned_drafts(self.folder)
         with atomic_path(folder) as draft:
             draft.mkdir()
-            manifest.write(draft / MANIFEST)
+            replace(manifest, id=id or folder.name).write(draft)
             with AudioWriter(draft / CLIP, clip.sample_rate, synthetic=manifest.synthetic) as writer:
                 writer.write(clip.pcm)
             return replace(_read(draft), folder=folder)
@@ -189,58 +217,54 @@ class VoiceLibrary:
     def _folders(self) -> Iterator[Path]:
         return (folder for folder in self.folder.glob("[!.]*") if folder.is_dir())
 
-    def _voices(self) -> Sequence[SavedVoice | DamagedVoice]:
-        voices = sorted(map(_inspect, self._folders()), key=lambda voice: _key(voice.name))
-        return [voice for voice in voices if voice.folder.exists()]  # not one deleted meanwhile
+    def _find(self, voice: str) -> SavedVoice | DamagedVoice | None:
+        """An exact match comes first, as an earlier release allowed names that differ in Unicode form."""
+        key = _key(voice)
+        alike = [each for each in self.all() if each.id == voice or _key(each.name) == key]
+        return min(alike, key=lambda each: voice not in (each.id, each.name), default=None)
 
-    def _find(self, name: str) -> Path | None:
-        return next((folder for folder in self._folders() if _key(_name_in(folder)) == _key(name)), None)
-
-    def _require(self, name: str) -> SavedVoice | DamagedVoice:
-        folder = self._find(name)
-        if folder is None:
-            raise InputError(f"There is no saved voice named {name!r}.")
-        return _inspect(folder)
-
-    def _taken(self, name: str) -> bool:
-        presets = {_key(preset) for spec in CATALOGUE.values() for preset in spec.presets}
-        return _key(name) in presets or name in self
+    def _require(self, voice: str) -> SavedVoice | DamagedVoice:
+        if found := self._find(voice):
+            return found
+        if _is_id(voice):
+            raise InputError("The saved voice has been deleted. Choose another.")
+        raise InputError(f"There is no saved voice named {voice!r}.")
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self, failure: str = "The voice cannot be saved") -> Iterator[None]:
         """Held for every change. Readers need none, because each change is a single rename."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            with FileLock(self.folder / ".lock", timeout=LOCK_SECONDS):
-                yield
-        except Timeout as error:
-            raise BusyError("Another program is changing the saved voices. Try again.") from error
+        with storage_errors(failure):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                with FileLock(self.folder / ".lock", timeout=LOCK_SECONDS):
+                    yield
+            except Timeout as error:
+                raise BusyError("Another program is changing the saved voices. Try again.") from error
 
 
 def _key(name: str) -> str:
-    return one_line(name).casefold()
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", one_line(name)).casefold())
 
 
-def _name_in(folder: Path) -> str:
-    with suppress(InputError):
-        return Manifest.read(folder).name
-    return folder.name
+def _is_id(voice: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{32}", voice))
+
+
+def _is_preset(name: str) -> bool:
+    return _key(name) in {_key(preset.name) for spec in CATALOGUE.values() for preset in spec.voices.listed}
 
 
 def _read(folder: Path) -> SavedVoice:
     manifest = Manifest.read(folder)
-    clip = AudioFile(folder / CLIP)
-    if clip.codec != "pcm_s16le":  # which also bounds how much a small file can decode to
-        raise InputError(f"Its {CLIP} does not hold 16-bit samples.")
-    if not clip.duration or ends_early(clip.path):
-        raise InputError(f"Its {CLIP} is cut off.")
-    if clip.duration > MAX_SECONDS:
-        raise InputError(f"Its {CLIP} is longer than {MAX_SECONDS} s.")
-    return SavedVoice(**vars(manifest), folder=folder, duration=clip.duration)
+    fields = vars(manifest) | {"id": manifest.id or folder.name}
+    return SavedVoice(**fields, folder=folder, duration=clip_seconds(folder))
 
 
 def _inspect(folder: Path) -> SavedVoice | DamagedVoice:
     try:
         return _read(folder)
-    except (InputError, OSError) as error:
-        return DamagedVoice(_name_in(folder), folder, str(error))
+    except InputError as error:
+        with suppress(InputError):
+            manifest = Manifest.read(folder)
+            return DamagedVoice(manifest.id or folder.name, manifest.name, folder, str(error))
+        return DamagedVoice(folder.name, folder.name, folder, str(error))

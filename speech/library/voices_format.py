@@ -1,22 +1,28 @@
 """One voice on disk: its folder, and the single file that it is exported as."""
 
 import json
+import os
 import re
 import unicodedata
+import wave
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass, fields
-from datetime import datetime
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from speech.errors import InputError
+from speech.library.reference import MAX_SECONDS
+from speech.library.storage import MALFORMED, read_json, write_json
+from speech.paths import atomic_path
 
 FORMAT = 1
 MANIFEST = "voice.json"
 CLIP = "reference.wav"
 CACHE = "cache"
-RENAMES = "renames.json"  # former names, each with the time until which it held. It is not exported
+# The names that a voice had before it had an id, each with the time until which it held. Older work uses them.
+RENAMES = "renames.json"
 MAX_TEXT_CHARACTERS = 4000  # of a name or a transcript
 MAX_BYTES = {MANIFEST: 2**18, CLIP: 2**23}
 MAX_ARCHIVE_BYTES = 2**24
@@ -36,6 +42,7 @@ class Manifest:
     synthetic: bool  # a model made the clip
     warnings: list[str]
     accepted: bool  # the user typed or confirmed the transcript. Only then does a model get it
+    id: str  # stays through a rename and a new recording. If it is empty, the folder's name is the id
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -46,41 +53,53 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            stored = json.loads((folder / MANIFEST).read_bytes())
-            if stored["format"] > FORMAT:
-                raise InputError("It was saved by a newer version of Antiphon. Update the app to use it.")
-            stored = {"accepted": True, **stored}  # earlier releases used every transcript
-            name, transcript, created, synthetic, warnings, accepted = (stored[f.name] for f in fields(cls))
-            notes = [one_line(warning) for warning in warnings]
+        def build(stored: dict[str, Any]) -> Self:
             return cls(
-                one_line(name),
-                one_line(transcript),
-                one_line(created),
-                bool(synthetic),
-                notes,
-                bool(accepted),
+                name=one_line(stored["name"]),
+                transcript=one_line(stored["transcript"]),
+                created=one_line(stored["created"]),
+                synthetic=bool(stored["synthetic"]),
+                warnings=[one_line(warning) for warning in stored["warnings"]],
+                accepted=bool(stored.get("accepted", True)),  # the first release used every transcript
+                id=one_line(stored.get("id", "")),
             )
-        except InputError:
-            raise
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            raise InputError(f"Its {MANIFEST} is missing or malformed.") from error
 
-    def write(self, path: Path) -> None:
-        stored = {"format": FORMAT, **asdict(self)}
-        path.write_text(json.dumps(stored, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+        return read_json(folder / MANIFEST, FORMAT, build, f"Its {MANIFEST}")
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, FORMAT, asdict(self))
+
+
+def clip_seconds(folder: Path) -> float:
+    """From the clip's header alone, which keeps a long list quick."""
+    try:
+        with (folder / CLIP).open("rb") as file, wave.open(file) as clip:
+            channels, width, rate, frames, *_ = clip.getparams()
+            stored_bytes = os.fstat(file.fileno()).st_size - file.tell()
+            seconds = frames / rate
+    except (*MALFORMED, EOFError, RuntimeError, wave.Error) as error:
+        raise InputError(f"Its {CLIP} is missing, empty or not an audio file.") from error
+    if width != 2:
+        raise InputError(f"Its {CLIP} does not hold 16-bit samples.")
+    if not 0 < frames * channels * width <= stored_bytes:
+        raise InputError(f"Its {CLIP} is cut off.")
+    if seconds > MAX_SECONDS:
+        raise InputError(f"Its {CLIP} is longer than {MAX_SECONDS} s.")
+    return seconds
 
 
 def read_renames(folder: Path) -> list[tuple[str, datetime]]:
     try:
         stored = json.loads((folder / RENAMES).read_bytes())
-        return [(str(name), datetime.fromisoformat(until)) for name, until in stored]
-    except (OSError, ValueError, TypeError):
+        return [(str(name), datetime.fromisoformat(until).astimezone(UTC)) for name, until in stored]
+    except MALFORMED:
         return []
 
 
-def write_renames(path: Path, renames: list[tuple[str, datetime]]) -> None:
-    path.write_text(json.dumps([(name, until.isoformat()) for name, until in renames]), encoding="utf-8")
+def add_rename(folder: Path, former_name: str) -> None:
+    renames = [*read_renames(folder), (former_name, datetime.now(UTC))]
+    with atomic_path(folder / RENAMES) as draft:
+        draft.write_text(json.dumps([(name, until.isoformat()) for name, until in renames]), encoding="utf-8")
 
 
 def pack(folder: Path, archive: Path) -> None:

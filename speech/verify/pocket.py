@@ -22,7 +22,9 @@ async def checks(context: Context, model: Pocket, folder: Path) -> list[Check]:
 async def _follows_pitch(context: Context, model: Pocket, voice: str) -> Check:
     clip = await say(context, REFERENCE_TEXT, voice)
     options = SpeakOptions(Reference(clip.pcm, clip.sample_rate), seed=0)
-    clone = Clip(np.concatenate([pcm async for pcm in model.speak(context, KNOWN_TEXT, options)]), model.sample_rate)
+    clone = Clip(
+        np.concatenate([pcm async for pcm in model.speak(context, KNOWN_TEXT, options)]), model.sample_rate
+    )
     wanted, found = [await context.work(median_pitch, each.pcm, each.sample_rate) for each in (clip, clone)]
     close = found > 0 and abs(12 * np.log2(found / wanted)) <= MAX_SEMITONES
     return Check(f"Clone {voice}", bool(close), f"pitch {found:.0f} Hz, from a clip at {wanted:.0f} Hz")

@@ -1,16 +1,20 @@
+import errno
 import json
+import random
 import shutil
 import struct
 import subprocess
 import sys
 import zipfile
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
+from speech.audio.clip import Clip
 from speech.audio.encode import SYNTHETIC_TAG, AudioWriter
-from speech.errors import InputError
-from speech.library.voices import VoiceLibrary
+from speech.errors import InputError, StorageError
+from speech.library.voices import NameTakenError, VoiceLibrary
 
 
 def names(library):
@@ -84,6 +88,73 @@ def test_an_unusable_name_is_refused(library, clip, name, cause):
     assert names(library) == ["Ada", "Bob"]
 
 
+@pytest.mark.parametrize("again", ["zoë", "ZOE\u0308", "\uff3a\uff4fë", " Zoë\n"])
+def test_a_name_in_any_case_or_form_is_replaced_only_on_request_and_keeps_its_id(library, clip, again):
+    first = library.add("Zoë", clip, "First.")
+    with pytest.raises(NameTakenError, match="'Zoë'"):
+        library.add(again, clip, "Second.")
+    assert library.resolve(first.id).transcript == "First."
+    library.add(again, clip, "Second.", overwrite=True)
+    assert [(voice.id, voice.transcript) for voice in library.list()] == [(first.id, "Second.")]
+
+
+def test_an_id_outlasts_a_rename_and_never_means_another_voice(library, clip):
+    stored = library.id_of(library.add("Ada", clip, "First.").name)
+    folder = library.edit(stored, new_name="Grace").folder
+    library.add("Ada", clip, "Second.")
+    assert (library.name_of(stored), library.resolve(stored).transcript) == ("Grace", "First.")
+    assert not (folder / "renames.json").exists()
+    assert library.id_of("af_heart") == library.name_of("af_heart") == "af_heart"
+    library.remove(stored)
+    assert "deleted" in library.name_of(stored)
+    with pytest.raises(InputError, match="has been deleted"):
+        library.resolve(stored)
+
+
+def test_names_that_were_stored_before_ids_find_their_voice(library, clip):
+    folder = library.add("Bea", clip).folder
+    fields = json.loads((folder / "voice.json").read_text())
+    del fields["id"]
+    (folder / "voice.json").write_text(json.dumps(fields))
+    (folder / "renames.json").write_text('[["Ada", "2026-02-01T00:00:00+00:00"]]')
+    library.edit("Bea", transcript="Corrected.")
+    library.edit("Bea", new_name="Cleo")
+    library.edit("Cleo", new_name="Dora")
+    newcomer = library.add("Ada", clip)
+    january, march = (datetime(2026, month, 1, tzinfo=UTC) for month in (1, 3))
+    assert library.id_of("Ada", january) == library.id_of("Bea", march) == library.id_of("Bea") == folder.name
+    assert library.id_of("Ada", march) == library.id_of("Ada") == newcomer.id
+
+
+def test_a_list_starts_no_decoder(library, clip, monkeypatch):
+    library.add("Ada", clip)
+    monkeypatch.setattr("av.open", lambda *given, **more: pytest.fail("That takes 12 ms for each voice"))
+    assert library.list()[0].duration == pytest.approx(clip.duration)
+
+
+def test_any_damage_to_one_voice_leaves_the_other(library):
+    quiet, chance = Clip(np.zeros(16_000, "f4"), 16_000), random.Random(0)
+    library.add("Ada", quiet)
+    folder = library.add("Bob", quiet).folder
+    (folder / "renames.json").write_text('[["Rob", "2026-02-01T00:00:00+00:00"]]')
+    for path in sorted(folder.iterdir()) * 60:
+        whole, at = path.read_bytes(), chance.randrange(200)
+        rest = whole[at + 4 :] if chance.random() < 0.7 else b""
+        path.write_bytes(
+            whole[:at] + chance.choice([bytes(4), b"\xff" * 4, b"[[[[", chance.randbytes(4)]) + rest
+        )
+        assert "Ada" in names(library) and len(library.all()) == 2
+        assert library.id_of("Ada", datetime.now(UTC)) == library.get("Ada").id
+        path.write_bytes(whole)
+
+
+def test_a_folder_that_cannot_be_written_is_a_message_about_storage(tmp_path, clip):
+    (tmp_path / "file").touch()
+    with pytest.raises(StorageError, match="The voice cannot be saved") as failure:
+        VoiceLibrary(tmp_path / "file" / "voices").add("Ada", clip)
+    assert str(tmp_path) not in str(failure.value)
+
+
 def test_a_path_is_never_resolved(library, recording):
     assert library.resolve(str(recording)) == str(recording)
     assert library.resolve("") is None
@@ -92,9 +163,9 @@ def test_a_path_is_never_resolved(library, recording):
 @pytest.mark.parametrize(
     ("file", "damage", "cause"),
     [
-        ("voice.json", lambda content: content[:20], "malformed"),
-        ("voice.json", lambda content: b"[]", "malformed"),
-        ("voice.json", lambda content: content.replace(b'"Bob"', b"7"), "malformed"),
+        ("voice.json", lambda content: content[:20], "voice.json is damaged"),
+        ("voice.json", lambda content: b"[]", "voice.json is damaged"),
+        ("voice.json", lambda content: content.replace(b'"Bob"', b"7"), "voice.json is damaged"),
         ("voice.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "newer version"),
         ("reference.wav", lambda content: b"", "empty"),
         ("reference.wav", lambda content: content[:99_999], "cut off"),
@@ -114,10 +185,10 @@ def test_a_damaged_voice_is_reported_and_hides_no_other(library, clip, file, dam
 
 def test_a_failed_save_leaves_nothing(library, clip, monkeypatch):
     def fail(self, pcm):
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device", str(library.folder))
 
     monkeypatch.setattr(AudioWriter, "write", fail)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(StorageError, match=r"^The voice cannot be saved: No space left on device\.$"):
         library.add("Ada", clip)
     assert not [path for path in library.folder.iterdir() if path.is_dir()]
 
@@ -188,7 +259,7 @@ def test_an_import_writes_only_its_two_files(library, exported, tmp_path):
         (lambda path: repack(path, {"reference.wav": bytes(2**24)}), "too large"),
         (lambda path: repack(path, {"reference.wav": b"words"}), "not an audio"),
         (lambda path: repack(path, {"voice.json": json.dumps({"format": 2})}), "newer version"),
-        (lambda path: repack(path, {"voice.json": "[" * 99_999}), "malformed"),
+        (lambda path: repack(path, {"voice.json": "[" * 99_999}), "voice.json is damaged"),
         (lambda path: repack(path, {}, zipfile.ZIP_BZIP2), "compression"),
     ],
 )

@@ -21,7 +21,13 @@ _LANGUAGES = {  # the locale, its name, and eSpeak's voice
 # What brings each voice to the common loudness, from `python -m benchmarks.kokoro --gains`. Measuring it on a
 # voice's first use would double the time to first audio. Within a language, the makers' best-graded come first.
 GAINS_DB = {
-    "af_heart": 0, "af_bella": 0, "af_nicole": 0, "af_aoede": 0, "af_kore": 0, "af_sarah": 0, "am_michael": 0, "am_fenrir": 0, "am_puck": 0, "af_alloy": 0, "af_nova": 0, "af_sky": 0, "af_jessica": 0, "af_river": 0, "am_echo": 0, "am_eric": 0, "am_liam": 0, "am_onyx": 0, "am_santa": 0, "am_adam": 0, "bf_emma": 0, "bf_isabella": 0, "bm_george": 0, "bm_fable": 0, "bm_lewis": 0, "bf_alice": 0, "bf_lily": 0, "bm_daniel": 0, "ef_dora": 0, "em_alex": 0, "em_santa": 0, "ff_siwis": 0, "hf_alpha": 0, "hf_beta": 0, "hm_omega": 0, "hm_psi": 0, "if_sara": 0, "im_nicola": 0, "pf_dora": 0, "pm_alex": 0, "pm_santa": 0,
+    "af_heart": 2.3, "af_bella": 1.5, "af_nicole": -0.3, "af_aoede": -3.7, "af_kore": -2.4, "af_sarah": 0.2,
+    "am_michael": 2.3, "am_fenrir": -1.5, "am_puck": -2.9, "af_alloy": 0.0, "af_nova": 4.7, "af_sky": 2.3,
+    "af_jessica": 0.6, "af_river": -0.3, "am_echo": 0.5, "am_eric": -0.3, "am_liam": 0.4, "am_onyx": 0.1,
+    "am_santa": 1.6, "am_adam": -2.7, "bf_emma": -1.0, "bf_isabella": -3.7, "bm_george": -0.1,
+    "bm_fable": 2.5, "bm_lewis": 2.0, "bf_alice": -0.7, "bf_lily": -0.4, "bm_daniel": 0.3, "ef_dora": 1.9,
+    "em_alex": 1.4, "em_santa": 1.9, "ff_siwis": -2.2, "hf_alpha": -5.9, "hf_beta": -4.1, "hm_omega": -5.3,
+    "hm_psi": -3.6, "if_sara": -7.5, "im_nicola": -2.4, "pf_dora": 2.5, "pm_alex": 1.8, "pm_santa": 2.1,
 }  # fmt: skip
 
 

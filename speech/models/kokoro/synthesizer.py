@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ import numpy as np
 from speech.audio.effects import Tempo
 from speech.errors import InputError
 from speech.events import Pcm
-from speech.models.kokoro import phonemes, presets, speed
+from speech.models.kokoro import phonemes, presets
 from speech.models.kokoro.network import SAMPLE_RATE, Network, read_styles
 from speech.models.options import Reference, SpeakOptions, Voice
 from speech.runtime.context import Context
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from speech.layers.placement import Placement
 
 NATURAL_SPEEDS = (0.7, 1.2)  # outside these the model slurs, so its audio is stretched for the rest
-TIMED_TEXT = "Good morning, and how can I help you today?"
 AUDIBLE = 0.003  # amplitude
 LEAD, TAIL = round(0.04 * SAMPLE_RATE), round(0.12 * SAMPLE_RATE)  # of the silence around a sentence
 
@@ -42,14 +40,6 @@ class Kokoro:
     async def gain(self, context: Context, voice: Voice) -> float:
         """What brings this voice to the common loudness."""
         return float(10 ** (presets.GAINS_DB[_preset_name(voice)] / 20))
-
-    def warm_up(self) -> None:
-        """The first run is slower than the rest. A second one is timed, until one has been fast."""
-        list(self._chunks("Hi.", SpeakOptions()))
-        if not speed.is_fast():
-            started = time.perf_counter()
-            samples = sum(map(len, self._chunks(TIMED_TEXT, SpeakOptions(live=False))))
-            speed.record((time.perf_counter() - started) * SAMPLE_RATE / samples)
 
     def _chunks(self, text: str, options: SpeakOptions) -> Iterator[Pcm]:
         name = _preset_name(options.voice)
@@ -86,5 +76,6 @@ def _trimmed(chunks: Iterable[Pcm]) -> Iterator[Pcm]:
 
 async def load(context: Context, folder: Path, placement: Placement) -> Kokoro:
     kokoro = await context.work(Kokoro, folder)
-    await context.work(kokoro.warm_up)
+    async for _ in kokoro.speak(context, "Hi.", SpeakOptions()):  # the first run is slower than the rest
+        pass
     return kokoro

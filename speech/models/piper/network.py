@@ -100,7 +100,9 @@ class Network:
         for start, end in _windows(latents.shape[2]):
             before = min(start, CONTEXT_FRAMES)
             window = latents[:, :, start - before : end + CONTEXT_FRAMES]
-            (audio,) = run_session(self._decoder, {**inputs, LATENTS: window, MASK: np.ones_like(window[:, :1])})
+            (audio,) = run_session(
+                self._decoder, {**inputs, LATENTS: window, MASK: np.ones_like(window[:, :1])}
+            )
             yield audio.reshape(window.shape[2], -1)[before : before + end - start].ravel()
 
 

@@ -55,7 +55,12 @@ class Network:
         }
 
     def speak(
-        self, prompt: Arrays, text: str, seed: int | None, deliver: Callable[[Pcm], object], stop: threading.Event
+        self,
+        prompt: Arrays,
+        text: str,
+        seed: int | None,
+        deliver: Callable[[Pcm], object],
+        stop: threading.Event,
     ) -> None:
         """Returns once the package's own threads have ended. Setting `stop` ends them within a frame."""
         state: dict[str, dict[str, torch.Tensor]] = {}

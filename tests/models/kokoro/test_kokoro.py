@@ -34,11 +34,15 @@ def speak(engine):
 def test_the_halves_equal_the_published_network():
     folder = kokoro_folder()
     halves = network.Network(folder / presets.WEIGHTS, folder / presets.TOKENIZER)
-    styles, (said,) = network.read_styles(folder / "voices/af_heart.bin"), phonemes.sentences("Hello.", "en-us")
+    styles, (said,) = (
+        network.read_styles(folder / "voices/af_heart.bin"),
+        phonemes.sentences("Hello.", "en-us"),
+    )
     ids = [halves._ids[phoneme] for phoneme in said]
     inputs = {"input_ids": [[0, *ids, 0]], "style": styles[None, len(ids)], "speed": np.ones(1, "f4")}
     (whole,) = open_session(folder / presets.WEIGHTS).run(None, inputs)
-    np.testing.assert_allclose(next(halves.speak(said, styles)), whole[0], atol=1e-3)
+    # The published file differs from itself by 2.5% with and without ONNX Runtime's optimisations.
+    assert (next(halves.speak(said, styles)) - whole[0]).std() < 0.05 * whole.std()
 
 
 def test_a_waiting_listener_gets_the_same_sentence_in_windows(engine, speak):
@@ -64,7 +68,10 @@ def test_a_waiting_listener_gets_the_same_sentence_in_windows(engine, speak):
 )
 def test_each_language_is_understood_and_at_the_common_loudness(engine, speak, voice, text):
     pcm = np.concatenate(speak(text, voice=voice, live=False))
-    assert word_error_rate(text, jobs.transcribe(engine, source=Clip(pcm, network.SAMPLE_RATE)).result().text) < 0.25
+    assert (
+        word_error_rate(text, jobs.transcribe(engine, source=Clip(pcm, network.SAMPLE_RATE)).result().text)
+        < 0.25
+    )
     assert abs(20 * np.log10(speech_gain(pcm, network.SAMPLE_RATE))) < 2
 
 

@@ -1,6 +1,9 @@
 import pytest
 
-from speech.models.kokoro import phonemes, presets, speed
+from speech.engine.fit import ModelSettings, Settings, light_default
+from speech.models.catalogue import CATALOGUE
+from speech.models.kokoro import phonemes, presets
+from speech.runtime import machine
 
 
 @pytest.mark.parametrize(
@@ -24,10 +27,8 @@ def test_an_endless_sentence_is_split_between_words_and_loses_none(word):
     assert sum(part.count("wˈɪndO") for part in parts) == 200
 
 
-def test_it_is_preferred_only_after_a_run_at_twice_real_time(monkeypatch, tmp_path):
-    monkeypatch.setattr(speed, "cache_folder", lambda: tmp_path)
-    speed.record(0.74)
-    assert not speed.is_fast()
-    speed.record(0.4)
-    speed.record(0.74)
-    assert speed.is_fast()
+@pytest.mark.parametrize(("real_time_factor", "default"), [(0.74, "piper"), (0.4, "kokoro")])
+def test_it_is_the_default_only_at_twice_real_time(monkeypatch, tmp_path, real_time_factor, default):
+    monkeypatch.delenv("ANTIPHON_LIGHT_MODELS")
+    monkeypatch.setattr(machine, "speed", lambda: CATALOGUE["kokoro"].recording_cost / real_time_factor)
+    assert light_default("speak", Settings(models={"kokoro": ModelSettings(tmp_path)})).name == default

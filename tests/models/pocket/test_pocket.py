@@ -71,7 +71,9 @@ def test_missing_weights_are_an_error_and_never_those_that_cannot_clone(pocket, 
 def test_the_catalogue_names_the_files_that_the_package_does():
     spec, config = CATALOGUE["pocket"], network.published_config()
     named = [config["weights_path"], config["flow_lm"]["lookup_table"]["tokenizer_path"]]
-    assert named == [f"hf://{each.repo}/{each.files[0]}@{each.revision}" for each in (spec, *spec.extra_files)]
+    assert named == [
+        f"hf://{each.repo}/{each.files[0]}@{each.revision}" for each in (spec, *spec.extra_files)
+    ]
 
 
 def test_it_needs_a_clip(engine, pocket):
@@ -86,7 +88,12 @@ def test_a_voice_chooses_its_model_and_saved_ones_choose_pocket_once_it_is_there
     def chosen(*asked):
         return [model_for_voice(engine, voices, *each).name for each in asked]
 
-    assert chosen(["af_heart"], ["de_DE-karlsson-low"], ["Ada"], [None]) == ["kokoro", "piper", "piper", "piper"]
+    assert chosen(["af_heart"], ["de_DE-karlsson-low"], ["Ada"], [None]) == [
+        "kokoro",
+        "piper",
+        "piper",
+        "piper",
+    ]
     assert model_for_voice(engine, voices, "Ada", default=CATALOGUE["kokoro"]).name == "piper"
     request.getfixturevalue("pocket")
     assert chosen(["ada"], [tone(200)], ["Ada", "piper"], [None]) == ["pocket", "pocket", "piper", "piper"]
