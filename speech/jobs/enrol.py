@@ -78,9 +78,11 @@ async def _prepare(context: Context, engine: Engine, voices: VoiceLibrary, voice
     if spec.large and not await context.io(downloaded, spec, engine.settings):
         return  # saving a voice is no reason for a large download
     try:
-        async with context.borrow(spec, Synthesizer) as model:
-            async with aclosing(model.speak(context, "Hello.", SpeakOptions(reference))) as chunks:
-                await anext(chunks, None)
+        async with (
+            context.borrow(spec, Synthesizer) as model,
+            aclosing(model.speak(context, "Hello.", SpeakOptions(reference))) as chunks,
+        ):
+            await anext(chunks, None)
     except AntiphonError as error:
         await context.emit(
             Notice(f"The voice is saved, but {spec.title} cannot use it yet. {error}", "voice")

@@ -21,7 +21,7 @@ FORMAT = 1
 MANIFEST = "voice.json"
 CLIP = "reference.wav"
 CACHE = "cache"
-# The names that a voice had before it had an id, each with the time until which it held. Older work uses them.
+# A voice's names from before it had an id, which older work uses. Each has the time until which it held.
 RENAMES = "renames.json"
 MAX_TEXT_CHARACTERS = 4000  # of a name or a transcript
 MAX_BYTES = {MANIFEST: 2**18, CLIP: 2**23}

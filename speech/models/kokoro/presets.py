@@ -1,12 +1,13 @@
 """Kokoro's voices, and the files of its repository.
 
-A name starts with a letter for the language and one for the sex. The Japanese and Chinese voices are left out:
-they were trained on phonemes that eSpeak does not give.
+A name starts with a letter for the language and one for the sex. The Japanese and Chinese voices are left
+out: they were trained on phonemes that eSpeak does not give.
 """
 
 from speech.models.presets import Preset, Presets
 
 WEIGHTS, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
+COST = 0.5  # seconds of work for a second of speech, on the reference core
 
 _LANGUAGES = {  # the locale, its name, and eSpeak's voice
     "a": ("en-US", "American English", "en-us"),
@@ -19,7 +20,7 @@ _LANGUAGES = {  # the locale, its name, and eSpeak's voice
 }
 
 # What brings each voice to the common loudness, from `python -m benchmarks.kokoro --gains`. Measuring it on a
-# voice's first use would double the time to first audio. Within a language, the makers' best-graded come first.
+# voice's first use would double the time to first audio. The makers' best-graded voices come first.
 GAINS_DB = {
     "af_heart": 2.3, "af_bella": 1.5, "af_nicole": -0.3, "af_aoede": -3.7, "af_kore": -2.4, "af_sarah": 0.2,
     "am_michael": 2.3, "am_fenrir": -1.5, "am_puck": -2.9, "af_alloy": 0.0, "af_nova": 4.7, "af_sky": 2.3,
@@ -29,6 +30,13 @@ GAINS_DB = {
     "em_alex": 1.4, "em_santa": 1.9, "ff_siwis": -2.2, "hf_alpha": -5.9, "hf_beta": -4.1, "hm_omega": -5.3,
     "hm_psi": -3.6, "if_sara": -7.5, "im_nicola": -2.4, "pf_dora": 2.5, "pm_alex": 1.8, "pm_santa": 2.1,
 }  # fmt: skip
+
+
+def is_fast_here() -> bool:
+    """Whether it runs at twice real time, which leaves a call time to listen and to think."""
+    from speech.runtime import machine  # here, since the catalogue imports without psutil
+
+    return COST / machine.speed() <= 0.5
 
 
 def file_of(name: str) -> str:
