@@ -158,7 +158,7 @@ class VoiceLibrary:
         with self._locked():
             self.check_name(name, overwrite)
             old = self._find(name)
-            voice = self._store(manifest, clip, old.id if old else None)
+            voice = self._store(replace(manifest, id=old.id) if old else manifest, clip)
             if old:
                 remove_folder(old.folder)
             return voice
@@ -202,14 +202,14 @@ class VoiceLibrary:
                 raise InputError(f"Cannot import {path.name!r}. {error}") from error
             names = (manifest.name if number == 1 else f"{manifest.name} ({number})" for number in count(1))
             free = next(name for name in names if not (name in self or _is_preset(name)))
-            return self._store(replace(manifest, name=free), clip)
+            return self._store(replace(manifest, name=free, id=""), clip)
 
-    def _store(self, manifest: Manifest, clip: Clip, id: str | None = None) -> SavedVoice:
+    def _store(self, manifest: Manifest, clip: Clip) -> SavedVoice:
         folder = self.folder / uuid.uuid4().hex
         discard_abandoned_drafts(self.folder)
         with atomic_path(folder) as draft:
             draft.mkdir()
-            replace(manifest, id=id or folder.name).write(draft)
+            replace(manifest, id=manifest.id or folder.name).write(draft)
             with AudioWriter(draft / CLIP, clip.sample_rate, synthetic=manifest.synthetic) as writer:
                 writer.write(clip.pcm)
             return replace(_read(draft), folder=folder)

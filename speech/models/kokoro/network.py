@@ -1,7 +1,7 @@
 """Kokoro's network, from phonemes to audio. Every call blocks.
 
-The published file is cut in two. The encoder decides the timing and pitch of a whole sentence. The vocoder takes
-nine tenths of the time, and can run on windows, so that a sentence starts to sound before it is all computed.
+The published file is cut in two. The encoder decides the timing and pitch of a whole sentence. The vocoder
+takes nine tenths of the time, and can run on windows, so that a sentence sounds before it is all computed.
 """
 
 import json
