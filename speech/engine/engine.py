@@ -69,6 +69,8 @@ class Engine:
         async def job(context: EngineContext) -> None:
             for name in (spec.name, *spec.parts):
                 await self._models.folder(context, catalogue.find(name))
+            for extra in () if self.settings.of(spec.name).folder else spec.extra_files:
+                await context.fetch(extra.repo, extra.files, spec.name)
 
         return self.run(job, consent)
 

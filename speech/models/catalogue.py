@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from speech.errors import InputError
+from speech.models.kokoro import presets as kokoro
 from speech.models.personaplex import presets as personaplex
 from speech.models.piper import presets as piper
 from speech.models.presets import Presets
@@ -26,6 +27,15 @@ def size_text(count: int) -> str:
 
 
 @dataclass(frozen=True)
+class ExtraFiles:
+    """Small files that a model's loader fetches from another repository."""
+
+    repo: str
+    revision: str
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     name: str
     job: Job
@@ -41,6 +51,7 @@ class ModelSpec:
     repo: str = ""
     revision: str = ""  # the commit to download; by default the newest
     files: Sequence[str] = ()  # all that loading needs, and all that is downloaded
+    extra_files: tuple[ExtraFiles, ...] = ()
     download_bytes: int = 0
 
     # What it takes to run
@@ -276,6 +287,48 @@ _PIPER = ModelSpec(
     phonemizes=True,
 )
 
+_KOKORO = ModelSpec(
+    name="kokoro",
+    job="speak",
+    title="Kokoro",
+    loader="speech.models.kokoro.synthesizer:load",
+    licence="Apache-2.0",
+    preferred=kokoro.is_fast_here,
+    repo="onnx-community/Kokoro-82M-v1.0-ONNX",
+    revision="1939ad2a8e416c0acfeecc08a694d14ef25f2231",
+    files=kokoro.FILES,
+    download_bytes=347 * MB,
+    memory_bytes=900 * MB,
+    recording_cost=kokoro.COST,
+    options=frozenset({"speed"}),
+    voices=kokoro.VOICES,
+    phonemizes=True,
+)
+
+_POCKET = ModelSpec(
+    name="pocket",
+    job="speak",
+    title="Pocket TTS",
+    loader="speech.models.pocket.synthesizer:load",
+    licence="CC-BY-4.0",
+    repo="kyutai/pocket-tts",
+    revision="db04f0e653473e5c7333c69686ac92b7460b0c1d",  # both are those that the package names
+    files=("languages/english/model.safetensors",),
+    extra_files=(
+        ExtraFiles(
+            "kyutai/pocket-tts-without-voice-cloning",
+            "00eac05ed3d16bdc3f6b5d598874019c34a89214",
+            ("languages/english/tokenizer.json",),
+        ),
+    ),
+    download_bytes=438 * MB,  # at most: its weights in float32
+    memory_bytes=900 * MB,
+    options=frozenset({"seed"}),
+    languages=frozenset({"en"}),
+    clones=True,
+    autoregressive=True,
+)
+
 _VOXTRAL = ModelSpec(
     name="voxtral",
     job="transcribe",
@@ -351,6 +404,8 @@ CATALOGUE = {
         _COSYVOICE3,
         _COSYVOICE3_RL,
         _PIPER,
+        _KOKORO,
+        _POCKET,
         _VOXTRAL,
         _whisper("whisper", "base", 293, 300, 0.09, 0.5),
         _whisper("whisper-tiny", "tiny", 154, 200, 0.05, 0.27),
@@ -375,7 +430,14 @@ def specs(job: Job) -> list[ModelSpec]:
 
 
 def revision_of(repo: str) -> str:
-    return next((spec.revision for spec in CATALOGUE.values() if spec.repo == repo), "")
+    sources = (source for spec in CATALOGUE.values() for source in (spec, *spec.extra_files))
+    return next((source.revision for source in sources if source.repo == repo), "")
+
+
+def model_of_preset(name: str, job: Job | None = None) -> ModelSpec | None:
+    return next(
+        (spec for spec in CATALOGUE.values() if job in (None, spec.job) and spec.voices.find(name)), None
+    )
 
 
 def find(name: str, job: Job | None = None) -> ModelSpec:

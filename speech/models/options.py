@@ -150,6 +150,7 @@ class SpeakOptions(Options):
     )
     raw: bool = option(False, "Raw", "Leave text, voice and output as they are, and speak in one piece.")
     live: bool = True  # somebody listens while it is made, so a quick start counts for more than a retry
+    opening: bool = True  # no earlier piece is playing while this one is made
 
 
 @dataclass(frozen=True)

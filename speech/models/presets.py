@@ -10,7 +10,8 @@ class Preset:
     label: str  # for the page
     language: str | None = None  # a code such as "en", if it speaks only one
     files: tuple[str, ...] = ()  # that its first use downloads, beyond the model's own
-    description: str = ""
+    description: str = ""  # for the page, such as "British English, female"
+    locale: str | None = None  # its language with the region, such as "en-GB"
 
 
 @dataclass(frozen=True)
