@@ -212,6 +212,8 @@ def event_stream(events: AsyncIterator[dict[str, Any]], failure: str, headers: M
                 yield framed(event)
         except AntiphonError as error:
             yield framed({"type": failure, "error": described(error)})
+            if failure != "error":  # LiveKit skips an event of another type, and would play the part as whole
+                raise
 
     unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
     return EventSourceResponse(frames(), headers={**headers, **unbuffered})

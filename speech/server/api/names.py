@@ -1,6 +1,7 @@
 """From the names that other servers' clients send to our models, voices and options."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
@@ -20,6 +21,16 @@ DEFAULT_VOICES = frozenset(
 def named(*names: str | AliasPath, **limits: Any) -> Any:
     """An optional field that clients know by any of these names."""
     return Field(None, validation_alias=AliasChoices(*names), **limits)
+
+
+def language_among(language: str | None, languages: Sequence[str]) -> str | None:
+    """OpenAI's two fields as our one. With none, `auto` or several, the model detects it."""
+    named = language or (languages[0] if len(languages) == 1 else "auto")
+    return None if named.lower() == "auto" else named
+
+
+def vocabulary_of(*terms: str | None, keywords: Sequence[str]) -> str | None:
+    return " ".join(filter(None, (*terms, ", ".join(keywords)))) or None
 
 
 def listed_model(name: str) -> ModelSpec | None:

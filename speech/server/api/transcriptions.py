@@ -18,7 +18,7 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.models.options import Reference
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import model_for
+from speech.server.api.names import language_among, model_for, vocabulary_of
 from speech.server.api.synthesis import data_of
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
@@ -53,13 +53,11 @@ class TranscriptionForm(option_fields(TranscribeRequest)):  # type: ignore[misc]
     stream: bool = False
 
     def options(self) -> dict[str, Any]:
-        """Ours, with OpenAI's fields folded in. Among several `languages` the model detects one."""
+        """Ours, with OpenAI's fields folded in."""
         options = given_options(self, TranscribeRequest)
-        language = self.language or (self.languages[0] if len(self.languages) == 1 else "auto")
-        terms = (options.get("vocabulary"), self.prompt, ", ".join(self.keywords))
         return options | {
-            "language": None if language.lower() == "auto" else language,
-            "vocabulary": " ".join(filter(None, terms)) or None,
+            "language": language_among(self.language, self.languages),
+            "vocabulary": vocabulary_of(options.get("vocabulary"), self.prompt, keywords=self.keywords),
             "speakers": options.get("speakers") or self.response_format == "diarized_json",
         }
 
@@ -71,12 +69,12 @@ async def create_translation(exchange: Exchange) -> Response:
 async def create_transcription(exchange: Exchange, translate: bool = False) -> Response:
     asked, recording = await exchange.form(TranscriptionForm, "file")
     spec = await model_for(exchange.engine, "transcribe", asked.model)
-    options, diarized = asked.options(), asked.response_format == "diarized_json"
+    translate = translate or bool(asked.translate)
+    options, diarized = asked.options() | {"translate": translate}, asked.response_format == "diarized_json"
     request = TranscribeRequest(
         model=spec.name,
         source=recording,
         word_times=asked.response_format not in ("json", "text") or bool(options["speakers"]),
-        translate=translate,
         known_speakers=await _known_speakers(exchange, asked),
         **options,
     )

@@ -14,7 +14,7 @@ from speech.runtime.slots import Slots
 
 RATE = 22_050
 TONE = (0.1 * np.sin(2 * np.pi * 440 * np.arange(RATE) / RATE)).astype(np.float32)
-requests = []  # the options of each piece that was spoken
+requests = []  # the options of each piece that was spoken, and of each transcription
 
 
 class Tone:
@@ -47,6 +47,7 @@ class Meter:
             time.sleep(0.1 if options.language == "slow" else 0)
             return [round(level_db(pcm)) for pcm in chunks]
 
+        requests.append(options)
         heard = 0.0
         with context.join_batch(measure, live=audio.live) as advance:
             while len(pcm := await audio.read(self.sample_rate // 2)):

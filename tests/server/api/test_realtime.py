@@ -9,6 +9,7 @@ import soundfile
 from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.server.api.realtime import utterances
+from tests.server.api import stand_ins
 from tests.server.api.conftest import says, send, until
 
 APPEND, COMMIT = "input_audio_buffer.append", "input_audio_buffer.commit"
@@ -62,17 +63,32 @@ def test_vllm_streams_takes_a_long_burst_and_starts_afresh(server):
     server.wait_until_idle()
 
 
-def test_a_skip_is_told_while_the_transcript_is_still_open(server, monkeypatch):
+def test_nothing_is_skipped_however_slow_the_model_is(server, monkeypatch):
     ticks = count(step=20)
     monkeypatch.setattr("speech.runtime.asr.streaming.monotonic", lambda: next(ticks))
     with server.connect("/v1/realtime") as socket:
         send(socket, "session.update", model="whisper-1")
         send(socket, APPEND, audio=encoded(np.zeros(20 * 16_000, np.float32)))
         send(socket, COMMIT)
-        delta = until(socket, "delta")[-1]
-        assert not delta["delta"] and "of audio were skipped" in delta["warnings"][0]
         send(socket, COMMIT, final=True)
-        assert delta["warnings"][0] in until(socket, "done")[-1]["warnings"]
+        assert until(socket, "done")[-1]["warnings"] == ["No speech found."]
+
+
+def test_openais_hints_reach_the_model_and_a_null_means_the_default(server):
+    hints = {"model": "meter", "languages": ["de"], "prompt": "On birds.", "keywords": ["Zoë", "wren"]}
+    updates = [
+        (session(transcription=hints, turn_detection={"threshold": None}), "de"),
+        (session(transcription={"language": "fr"}), "fr"),
+        (session(transcription={"languages": ["de", "en"]}), None),
+    ]
+    with server.connect("/v1/realtime") as socket:
+        for update, language in updates:
+            send(socket, "session.update", session=update)
+            send(socket, APPEND, audio=encoded(tone(-50, 0.5, 24_000)))
+            send(socket, COMMIT)
+            until(socket, "completed")
+            asked = stand_ins.requests[-1]
+            assert (asked.language, asked.vocabulary) == (language, "On birds. Zoë, wren")
 
 
 def test_vllm_names_each_mistake_and_stays_open(server, monkeypatch):

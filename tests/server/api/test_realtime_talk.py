@@ -147,7 +147,7 @@ def test_a_partial_update_keeps_the_rest_and_a_bad_one_changes_nothing(call):
     for bad, cause in [
         ({"audio": {"output": {"voice": "en_US-unlisted-high"}}}, "No voice"),
         ({"audio": {"input": {"transcription": {"language": "Klingon"}}}}, "language code"),
-        ({"instructions": "x" * 4001}, "limit is 4,000"),
+        ({"max_output_tokens": 0}, "max_output_tokens"),
         ({"tools": [{"type": "mcp", "server_label": "x"}]}, "tools.0"),
         ({"model": "personaplex"}, "cannot change"),
     ]:
@@ -194,6 +194,60 @@ def test_text_in_and_out_with_items_retrieved_and_deleted(call):
         assert live.refusal()["code"] == code
 
 
+def test_long_instructions_and_results_are_passed_on_under_a_short_call_id(call):
+    own_id, rules, result = "chatcmpl-tool-" + "f" * 32, "Keep this rule. " * 5000, "rain " * 20_000
+    answers = iter([function_call("weather", {}, own_id), "Wet."])
+    live = call(lambda request: next(answers), tools=[WEATHER]).update(instructions=rules).write("Well?")
+    (made,) = live.respond()["output"]
+    assert len(made["call_id"]) <= 32
+    live.add(type="function_call_output", call_id=made["call_id"], output=result).respond()
+    system, *_, last = live.requests[-1]["messages"]
+    assert system["content"].startswith(rules.strip())
+    assert (last["tool_call_id"], last["content"]) == (own_id, result)
+
+
+def test_an_item_takes_the_place_that_the_client_names_while_others_are_pending(call):
+    live = call(audio=BY_HAND).hear(speech("One.")).send("input_audio_buffer.commit")
+    added = live.until("item.added")["item"]
+    assert added["content"] == [{"type": "input_audio", "transcript": None}]
+    answer = live.respond()["id"]
+    retrieved = live.send("conversation.item.retrieve", item_id=added["id"]).until("retrieved")
+    assert retrieved["item"]["content"][0]["transcript"] == "One."
+
+    def create(item_id, text, previous):
+        item = {
+            "id": item_id,
+            "type": "message",
+            "role": "user",
+            "content": [{"type": "input_text", "text": text}],
+        }
+        return live.send("conversation.item.create", item=item, previous_item_id=previous)
+
+    live.events.clear()
+    live.send("conversation.item.delete", item_id=added["id"])
+    create(added["id"], "Uno.", "root")
+    create("three", "Three.", answer)
+    create("two", "Two.", added["id"]).respond()
+    assert live.asked == ["Uno. Two.", "aaa bbb ccc ddd", "Three."]
+    places = [event["previous_item_id"] for event in of_type(live.events, "conversation.item.added")]
+    assert places == [None, answer, added["id"], "three"]
+    assert create("four", "Four.", "nothing").refusal()["param"] == "previous_item_id"
+    assert create("two", "Two.", None).refusal()["code"] == "item_create_duplicate_item_id"
+
+
+def test_nulls_mean_defaults_and_speed_tokens_and_hints_take_effect(call):
+    turns = {"type": "server_vad", "create_response": None, "threshold": None}
+    heard = {"turn_detection": turns, "transcription": {"languages": ["de"], "keywords": ["Zoë"]}}
+    live = call(audio={"input": heard, "output": {"speed": 1.5, "format": None}}, max_output_tokens=3)
+    first = live.hear(speech("Warum?"), silence(2)).until("response.done")["response"]
+    assert scripted.heard_in[-1] == "de" and scripted.spoken[-1][1].speed == 1.5
+    second = live.write("Mehr.").respond(max_output_tokens="inf")
+    spoken = [response["output"][0]["content"][0]["transcript"] for response in (first, second)]
+    assert spoken == ["aaa bbb ccc", "aaa bbb ccc ddd"]
+    for named in ({}, {"response_id": "other"}):
+        assert live.send("response.cancel", **named).refusal()["message"].startswith("Cancellation failed")
+
+
 def test_truncating_leaves_what_was_heard(call):
     live = call().write("Go.")
     item = live.respond()["output"][0]["id"]
@@ -229,7 +283,7 @@ def test_function_calls_pass_through_and_a_failure_ends_only_its_response(call):
     live.add(type="function_call_output", call_id=made["call_id"], output="rain")
     assert "overloaded" in live.respond()["status_details"]["error"]["message"]
     assert live.respond()["output"][0]["content"][0]["transcript"] == "It rains."
-    assert live.asked == ["", "sun", "And now?", "", "rain"]
+    assert live.asked == ["Hello.", "", "sun", "One moment.", "And now?", "", "rain"]
 
 
 def test_a_persona_greets_once_in_the_sessions_format(call):
@@ -237,7 +291,7 @@ def test_a_persona_greets_once_in_the_sessions_format(call):
     assert live.until("response.done")["response"]["output"][0]["content"][0]["transcript"] == "Good day."
     assert len(live.audio) == round(2 * WORD_SECONDS * 8000)
     live.update(tool_choice="none").write("Hi.").respond()
-    assert live.asked == ["Good day.", "Hi."]
+    assert live.asked == ["Hello.", "Good day.", "Hi."]
 
 
 def test_a_saved_voice_is_used_by_name(server, say, request):

@@ -91,7 +91,14 @@ def test_events_carry_the_same_audio(server, how):
 
 
 def test_a_late_failure_is_never_taken_for_success(server):
-    last = server_sent(server.speak(model="tone", input="Fail.", stream_format="sse"))[-1]
+    asked, lines = {"model": "tone", "input": "Fail.", "stream_format": "sse"}, []
+    with (
+        pytest.raises(httpx.RemoteProtocolError),
+        server.http.stream("POST", "/v1/audio/speech", json=asked) as reply,
+    ):
+        for line in reply.iter_lines():
+            lines.append(line)
+    last = json.loads(lines[-2].removeprefix("data: "))
     assert (last["type"], last["error"]["message"]) == ("speech.audio.error", "The tone broke.")
     with pytest.raises(httpx.RemoteProtocolError):
         server.speak(model="tone", input="Fail.")

@@ -154,6 +154,10 @@ def test_hints_reach_the_model(transcribe, told, fields, language, vocabulary):
 def test_a_translation_is_asked_of_the_model(server, told):
     heard = server.openai.audio.translations.create(model="meter", file=STEPS, response_format="verbose_json")
     assert (told[0].translate, heard.text, heard.language) == (True, "-20 -40", "en")
+    server.http.post(
+        "/v1/audio/transcriptions", data={"model": "meter", "translate": "true"}, files={"file": STEPS}
+    )
+    assert [options.translate for options in told] == [True, True]
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")

@@ -57,6 +57,8 @@ class _Socket:
             event: dict[str, Any] = {}
             try:
                 event = json_object(frame)
+                if event.get("type") != "input_audio_buffer.append":
+                    self._client.caller.visitor.check_text(str(frame))
                 if not settled and (shown := self._shown_by(event)):
                     if shown is not self._dialect and not isinstance(self._dialect, VllmDialect):
                         self._dialect.abandon()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,13 @@ from speech.audio.resample import Resampler
 from speech.commands import Command
 from speech.engine import Stream
 from speech.errors import AntiphonError
-from speech.events import CommandAck, Refused
+from speech.events import CommandAck, Ready, Refused
 from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.api.realtime import settings
 from speech.server.api.realtime.duplex import DuplexTurns
+from speech.server.api.realtime.items import ROOT, Item
 from speech.server.api.realtime.openai import BUFFER, OpenAiDialect
 from speech.server.api.realtime.report import Report
 from speech.server.api.realtime.utterances import appended_bytes, unknown_event
@@ -32,6 +33,7 @@ CODES = {
     "responding": "conversation_already_has_active_response",
     "not_responding": "response_cancel_not_active",
 }
+DUPLICATE_ITEM = "item_create_duplicate_item_id"
 NO_CHANGE = commands.Update()  # holds an event's place among the commands
 
 
@@ -41,6 +43,7 @@ class _Pending:
 
     event: dict[str, Any]
     then: Callable[[], Awaitable[None]] | None
+    items: Mapping[str, Item | None]  # those that it will add, and with None those that it will delete
 
 
 class ConversationDialect(OpenAiDialect):
@@ -54,7 +57,7 @@ class ConversationDialect(OpenAiDialect):
         self._started: asyncio.Future[Stream] = asyncio.Future()
         self._resampler = Resampler(self._asked.audio.input.format.sample_rate, CALL_RATE)
         self._rate = self._asked.audio.input.format.sample_rate  # the resampler's
-        self._greeted = False
+        self._greeted = self._ready = False
 
     def session(self) -> dict[str, Any]:
         model = {"model": self._request.model} if self._request else {}
@@ -72,10 +75,11 @@ class ConversationDialect(OpenAiDialect):
             async for event in stream:
                 if self._stream is None:
                     break
+                self._ready |= isinstance(event, Ready)
                 if isinstance(event, CommandAck | Refused):
                     await self._answer(self._pending.popleft(), event)
                     continue
-                for told in [event] if self._takes_commands else turns(event):
+                for told in [event] if self._turn_based else turns(event):
                     await self._report.tell(told)
         except AntiphonError as error:
             await self.refuse(error, {})
@@ -98,11 +102,11 @@ class ConversationDialect(OpenAiDialect):
                 await order(commands.Clear(), partial(self.send, f"{BUFFER}.cleared"))
             case "response.create":
                 options = checked(settings.CreateResponse, event).response or settings.ResponseOptions()
-                await order(commands.Respond(**options.brief()), partial(self._responds, options))
+                await order(commands.Respond(**options.command_fields()), partial(self._responds, options))
             case "response.cancel":
                 response = self._report.response
                 if event.get("response_id") not in (None, response and response.id):
-                    raise RequestError("That response is not in progress.", CODES["not_responding"])
+                    raise _refusal("That response is not in progress.", "not_responding")
                 await order(commands.Cancel(), self._cancels)
             case "conversation.item.create":
                 await self._create(checked(settings.CreateItem, event), event)
@@ -110,8 +114,8 @@ class ConversationDialect(OpenAiDialect):
                 await order(NO_CHANGE, partial(self._retrieve, checked(settings.AboutItem, event).item_id))
             case "conversation.item.delete":
                 item_id = checked(settings.AboutItem, event).item_id
-                known_as = self._report.items.get(item_id, {}).get("call_id", item_id)
-                await order(commands.RemoveItem(known_as), partial(self._delete, item_id))
+                own_id = self._report.items.own_id(self._expected(item_id) or {"id": item_id})
+                await order(commands.RemoveItem(own_id), partial(self._delete, item_id), {item_id: None})
             case "conversation.item.truncate":
                 await self._truncate(checked(settings.TruncateItem, event), event)
             case _:
@@ -122,18 +126,20 @@ class ConversationDialect(OpenAiDialect):
         return CATALOGUE[self._request.model] if self._request and self._request.model else None
 
     @property
-    def _takes_commands(self) -> bool:
+    def _turn_based(self) -> bool:
         return bool(self._spec and self._spec.turn_based)
 
     async def _update(self, session: settings.Session, event: dict[str, Any]) -> None:
-        """Begins the call of a model that takes commands. Any other waits for the first audio."""
+        """Begins the call of a model that takes commands. Any other waits for the first input."""
         running = self._spec if self._stream else None
         request = await session.request(self._client.engine, self._client.caller.visitor, running)
         spec = running or CATALOGUE[str(request.model)]
         if not spec.turn_based and (session.needs_commands or (running and request != self._request)):
             raise _only_speaks(spec)
         self._asked, self._request = session, request
-        if not self._takes_commands:
+        if not self._turn_based:
+            for name in session.turn_based_fields:
+                self._report.warn(f"{spec.title} has no setting for {name}, so that is ignored.")
             await self._updated(session, event)
             return
         await self._order(event, session.command(request), partial(self._updated, session, event))
@@ -159,13 +165,17 @@ class ConversationDialect(OpenAiDialect):
         return self._stream
 
     async def _order(
-        self, event: dict[str, Any], command: Command, then: Callable[[], Awaitable[None]] | None = None
+        self,
+        event: dict[str, Any],
+        command: Command,
+        then: Callable[[], Awaitable[None]] | None = None,
+        items: Mapping[str, Item | None] | None = None,
     ) -> None:
         """`then` runs once the call has obeyed, and before the events that follow from that."""
         if self._request is None:
             await self._update(self._asked, {})
-        if self._takes_commands:
-            self._pending.append(_Pending(event, then))
+        if self._turn_based or _is_typed_turn(command):
+            self._pending.append(_Pending(event, then, items or {}))
             (await self._call()).command(command)
         elif command is NO_CHANGE and then:
             await then()
@@ -177,7 +187,7 @@ class ConversationDialect(OpenAiDialect):
             if isinstance(answer, Refused) and not _forgotten(answer):
                 if isinstance(answer.command, commands.Update):
                     self._asked = self._report.session
-                raise RequestError(answer.text, CODES.get(answer.code, answer.code))
+                raise _refusal(answer.text, answer.code)
             if pending.then:
                 await pending.then()
         except RequestError as error:
@@ -188,7 +198,9 @@ class ConversationDialect(OpenAiDialect):
         if format.sample_rate != self._rate:
             self._flush()
         pcm = await in_thread(lambda: self._resampler(format.decode(data)))
-        (await self._call()).send(pcm)
+        room = (await self._call()).send(pcm)
+        if self._ready:  # a socket that waited for a download would answer no pings
+            await room
 
     def _flush(self) -> None:
         if self._stream and len(tail := self._resampler.flush()):
@@ -202,22 +214,46 @@ class ConversationDialect(OpenAiDialect):
     async def _cancels(self) -> None:
         self._report.cancelled_by_client = True
 
+    def _expected(self, item_id: str) -> Item | None:
+        """The item as it will be once the pending events have taken effect."""
+        changes = (pending.items for pending in reversed(self._pending) if item_id in pending.items)
+        return next((items[item_id] for items in changes), self._report.items.get(item_id))
+
+    def _place(self, previous_id: str | None) -> str | None:
+        """The `after` of a command that adds an item."""
+        if previous_id is None or previous_id == ROOT:
+            return previous_id
+        if (previous := self._expected(previous_id)) is None:
+            raise RequestError(f"The conversation has no item {previous_id!r}.", param="previous_item_id")
+        # The call has no item yet for a response that is in progress.
+        if previous_id == self._report.items.last and not any(pending.items for pending in self._pending):
+            return None
+        return self._report.items.own_id(previous)
+
     async def _create(self, asked: settings.CreateItem, event: dict[str, Any]) -> None:
-        item, report = asked.item, self._report
-        if item.id in report.items:
-            raise RequestError(f"The conversation already has an item {item.id!r}.", "duplicate_item_id")
-        if not self._pending and asked.previous_item_id not in (None, report.last_item or "root"):
-            raise RequestError("An item can be added only at the end.", param="previous_item_id")
-        await self._order(event, item.command(), partial(report.add, item.model_dump(exclude_none=True)))
+        item, fields = asked.item, asked.item.model_dump(exclude_none=True)
+        if self._expected(item.id):
+            raise RequestError(f"The conversation already has an item {item.id!r}.", DUPLICATE_ITEM)
+        after, own_id = self._place(asked.previous_item_id), self._report.items.own_id(fields)
+        match item:
+            case settings.Message():
+                command: Command = commands.AddItem(item.role, item.text, own_id, after)
+            case settings.Call():
+                command = commands.AddCall(own_id, item.name, item.arguments, after)
+            case settings.CallOutput():
+                command = commands.FunctionResult(own_id, item.output)
+        await self._order(
+            event, command, partial(self._report.add, fields, asked.previous_item_id), {item.id: fields}
+        )
 
     async def _retrieve(self, item_id: str) -> None:
-        item = self._report.find(item_id, "item_retrieve_invalid_item_id")
+        item = self._report.items.find(item_id, "item_retrieve_invalid_item_id")
         await self.send("conversation.item.retrieved", item=item)
 
     async def _delete(self, item_id: str) -> None:
-        if self._report.find(item_id, "item_delete_invalid_item_id")["status"] == "in_progress":
+        if self._report.items.find(item_id, "item_delete_invalid_item_id")["status"] == "in_progress":
             raise RequestError("That item is in progress. Cancel its response first.", CODES["responding"])
-        del self._report.items[item_id]
+        self._report.items.remove(item_id)
         await self.send("conversation.item.deleted", item_id=item_id)
 
     async def _truncate(self, asked: settings.TruncateItem, event: dict[str, Any]) -> None:
@@ -225,10 +261,21 @@ class ConversationDialect(OpenAiDialect):
             await self._cancels()
             await self.send("conversation.item.truncated", content_index=0, **asked.model_dump())
 
-        item = self._report.find(asked.item_id, "item_truncate_invalid_item_id")
+        item = self._report.items.find(asked.item_id, "item_truncate_invalid_item_id")
         if item.get("role") != "assistant" or any(part["type"] != "output_audio" for part in item["content"]):
             raise RequestError("Only the assistant's audio can be truncated.", "unsupported_content_type")
         await self._order(event, commands.Truncate(asked.item_id, asked.audio_end_ms / 1000), truncated)
+
+
+def _refusal(text: str, code: str) -> RequestError:
+    """LiveKit passes over a needless cancel only if the message begins as OpenAI's does."""
+    prefix = "Cancellation failed: " if code == "not_responding" else ""
+    return RequestError(prefix + text, CODES.get(code, code))
+
+
+def _is_typed_turn(command: Command) -> bool:
+    """A full-duplex model hears the user's text spoken, and answers by itself."""
+    return command == commands.Respond() or (isinstance(command, commands.AddItem) and command.role == "user")
 
 
 def _forgotten(refusal: Refused) -> bool:
@@ -240,7 +287,7 @@ def _forgotten(refusal: Refused) -> bool:
 
 def _only_speaks(spec: ModelSpec) -> RequestError:
     return RequestError(
-        f"{spec.title} only listens and speaks: it takes no text, functions or manual turns, and no changes "
-        "after the first audio. Connect with ?model=cascade for those.",
+        f"{spec.title} only listens and speaks: it takes no text but the user's, no functions or manual "
+        "turns, and no changes once the call has begun. Connect with ?model=cascade for those.",
         "unsupported_by_model",
     )

@@ -20,6 +20,8 @@ class DuplexTurns:
 
     def __call__(self, event: Event) -> Iterator[Event]:
         match event:
+            case Said("user", turn=turn) if turn:  # typed, so the client has its item already
+                pass
             case Said("user", text):
                 self._heard, self._heard_at = self._heard + text, self._now
             case Said("agent", text):

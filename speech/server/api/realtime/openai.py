@@ -3,9 +3,11 @@
 import uuid
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from speech.errors import AntiphonError
+from speech.models.options import TranscribeOptions
+from speech.server.api.names import language_among, vocabulary_of
 from speech.server.errors import described
 from speech.server.sockets import Client
 from speech.server.validation import Name
@@ -14,9 +16,32 @@ BUFFER = "input_audio_buffer"
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
-class Transcription(BaseModel):
+class Settings(BaseModel):
+    """A null means the default. Only for `turn_detection` does it mean none."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None or name == "turn_detection"}
+
+
+class Transcription(Settings):
     model: Name | None = None
     language: Name | None = None
+    languages: list[Name] = Field([], exclude=True)  # becomes `language`, so a later update replaces either
+    prompt: str | None = None
+    keywords: list[str] | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if self.languages:
+            self.language = language_among(None, self.languages) or "auto"
+
+    def options(self) -> TranscribeOptions:
+        language = language_among(self.language, ())
+        vocabulary = vocabulary_of(self.prompt, keywords=self.keywords or ())
+        return TranscribeOptions(language=language, vocabulary=vocabulary)
 
 
 class OpenAiDialect:

@@ -3,20 +3,17 @@
 import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from speech import events
 from speech.audio.resample import Resampler
 from speech.events import Event, Pcm
 from speech.runtime.context import CALL_RATE
 from speech.server.api.realtime.buffer import AudioFormat
+from speech.server.api.realtime.items import Item, Items
 from speech.server.api.realtime.openai import BUFFER, TRANSCRIPTION, new_id
 from speech.server.api.realtime.settings import ResponseOptions, Session
-from speech.server.errors import RequestError
 
-Item: TypeAlias = dict[str, Any]
-
-MAX_ITEMS = 1000  # the oldest go
 DELTA_SAMPLES = 12_000  # clients limit the size of a message
 NO_TOKENS = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
 
@@ -59,25 +56,21 @@ class _Response:
 class Report:
     def __init__(self, send: Callable[..., Awaitable[None]], session: Session) -> None:
         self.session = session  # as the call has accepted it
-        self.items: dict[str, Item] = {}  # in order
+        self.items = Items()
         self.response: _Response | None = None
         self.next_response = ResponseOptions()
         self.cancelled_by_client = False
         self._send = send
         self._warnings: list[str] = []
 
-    @property
-    def last_item(self) -> str | None:
-        return next(reversed(self.items), None)
+    def warn(self, text: str) -> None:
+        """In the next `response.done`."""
+        if text not in self._warnings:
+            self._warnings.append(text)
 
-    def find(self, item_id: str, code: str) -> Item:
-        if item_id not in self.items:
-            raise RequestError(f"The conversation has no item {item_id!r}.", code, param="item_id")
-        return self.items[item_id]
-
-    async def add(self, fields: Item) -> None:
+    async def add(self, fields: Item, after: str | None = None) -> None:
         """An item that is whole."""
-        await self._done(await self._added(fields | {"status": "completed"}))
+        await self._done(await self._added(fields | {"status": "completed"}, after))
 
     async def tell(self, event: Event) -> None:
         match event, self.response:
@@ -102,27 +95,24 @@ class Report:
                     response, "completed" if ended.status == "completed" else "incomplete"
                 )
                 await self._end(response, ended)
-            case events.Truncated(item, text), _ if item in self.items:
-                self.items[item]["content"] = [{"type": "output_audio", "transcript": text}]
-            case events.Notice(text, warning=True), _ if text not in self._warnings:
-                self._warnings.append(text)
+            case events.Truncated(item, text), _ if truncated := self.items.get(item):
+                truncated["content"] = [{"type": "output_audio", "transcript": text}]
+            case events.Notice(text, warning=True), _:
+                self.warn(text)
 
-    async def _added(self, fields: Item) -> Item:
-        item, previous = {"object": "realtime.item", **fields}, self.last_item
-        self.items[item["id"]] = item
-        if len(self.items) > MAX_ITEMS:
-            del self.items[next(iter(self.items))]
-        await self._send("conversation.item.added", previous_item_id=previous, item=item)
+    async def _added(self, fields: Item, after: str | None = None) -> Item:
+        self.items.insert(item := {"object": "realtime.item", **fields}, after)
+        await self._send("conversation.item.added", previous_item_id=self.items.before(item["id"]), item=item)
         return item
 
     async def _done(self, item: Item) -> None:
-        before = dict(zip(self.items, [None, *self.items], strict=False))
-        await self._send("conversation.item.done", previous_item_id=before.get(item["id"]), item=item)
+        await self._send("conversation.item.done", previous_item_id=self.items.before(item["id"]), item=item)
 
     async def _turn(self, item_id: str, text: str) -> None:
-        await self._send(f"{BUFFER}.committed", item_id=item_id, previous_item_id=self.last_item)
-        content = [{"type": "input_audio", "transcript": text}]
-        await self.add({"id": item_id, "type": "message", "role": "user", "content": content})
+        await self._send(f"{BUFFER}.committed", item_id=item_id, previous_item_id=self.items.last)
+        part: dict[str, str | None] = {"type": "input_audio", "transcript": None}
+        await self.add({"id": item_id, "type": "message", "role": "user", "content": [part]})
+        part["transcript"] = text  # only now, since clients add the transcript's event to the item
         place = {"item_id": item_id, "content_index": 0}
         if text:
             await self._send(f"{TRANSCRIPTION}.delta", **place, delta=text)
@@ -182,12 +172,13 @@ class Report:
         await self._close(response, status=status, content=[part | {"type": f"output_{part['type']}"}])
 
     async def _call(self, response: _Response, call: events.FunctionCall) -> None:
-        fields = {"id": new_id("item"), "type": "function_call", "call_id": call.call, "name": call.name}
+        call_id = self.items.client_call_id(call.call)
+        fields = {"id": new_id("item"), "type": "function_call", "call_id": call_id, "name": call.name}
         place = {"response_id": response.id, "item_id": fields["id"], "output_index": len(response.output)}
         await self._open(response, fields | {"arguments": ""})
         kind = "response.function_call_arguments"
-        await self._send(f"{kind}.delta", **place, call_id=call.call, delta=call.arguments)
-        await self._send(f"{kind}.done", **place, call_id=call.call, name=call.name, arguments=call.arguments)
+        await self._send(f"{kind}.delta", **place, call_id=call_id, delta=call.arguments)
+        await self._send(f"{kind}.done", **place, call_id=call_id, name=call.name, arguments=call.arguments)
         await self._close(response, status="completed", arguments=call.arguments)
 
     async def _end(self, response: _Response, ended: events.ResponseEnded) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, PositiveInt
 
 from speech import commands
 from speech.engine import Engine
@@ -11,17 +11,15 @@ from speech.jobs.talk import TalkRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
+from speech.models.options import MAX_PERSONA_CHARACTERS
 from speech.server.api.names import listed_model, listed_voice, model_for
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
-from speech.server.api.realtime.openai import Transcription, merged, new_id
+from speech.server.api.realtime.openai import Settings, Transcription, merged, new_id
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 from speech.server.validation import Name, checked
 from speech.text.language import language_code
 
-MAX_TEXT_CHARACTERS = 32_000
-
-Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 Modalities = Annotated[
     list[Literal["text", "audio"]],
@@ -33,19 +31,20 @@ Modalities = Annotated[
 class Function(BaseModel):
     type: Literal["function"] = "function"
     name: Id
-    description: Text | None = None
+    description: str | None = None
     parameters: dict[str, JsonValue] | None = None
 
 
-class Answering(BaseModel):
+class Answering(Settings):
     """What a session sets, and a `response.create` may set for itself."""
 
-    instructions: Text | None = None
+    instructions: str | None = None
     tools: list[Function] | None = None
     tool_choice: Literal["auto", "none", "required"] | Function | None = None
     output_modalities: Modalities | None = None
+    max_output_tokens: PositiveInt | Literal["inf"] | None = None
 
-    def brief(self) -> dict[str, Any]:
+    def command_fields(self) -> dict[str, Any]:
         """For a `Respond` or an `Update`."""
         tools = (tool.model_dump(exclude={"type"}, exclude_none=True) for tool in self.tools or ())
         return {
@@ -55,13 +54,14 @@ class Answering(BaseModel):
             if isinstance(self.tool_choice, Function)
             else self.tool_choice,
             "speaks": self.output_modalities and "audio" in self.output_modalities,
+            "max_tokens": 0 if self.max_output_tokens == "inf" else self.max_output_tokens,
         }
 
 
 class ResponseOptions(Answering):
     conversation: Literal["auto"] | None = None
     input: None = None
-    metadata: dict[str, Text] | None = None
+    metadata: dict[str, str] | None = None
 
 
 class Turns(TurnDetection):
@@ -69,18 +69,19 @@ class Turns(TurnDetection):
     interrupt_response: bool = True
 
 
-class Input(BaseModel):
+class Input(Settings):
     format: AudioFormat = AudioFormat()
     transcription: Transcription | None = None
     turn_detection: Turns | None = Turns()
 
 
-class Output(BaseModel):
+class Output(Settings):
     format: AudioFormat = AudioFormat()
     voice: Annotated[Name | None, BeforeValidator(lambda v: v.get("id") if isinstance(v, dict) else v)] = None
+    speed: float = Field(1.0, ge=0.25, le=4)
 
 
-class Sound(BaseModel):
+class Sound(Settings):
     input: Input = Input()
     output: Output = Output()
 
@@ -104,11 +105,16 @@ class Session(Answering):
         if running and named and named is not running:
             raise RequestError("The model cannot change during a call.", "cannot_update_model")
         given = await self._options(engine)
+        if self._long_instructions:
+            del given["persona"]
         persona = await in_thread(TalkRequest.of, visitor, **given)
         spec = running or named or await model_for(engine, "talk", persona.model)
         speaker = catalogue.find(persona.synthesizer, "speak") if "synthesizer" in spec.options else spec
         voice = await in_thread(listed_voice, visitor.voices, speaker, self.audio.output.voice)
         options = TalkRequest.supported_options(spec, persona.values())
+        if self._long_instructions and not spec.turn_based:
+            options["persona"] = self.instructions  # refused, with the limit of this model's prompt
+        options["lossless"] = spec.turn_based
         return TalkRequest(model=spec.name, voice=voice or persona.voice, clocked=False, **options)
 
     async def _options(self, engine: Engine) -> dict[str, Any]:
@@ -116,8 +122,8 @@ class Session(Answering):
         given: dict[str, Any] = {} if self.instructions is None else {"persona": self.instructions}
         if heard.model and listed_model(heard.model):
             given["transcriber"] = (await model_for(engine, "transcribe", heard.model)).name
-        if heard.language and heard.language.lower() != "auto":
-            given["language"] = language_code(heard.language)
+        if language := heard.options().language:
+            given["language"] = language_code(language)
         if turns and "silence_duration_ms" in turns.model_fields_set:
             given["patience"] = turns.silence_duration_ms / 1000
         if turns and "interrupt_response" in turns.model_fields_set:
@@ -127,9 +133,11 @@ class Session(Answering):
     def command(self, request: TalkRequest) -> commands.Update:
         """Brings a running call to this session and its request."""
         turns = self.audio.input.turn_detection
+        own = {name: value for name, value in self.command_fields().items() if value is not None}
         return replace(
-            commands.Update(**self.brief()),
-            instructions=request.persona,
+            commands.Update(**{"tools": (), "tool_choice": "auto", "speaks": True, "max_tokens": 0} | own),
+            instructions=self.instructions if self._long_instructions else request.persona,
+            speed=self.audio.output.speed,
             voice=str(request.voice or ""),
             language=request.language or "",
             detects_turns=turns is not None,
@@ -139,6 +147,25 @@ class Session(Answering):
         )
 
     @property
+    def turn_based_fields(self) -> list[str]:
+        """The names of those that are set, and that a full-duplex model does without."""
+        used = {
+            "speed": self.audio.output.speed != 1,
+            "max_output_tokens": isinstance(self.max_output_tokens, int),
+            "prompt and keywords": self._vocabulary,
+        }
+        return [name for name, is_set in used.items() if is_set]
+
+    @property
+    def _vocabulary(self) -> str | None:
+        return (self.audio.input.transcription or Transcription()).options().vocabulary
+
+    @property
+    def _long_instructions(self) -> bool:
+        """They are no persona's name, and reach the call by a command, which has no limit."""
+        return len(self.instructions or "") > MAX_PERSONA_CHARACTERS
+
+    @property
     def needs_commands(self) -> bool:
         turns = self.audio.input.turn_detection
         return bool(self.tools or self.output_modalities == ["text"] or not (turns and turns.create_response))
@@ -146,11 +173,11 @@ class Session(Answering):
 
 class Part(BaseModel):
     type: Literal["input_text", "output_text", "text", "input_audio", "output_audio"]
-    text: Text | None = None
-    transcript: Text | None = None
+    text: str | None = None
+    transcript: str | None = None
 
 
-class Item(BaseModel):
+class Item(Settings):
     id: Id = Field(default_factory=lambda: new_id("item"))
 
 
@@ -159,30 +186,25 @@ class Message(Item):
     role: commands.Role
     content: list[Part] = Field(max_length=64)
 
-    def command(self) -> commands.Command:
+    @property
+    def text(self) -> str:
         texts = [part.text if part.transcript is None else part.transcript for part in self.content]
         if None in texts:
             raise RequestError("An item needs text. Send audio with input_audio_buffer.append.", param="item")
-        return commands.AddItem(self.role, " ".join(filter(None, texts)), self.id)
+        return " ".join(filter(None, texts))
 
 
 class Call(Item):
     type: Literal["function_call"]
     call_id: Id = Field(default_factory=lambda: new_id("call"))
     name: Id
-    arguments: Text
-
-    def command(self) -> commands.Command:
-        return commands.AddCall(self.call_id, self.name, self.arguments)
+    arguments: str
 
 
 class CallOutput(Item):
     type: Literal["function_call_output"]
     call_id: Id
-    output: Text
-
-    def command(self) -> commands.Command:
-        return commands.FunctionResult(self.call_id, self.output)
+    output: str
 
 
 class CreateItem(BaseModel):

@@ -14,6 +14,7 @@ from speech.server.api.realtime.openai import (
     BUFFER,
     TRANSCRIPTION,
     OpenAiDialect,
+    Settings,
     Transcription,
     merged,
     new_id,
@@ -25,7 +26,7 @@ from speech.server.tasks import in_thread
 from speech.server.validation import checked
 
 
-class Input(BaseModel):
+class Input(Settings):
     format: AudioFormat = AudioFormat()
     transcription: Transcription | None = None
     turn_detection: TurnDetection | None = TurnDetection()
@@ -48,7 +49,8 @@ class TranscriptionDialect(OpenAiDialect):
 
     def session(self) -> dict[str, Any]:
         kind = {"object": "realtime.transcription_session", "type": "transcription"}
-        return {"id": self.id, **kind, "audio": {"input": self._input.model_dump()}}
+        fields = {"turn_detection": None, **self._input.model_dump(exclude_none=True)}
+        return {"id": self.id, **kind, "audio": {"input": fields}}
 
     def abandon(self) -> None:
         """Drop the audio that is not committed."""
@@ -80,6 +82,7 @@ class TranscriptionDialect(OpenAiDialect):
         """Fields that are left out keep their values. A turn that has begun keeps its model."""
         given = checked(Update, merged({"session": self.session()}, event)).input or self._input
         if given.transcription:
+            given.transcription.options()  # for its errors
             spec = await model_for(self._client.engine, "transcribe", given.transcription.model)
             given.transcription.model = spec.name
         self._input = given
@@ -122,8 +125,8 @@ class TranscriptionDialect(OpenAiDialect):
         send = partial(self.send, item_id=item, content_index=0)
         try:
             spec = await model_for(self._client.engine, "transcribe", chosen.model)
-            async for delta in utterance.transcribe(self._client, spec.name, chosen.language):
-                await send(f"{TRANSCRIPTION}.delta", **delta)
+            async for delta in utterance.transcribe(self._client, spec.name, chosen.options()):
+                await send(f"{TRANSCRIPTION}.delta", delta=delta)
         except AntiphonError as error:
             await send(f"{TRANSCRIPTION}.failed", error=described(error))
             return

@@ -11,20 +11,21 @@ from speech.engine import Stream
 from speech.errors import BusyError
 from speech.events import Notice, Pcm, Words, text_of
 from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.models.options import TranscribeOptions
 from speech.server.errors import RequestError
 from speech.server.sockets import Client
 
 MAX_APPEND_BYTES = 15 * 2**20
 MAX_WAITING_MINUTES = 15
-AHEAD_SECONDS = 30  # of the model, as far as audio is handed to the engine
 
 
 def appended_bytes(event: dict[str, Any]) -> bytes:
     audio = event.get("audio")
-    if not isinstance(audio, str) or not 0 < len(audio) <= MAX_APPEND_BYTES:
-        raise RequestError(
-            f"`audio` must hold up to {MAX_APPEND_BYTES // 2**20} MiB of base64.", "invalid_audio"
-        )
+    if not (isinstance(audio, str) and audio):
+        raise RequestError("`audio` must hold base64.", "invalid_audio")
+    if len(audio) > MAX_APPEND_BYTES:
+        sizes = f"{len(audio) / 2**20:.1f} MiB, and the limit is {MAX_APPEND_BYTES // 2**20} MiB"
+        raise RequestError(f"This append holds {sizes}. Send it in parts.", "invalid_audio")
     try:
         return base64.b64decode(audio, validate=True)
     except ValueError as error:
@@ -36,78 +37,67 @@ def unknown_event(event: dict[str, Any]) -> RequestError:
 
 
 class Utterance:
-    """16 kHz audio for one stream. It waits here, because clients send files faster than they play."""
+    """16 kHz audio for one lossless stream.
+
+    What the stream has no room for waits here, since a socket that is not read answers no pings.
+    """
 
     def __init__(self) -> None:
         self.samples = 0
         self.cancelled = False
         self.warnings: list[str] = []
         self.text = ""
-        self._waiting: deque[Pcm] = deque()
-        self._handed_over = 0  # samples
-        self._heard_seconds = 0.0
-        self._ended = False  # by the client
-        self._released = False
+        self._waiting: asyncio.Queue[Pcm | None] = asyncio.Queue()  # None ends it
+        self._sent = 0  # samples
+        self._closed = False
         self._stream: Stream | None = None
 
     @property
     def waiting_seconds(self) -> float:
-        return (self.samples - self._handed_over) / SAMPLE_RATE
+        return (self.samples - self._sent) / SAMPLE_RATE
 
     def write(self, pcm: Pcm) -> None:
-        if not self._released:
+        if not self._closed:
             self.samples += len(pcm)
-            self._waiting.extend(pcm[at : at + SAMPLE_RATE] for at in range(0, len(pcm), SAMPLE_RATE))
-            self._hand_over()
+            for at in range(0, len(pcm), SAMPLE_RATE):
+                self._waiting.put_nowait(pcm[at : at + SAMPLE_RATE])
 
     def end(self) -> None:
-        self._ended = True
-        self._hand_over()
+        self._waiting.put_nowait(None)
 
     def cancel(self) -> None:
         self.cancelled = True
+        self.close()
+
+    def close(self) -> None:
+        """However it ended: further audio is dropped."""
+        self._closed = True
         if self._stream:
             self._stream.cancel()
 
-    async def transcribe(
-        self, client: Client, model: str, language: str | None = None
-    ) -> AsyncIterator[dict[str, Any]]:
-        """The fields of each delta event. A skip is told at once, in a delta without text."""
+    async def transcribe(self, client: Client, model: str, hints: TranscribeOptions) -> AsyncIterator[str]:
+        """The text, in deltas."""
         if self.cancelled:
             return
-        request = TranscribeRequest(model=model, language=language, sample_rate=SAMPLE_RATE)
+        request = TranscribeRequest(model=model, sample_rate=SAMPLE_RATE, lossless=True, **hints.values())
         self._stream = transcribe(client.engine, request, client.caller)
-        self._hand_over()
-        async for event in self._stream:
-            if isinstance(event, Notice):
-                self.warnings.append(event.text)
-                if event.code == "too_slow" and not self.cancelled:
-                    yield {"delta": "", "warnings": [event.text]}
-            elif isinstance(event, Words) and not self.cancelled:
-                self._heard_seconds = event.heard
-                self._hand_over()
-                if delta := text_of(event.final):
+        feeding = asyncio.create_task(self._feed(self._stream))
+        try:
+            async for event in self._stream:
+                if isinstance(event, Notice):
+                    self.warnings.append(event.text)
+                elif isinstance(event, Words) and not self.cancelled and (delta := text_of(event.final)):
                     delta = delta if self.text else delta.lstrip()
                     self.text += delta
-                    yield {"delta": delta}
+                    yield delta
+        finally:
+            feeding.cancel()
 
-    def release(self) -> None:
-        """However it ended: further audio is dropped."""
-        self._released = True
-        self._waiting.clear()
-        self._handed_over = self.samples
-        if self._stream:
-            self._stream.cancel()
-
-    def _hand_over(self) -> None:
-        if self._stream is None:
-            return
-        while self._waiting and self._handed_over / SAMPLE_RATE < self._heard_seconds + AHEAD_SECONDS:
-            pcm = self._waiting.popleft()
-            self._handed_over += len(pcm)
-            self._stream.send(pcm)
-        if self._ended and not self._waiting:
-            self._stream.end()
+    async def _feed(self, stream: Stream) -> None:
+        while (pcm := await self._waiting.get()) is not None:
+            self._sent += len(pcm)
+            await stream.send(pcm)
+        stream.end()
 
 
 class UtteranceQueue:
@@ -136,4 +126,4 @@ class UtteranceQueue:
             try:
                 await report()
             finally:
-                self._queue.popleft().release()
+                self._queue.popleft().close()

@@ -6,6 +6,7 @@ from typing import Any
 from speech.audio.pcm import from_int16
 from speech.audio.vad import SAMPLE_RATE
 from speech.errors import AntiphonError
+from speech.models.options import TranscribeOptions
 from speech.server.api.names import model_for
 from speech.server.api.realtime.utterances import Utterance, UtteranceQueue, appended_bytes, unknown_event
 from speech.server.errors import RequestError
@@ -59,8 +60,8 @@ class VllmDialect:
 
     async def _report(self, utterance: Utterance, model: str) -> None:
         try:
-            async for delta in utterance.transcribe(self._client, model):
-                await self._client.send({"type": "transcription.delta", **delta})
+            async for delta in utterance.transcribe(self._client, model, TranscribeOptions()):
+                await self._client.send({"type": "transcription.delta", "delta": delta})
         except AntiphonError as error:
             await self.refuse(error, {})
             return
