@@ -118,7 +118,7 @@ def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> g
 
 def _models(job: catalogue.Job, chosen: ModelSpec | None = None) -> Choices:
     entries = {spec.name: spec for spec in (*catalogue.specs(job), chosen) if spec}
-    return [(spec.title, spec.name) for spec in entries.values()]
+    return [(spec.label, spec.name) for spec in entries.values()]
 
 
 def _control(option: Option) -> Component:

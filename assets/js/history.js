@@ -1,6 +1,9 @@
-// The History tab: a list that stays current, and one entry's details. Open fires "select" for Python.
+// The History tab: a list that stays current, and one entry's details.
 
-import { create, draw, onEnter } from "./dom.js";
+import { Component } from "./component.js";
+import { create, onEnter } from "./dom.js";
+import { Downloads } from "./downloads.js";
+import { confirm } from "./question.js";
 import { BASE, ask } from "./server.js";
 import { mounted, showTab } from "./tabs.js";
 
@@ -10,22 +13,28 @@ const TYPING_MS = 150;
 const KINDS = { speech: "Speech", transcript: "Transcript", call: "Call" };
 const TABS = { speech: "Speak", transcript: "Transcribe", call: "Talk" };
 const WHEN = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const DAMAGED = "Part of this entry is damaged. What could be read is here.";
 
-class HistoryTab {
+class HistoryTab extends Component {
+  #downloads = new Downloads(this.parts.downloads);
   #entries = [];
   #chosen = null; // an id
+  #shown = null; // the entry in the card
+  #renamed = null; // the id of one that stays listed until the next search, though it may no longer match
   #limit = PAGE;
   #version = ""; // of the history, as it is listed
   #asked = 0; // counts requests for the list: only the latest one's answer is shown
   #loading = false;
+  #trigger;
 
   constructor(gradio) {
-    Object.assign(this, draw(gradio, "history"));
+    super(gradio);
+    this.#trigger = gradio.trigger;
     const { search, kinds, list, more, clear, title, open, remove } = this.parts;
     let typing;
     search.oninput = kinds.onchange = () => {
       clearTimeout(typing);
-      this.#limit = PAGE;
+      [this.#limit, this.#renamed] = [PAGE, null];
       typing = setTimeout(() => this.#load(), TYPING_MS);
     };
     list.onchange = ({ target }) => this.#choose(target.value);
@@ -33,41 +42,41 @@ class HistoryTab {
       this.#limit += PAGE;
       this.#load();
     };
-    clear.onclick = () => {
-      const ids = this.#entries.map(({ id }) => id);
-      if (confirm(`Delete the ${counted(ids.length)} in this list, with all files?`)) this.#change("/remove", { ids });
+    clear.onclick = () => this.#remove(this.#entries, `the ${counted(this.#entries.length)} in this list, with all files`);
+    remove.onclick = () => this.#remove([this.#shown], `“${nameOf(this.#shown)}” and its files`);
+    open.onclick = () => this.#open(this.#shown);
+    title.onchange = () => {
+      this.#renamed = this.#shown.id;
+      this.#change(`/${this.#renamed}/rename`, { title: title.value });
     };
-    remove.onclick = () => confirm("Delete this entry and its files?") && this.#change("/remove", { ids: [this.#chosen] });
-    open.onclick = async () => {
-      const entry = await ask(`/history/${this.#chosen}`).catch((error) => void (this.parts.error.textContent = error.message));
-      if (!entry) return;
-      gradio.trigger("select", { entry: entry.id, kind: entry.kind });
-      showTab(TABS[entry.kind].toLowerCase());
-      (await mounted(`opens ${entry.kind}`)).open(entry);
-    };
-    title.onchange = () => this.#change(`/${title.dataset.id}/rename`, { title: title.value });
     onEnter(title, () => title.blur());
-
-    const shown = () => this.root.clientWidth && !document.hidden;
-    const poll = () => shown() && !this.#loading && this.#load(this.#version);
-    new IntersectionObserver(() => shown() && this.#load()).observe(this.root);
-    setInterval(poll, POLL_MS);
+    setInterval(() => this.root.clientWidth && !document.hidden && !this.#loading && this.#load(this.#version), POLL_MS);
   }
 
-  get #entry() {
-    return this.#entries.find(({ id }) => id === this.#chosen);
+  onShow() {
+    this.#load();
+  }
+
+  async #open(entry) {
+    this.#trigger("select", { entry: entry.id, kind: entry.kind });
+    showTab(TABS[entry.kind].toLowerCase());
+    (await mounted(`opens ${entry.kind}`)).open(entry);
+  }
+
+  async #remove(entries, what) {
+    if (await confirm(`Delete ${what}?`, "Delete")) this.#change("/remove", { ids: entries.map(({ id }) => id) });
   }
 
   async #change(path, body) {
-    this.parts.error.textContent = "";
-    await ask(`/history${path}`, body).catch((error) => (this.parts.error.textContent = error.message));
+    this.messages.clear();
+    await ask(`/history${path}`, body).catch(({ message }) => this.messages.show("error", { code: "change", text: message }));
     this.#load();
   }
 
   async #load(known = "") {
     const kind = this.parts.kinds.querySelector(":checked").value;
     const words = this.parts.search.value.trim();
-    const query = new URLSearchParams({ ...(kind && { kind }), words, limit: this.#limit, known });
+    const query = new URLSearchParams({ ...(kind && { kind }), words, limit: `${this.#limit}`, known, also: this.#renamed ?? "" });
     const asked = ++this.#asked;
     this.#loading = true;
     const found = await ask(`/history?${query}`).catch(() => undefined); // the page's banner tells why
@@ -86,59 +95,63 @@ class HistoryTab {
     count.textContent = more ? `The newest ${counted(entries.length)}` : entries.length ? counted(entries.length) : nothing;
     this.parts.more.hidden = !more;
     clear.hidden = !entries.length;
-    if (!changed) return;
-    const focused = list.contains(document.activeElement);
-    list.replaceChildren(...entries.map(row));
-    this.#choose((this.#entry ?? entries[0])?.id ?? null);
-    if (focused) list.querySelector(":checked")?.focus();
+    if (changed) {
+      const focused = list.contains(document.activeElement);
+      list.replaceChildren(...entries.map(row));
+      if (focused) queueMicrotask(() => list.querySelector(":checked")?.focus());
+    }
+    // Also if the list is the same: the entry may have been edited in another tab.
+    this.#choose((entries.find(({ id }) => id === this.#chosen) ?? entries[0])?.id ?? null);
   }
 
   async #choose(id) {
     const { parts } = this;
     if (id !== this.#chosen) parts.player.pause();
     this.#chosen = id;
-    parts.details.hidden = !id;
-    if (!id) return;
+    if (!id) return void (parts.details.hidden = true);
     parts.list.querySelector(`[value="${id}"]`).checked = true;
-    const entry = await ask(`/history/${id}`).catch((error) => ({ damage: error.message }));
-    if (id !== this.#chosen) return;
+    const unreadable = this.#entries.find((entry) => entry.id === id).damage;
+    const entry = await ask(`/history/${id}`).catch((error) => ({ id, damage: error.message }));
+    if (id !== this.#chosen || JSON.stringify(entry) === JSON.stringify(this.#shown)) return void (parts.details.hidden = !this.#chosen);
+    const same = id === this.#shown?.id;
+    this.#shown = entry;
+    parts.details.hidden = false;
     parts.heading.textContent = entry.damage ?? heading(entry);
-    parts.whole.hidden = parts.open.hidden = Boolean(entry.damage);
-    if (!entry.damage) this.#showDetails(entry);
+    parts.whole.hidden = Boolean(entry.damage);
+    parts.open.hidden = parts.title.hidden = Boolean(entry.damage || unreadable);
+    if (!entry.damage) this.#showDetails(entry, same);
   }
 
-  #showDetails({ id, kind, title, settings, formats, text }) {
+  #showDetails({ id, kind, title, settings, formats, text, damaged }, same) {
     const { parts } = this;
-    const exported = (format) => `${BASE}/history/${id}/export/${format}`;
-    if (parts.title.dataset.id !== id || document.activeElement !== parts.title) parts.title.value = title;
-    parts.title.dataset.id = id;
+    if (!same || document.activeElement !== parts.title) parts.title.value = title;
     parts.open.textContent = `Open in ${TABS[kind]}`;
+    Object.assign(parts.damage, { textContent: DAMAGED, hidden: !damaged });
     const facts = Object.entries(settings).filter(([, value]) => (value ?? "") !== "");
     parts.settings.replaceChildren(
       ...facts.flatMap(([name, value]) => [create("dt", "", name.replaceAll("_", " ")), create("dd", "", setting(value))]),
     );
     parts.player.hidden = !formats.includes("wav");
-    if (!parts.player.hidden && (parts.player.src !== exported("wav") || parts.player.paused)) {
-      parts.player.src = exported("wav");
-    }
-    const link = (format) => Object.assign(create("a", "", format.toUpperCase()), { href: exported(format), download: "" });
-    parts.downloads.replaceChildren(...formats.map(link));
+    if (!parts.player.hidden && (!same || parts.player.paused)) parts.player.src = `${BASE}/history/${id}/export/wav`;
+    this.#downloads.offer(id, formats);
     parts.text.textContent = text;
   }
 }
 
 const counted = (count) => `${count.toLocaleString("en")} ${count === 1 ? "entry" : "entries"}`;
+const nameOf = (entry) => (entry.damage ? entry.id : entry.title || entry.preview || "No words");
 
-function heading({ kind, created, state }) {
-  return `${KINDS[kind]} · ${WHEN.format(new Date(created))}${state === "ended early" ? " · ended early" : ""}`;
+function heading({ kind, created, state, damaged }) {
+  const remarks = [state === "ended early" && state, damaged && "damaged"].filter(Boolean);
+  return [KINDS[kind], WHEN.format(new Date(created)), ...remarks].join(" · ");
 }
 
 function row(entry) {
   const label = create("label", "");
   label.append(
     Object.assign(create("input", ""), { type: "radio", name: "history-entry", value: entry.id }),
-    create("small", "", entry.damage ? "Unreadable entry" : heading(entry)),
-    create("span", entry.title ? "named" : "", entry.damage ? entry.id : entry.title || entry.preview || "No words"),
+    create("small", "", entry.damage ? "Damaged entry" : heading(entry)),
+    create("span", entry.title ? "named" : "", nameOf(entry)),
   );
   return label;
 }

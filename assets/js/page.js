@@ -1,7 +1,7 @@
 // What holds on every tab.
 
 import { create, takeSpeakers } from "./dom.js";
-import { LOGGED_OUT, trouble } from "./server.js";
+import { LOGGED_OUT, ask, trouble } from "./server.js";
 import { register } from "./tabs.js";
 
 const CHECK_MS = 2000;
@@ -9,6 +9,10 @@ const CHECK_MS = 2000;
 export function mount({ element, trigger, login }) {
   register("shell", { trigger });
   element.querySelector(".log-out").hidden = !login;
+  ask("/models/machine").then(
+    (line) => (element.querySelector(".machine").textContent = line),
+    () => {}, // the banner tells why
+  );
   const capture = (type, listener) => document.addEventListener(type, listener, { capture: true });
 
   // A dropdown's list would take the focus as it closes, because it scrolls.

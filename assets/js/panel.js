@@ -3,7 +3,6 @@
 // A subclass has a method `on_TYPE` for each type of message that it wants, and sends its own messages
 // with `this.socket.send(type, fields)`.
 
-import { offerChecks } from "./check.js";
 import { draw } from "./dom.js";
 import { Messages } from "./messages.js";
 import { BASE, LOST, SILENT, trouble } from "./server.js";
@@ -160,7 +159,6 @@ export class Panel {
 
   connect(ticket, sampleRate = this.sound?.sampleRate ?? CALL_RATE) {
     const receive = (type, message) => {
-      if (type === "ready") offerChecks(this.messages);
       return this[`on_${type}`]?.(message);
     };
     this.socket = new Socket("ticket", { ticket }, receive, sampleRate);

@@ -120,10 +120,12 @@ class History:
         folder = self.folder / entry_id
         return bool(_ID.fullmatch(entry_id)) and folder.is_dir() and not is_removed(folder)
 
-    def find(self, kind: Kind | None = None, words: str = "") -> Iterator[HistoryEntry | Damaged]:
+    def find(
+        self, kind: Kind | None = None, words: str = "", also: str = ""
+    ) -> Iterator[HistoryEntry | Damaged]:
         """The closed entries with all these words in their title, text or settings, the newest first.
 
-        Each is read only when it is asked for.
+        The one with the id `also` needs none of the words. Each is read only when it is asked for.
         """
         wanted = _folded(words).split()
         for name in sorted((path.name for path in self.folder.glob("*")), reverse=True):
@@ -133,7 +135,11 @@ class History:
             if isinstance(entry, Damaged):
                 if not (kind or wanted) and name in self:  # not one that was deleted meanwhile
                     yield entry
-            elif entry.state != "open" and kind in (None, entry.kind) and _mentions(entry, wanted):
+            elif (
+                entry.state != "open"
+                and kind in (None, entry.kind)
+                and _mentions(entry, [] if name == also else wanted)
+            ):
                 yield entry
 
     @property

@@ -19,6 +19,8 @@ from speech.events import Ready
 from speech.hub import conversion, downloads, transfer
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE, GB
+from speech.runtime import machine
+from speech.server.page.routes import PREFIX
 from tests.hub.test_downloads import Hub, stand_in  # noqa: F401
 from tests.server.page.conftest import served
 from tests.support import jobs, stand_ins
@@ -170,8 +172,9 @@ def test_a_models_life_in_the_page(browser, engine, released, tmp_path):
             page.get_by_role("tab", name=tab).click()
         press("Unload", "Downloaded")
         assert not engine.loaded()
-        page.once("dialog", lambda dialog: dialog.accept())
-        press("Remove", "Not downloaded")
+        card.get_by_role("button", name="Remove").click()
+        button(page, "Delete").click()
+        expect(card.locator(".state")).to_have_text("Not downloaded")
         assert not stored(tmp_path)
 
 
@@ -197,17 +200,23 @@ def test_a_first_download_shows_its_size_in_the_tab_that_waits(browser, engine, 
 
 
 def test_the_request_that_removes_a_model_does_nothing_on_a_public_server(engine):
-    def send(site, listener):
-        order = {"action": "remove", "model": "echo"}
-        request = {"fn_index": listener, "data": [], "event_data": order, "session_hash": "a"}
-        if site.http.post("/gradio_api/queue/join", json=request).is_success:
-            site.http.get("/gradio_api/queue/data?session_hash=a")  # ends when the request is done
-
+    order = {"action": "remove", "model": "echo"}
     engine.download("echo").result()
     with closing(Guests()) as guests, served(engine, guests=guests) as public, served(engine) as private:
-        listeners = private.http.get("/config").json()["dependencies"]
-        manage = next(listener["id"] for listener in listeners if listener["api_name"] == "manage")
-        send(public, manage)
+        public.http.post(f"{PREFIX}/models", json=order)
         assert downloads.cached(ECHO.repo, ECHO.files)
-        send(private, manage)
+        private.http.post(f"{PREFIX}/models", json=order)
         assert not downloads.present(ECHO.repo)
+
+
+def test_each_job_lists_its_recommended_model_first_and_folds_its_helpers(engine, monkeypatch):
+    monkeypatch.setattr(machine, "speed", lambda: 1.0)
+    with served(engine) as site:
+        listed = site.http.get(f"{PREFIX}/models").json()["jobs"]
+        line = site.http.get(f"{PREFIX}/models/machine").json()
+    assert [rows[0]["name"] for rows in listed.values()] == [engine.default(job).name for job in listed]
+    assert all(rows[0]["recommended"] and rows[0]["title"] in line for rows in listed.values())
+    rows = {row["name"]: row for rows in listed.values() for row in rows}
+    helpers = {helper["name"]: name for name, row in rows.items() for helper in row.get("helpers", ())}
+    assert rows.keys() | helpers.keys() == CATALOGUE.keys() and not rows.keys() & helpers.keys()
+    assert (helpers["turns"], helpers["speakers"]) == ("cascade", engine.default("transcribe").name)

@@ -29,33 +29,55 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     add_speech(history, "Remember <me>.", TONE)
     page.locator(".entries").get_by_text("Remember <me>.").click()
     page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
-    expect(page.locator(".card .downloads")).to_contain_text("SRT")
+    expect(page.get_by_label("Format")).to_have_value("mp3")
+    page.get_by_label("Format").select_option("srt")
 
     page.get_by_label("Entry's name").press_sequentially("Grüße / <b>")
     page.keyboard.press("Enter")
     expect(page.get_by_role("radio", name="Grüße / <b>")).to_be_checked()
     with page.expect_download() as download:
-        page.get_by_role("link", name="SRT").click()
+        page.get_by_role("link", name="Download").click()
     assert download.value.suggested_filename == "Grüße-b.srt"
 
     page.get_by_label("Search").fill("GRÜSSE remember")
     expect(page.get_by_text("1 entry")).to_be_visible()
-    page.once("dialog", lambda dialog: dialog.dismiss())
     button(page, "Delete all of these").click()
+    button(page, "Cancel").click()
     assert len(history.list()) == 2
 
-    unseen = []
-    page.once("dialog", lambda box: (unseen.append(add_call(history, "Remember Grüße")), box.accept()))
     button(page, "Delete all of these").click()
+    expect(page.get_by_role("dialog")).to_contain_text("the 1 entry")
+    unseen = [add_call(history, "Remember Grüße")]
+    button(page, "Delete").click()
     expect(page.get_by_role("radio", name="Remember Grüße")).to_be_checked()
     expect(page.get_by_text("1 entry")).to_be_visible()
     assert history.list() == [*unseen, call]
     assert page.request.get(download.value.url).status == 404
 
-    page.once("dialog", lambda dialog: dialog.accept())
+    add_call(history, "Remember Grüße too")
+    expect(page.get_by_text("2 entries")).to_be_visible()
     button(page, "Delete this entry").click()
+    expect(page.get_by_role("dialog")).to_contain_text("“Remember Grüße”")
+    button(page, "Delete").click()
+    expect(page.get_by_text("1 entry")).to_be_visible()
+    assert [entry.preview for entry in history.list()] == ["Remember Grüße too", "Ahoy"]
+
+
+def test_an_entry_that_is_renamed_during_a_search_stays_in_its_card(visit, history):
+    entries = [
+        history.amend(add_call(history, text).id, title=f"Minutes of {text}") for text in ("May", "June")
+    ]
+    page = visit("History")
+    page.get_by_label("Search").fill("june minutes")
+    expect(page.get_by_text("1 entry")).to_be_visible()
+    page.get_by_label("Entry's name").fill("Budget")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("radio", name="Budget")).to_be_checked()
+    button(page, "Delete this entry").click()
+    expect(page.get_by_role("dialog")).to_contain_text("“Budget”")
+    button(page, "Delete").click()
     expect(page.get_by_text("Nothing matches.")).to_be_visible()
-    assert history.list() == [call]
+    assert history.list() == entries[:1]
 
 
 @pytest.mark.slow
@@ -82,7 +104,7 @@ def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
     page.wait_for_function("document.querySelector('.result audio')?.duration === 1")
 
     reopen("Minutes", "Transcribe")
-    expect(shown(page, "Model")).to_have_value("Whisper tiny")
+    expect(shown(page, "Model")).to_have_value(re.compile("Whisper tiny"))
     expect(shown(page, "Language")).to_have_value("German")
     page.locator(".editable .line", has_text="Minutes").click()
     page.wait_for_function("document.querySelector('.live-transcribe .player').ended")

@@ -141,15 +141,15 @@ def test_a_public_app_names_a_missing_model_and_an_expired_login(browser, tmp_pa
 @pytest.mark.slow
 def test_the_lists_are_filled_and_a_choice_holds_before_the_server_has_answered(browser, tmp_path):
     with running_app(tmp_path, models=()) as app, open_page(browser, app.url, "Speak") as page:
-        expect(shown(page, "Model")).to_have_value("Piper (light)")
+        expect(shown(page, "Model")).to_have_value(re.compile("Piper"))
         held = []
-        page.route("**/queue/join*", lambda route: held.append(route))
+        page.route("**/gradio_api/run/*", lambda route: held.append(route))
         page.reload()
         expect(shown(page, "Model")).to_have_value("Best for this machine")
         expect(shown(page, "Voice")).not_to_have_value("")
         choose(page, "Model", "PersonaPlex")
         for route in held:
             route.continue_()
-        page.unroute("**/queue/join*")
+        page.unroute("**/gradio_api/run/*")
         expect(shown(page, "Voice")).to_have_value("NATF2")
         expect(shown(page, "Model")).to_have_value(re.compile("PersonaPlex"))

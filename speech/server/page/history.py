@@ -49,12 +49,13 @@ def listing(
     words: str = "",
     limit: Annotated[int, Query(ge=1, le=10**6)] = 100,
     known: str = "",
+    also: str = "",
 ) -> Response:
-    """The newest entries that match. Nothing, if the history is still at the `known` version."""
+    """The newest entries that match, and `also` this one. Nothing while the version is the `known` one."""
     version = str(visitor.history.version)
     if known == version:
         return Response(status_code=204, headers=UNCACHED)
-    found = [*map(_summary, islice(visitor.history.find(kind, words), limit + 1))]
+    found = [*map(_summary, islice(visitor.history.find(kind, words, also), limit + 1))]
     content = {"entries": found[:limit], "more": len(found) > limit, "version": version}
     return json_response(content)
 
