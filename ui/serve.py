@@ -22,7 +22,6 @@ from speech.server import api, websocket_protocol
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard, KeyedCors
 from speech.server.page import captions, transcripts, voices
-from speech.server.page.checks import Checks
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
@@ -65,7 +64,6 @@ def serving(
                     # Gradio gives up unless this is answered in 3 s, and rendering the page may take longer.
                     Route("/", lambda request: Response(), methods=["HEAD"]),
                     *([_authority_route(certificate)] if certificate else []),
-                    *Checks(engine, public=guests is not None).router.routes,
                     *app.router.routes,
                     *voices.router.routes,
                     *captions.router(engine, app.sessions).routes,

@@ -42,6 +42,7 @@ class ModelSpec:
     title: str
     loader: str  # "module:function", a `contracts.Loader`. Empty for a pipeline of its `parts`
     licence: str
+    summary: str = ""  # a few plain words on what it is good for, or on what a helper does
     parts: tuple[str, ...] = ()  # other models that it borrows by default
     options: frozenset[str] = frozenset()  # the `per_model` options that it supports
     # Once it is downloaded, a light model replaces its job's light default if this says so. It may block.
@@ -83,6 +84,11 @@ class ModelSpec:
     misreads_kanji: bool = False  # as Chinese
 
     @property
+    def label(self) -> str:
+        """For a list to choose from."""
+        return f"{self.title} · {self.summary}" if self.summary else self.title
+
+    @property
     def helper(self) -> bool:
         """Only another model or a job borrows it: no request names it as its `model`."""
         return self.job not in ("talk", "speak", "transcribe")
@@ -97,11 +103,20 @@ def _words(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
+_WHISPER_SUMMARIES = {
+    "tiny": "fastest, with most mistakes",
+    "base": "quick, in many languages",
+    "small": "more accurate, slower",
+    "large-v3-turbo": "the most accurate Whisper, slowest",
+}
+
+
 def _whisper(name: str, size: str, download_mb: int, memory_mb: int, *costs: float) -> ModelSpec:
     return ModelSpec(
         name=name,
         job="transcribe",
         title=f"Whisper {size}",
+        summary=_WHISPER_SUMMARIES[size],
         loader="speech.models.whisper.transcriber:load",
         licence="Apache-2.0",
         repo=f"openai/whisper-{size}",
@@ -125,6 +140,7 @@ _PERSONAPLEX = ModelSpec(
     name="personaplex",
     job="talk",
     title="PersonaPlex 7B",
+    summary="listens while it speaks",
     loader="speech.models.personaplex.conversation:load",
     licence="NVIDIA Open Model License",
     repo="nvidia/personaplex-7b-v1",
@@ -152,7 +168,8 @@ _PERSONAPLEX = ModelSpec(
 _CASCADE = ModelSpec(
     name="cascade",
     job="talk",
-    title="Cascade (light)",
+    title="Turn-based call",
+    summary="light, for any machine",
     loader="",
     licence="That of its parts",
     live_cost=0.7,
@@ -168,6 +185,7 @@ _TURNS = ModelSpec(  # not among the cascade's parts, since a call does without 
     name="turns",
     job="endpoint",
     title="Smart Turn v3.2",
+    summary="hears when you have finished",
     loader="speech.models.smart_turn.network:load",
     licence="BSD-2-Clause",
     repo="pipecat-ai/smart-turn-v3",
@@ -181,6 +199,7 @@ _SMOLLM2 = ModelSpec(
     name="smollm2",
     job="chat",
     title="SmolLM2 360M",
+    summary="writes the answers",
     loader="speech.models.chat.local:load",
     licence="Apache-2.0",
     repo="HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -193,6 +212,7 @@ _MINILM = ModelSpec(
     name="minilm",
     job="embed",
     title="MiniLM L6",
+    summary="searches your notes",
     loader="speech.models.embedding.network:load",
     licence="Apache-2.0",
     repo="Xenova/all-MiniLM-L6-v2",
@@ -205,6 +225,7 @@ _VOXCPM2 = ModelSpec(
     name="voxcpm2",
     job="speak",
     title="VoxCPM2",
+    summary="clones and designs voices",
     loader="speech.models.voxcpm2.synthesizer:load",
     licence="Apache-2.0",
     repo="openbmb/VoxCPM2",
@@ -231,6 +252,7 @@ _COSYVOICE3 = ModelSpec(
     name="cosyvoice3",
     job="speak",
     title="CosyVoice3",
+    summary="clones voices",
     loader="speech.models.cosyvoice3.synthesizer:load",
     licence="Apache-2.0",
     repo="FunAudioLLM/Fun-CosyVoice3-0.5B-2512",
@@ -267,6 +289,7 @@ _COSYVOICE3_RL = replace(
     _COSYVOICE3,
     name="cosyvoice3-rl",
     title="CosyVoice3 RL",
+    summary="clones voices, tuned to misread less",
     loader="speech.models.cosyvoice3.synthesizer:load_rl",
     files=tuple(name.replace("llm.pt", "llm.rl.pt") for name in _COSYVOICE3.files),
 )
@@ -275,6 +298,7 @@ _PIPER = ModelSpec(
     name="piper",
     job="speak",
     title="Piper (light)",
+    summary="fast, in many languages",
     loader="speech.models.piper.synthesizer:load",
     licence="Public domain (the two default voices)",
     repo=piper.REPO,
@@ -291,6 +315,7 @@ _KOKORO = ModelSpec(
     name="kokoro",
     job="speak",
     title="Kokoro",
+    summary="natural voices, light",
     loader="speech.models.kokoro.synthesizer:load",
     licence="Apache-2.0",
     preferred=kokoro.is_fast_here,
@@ -309,6 +334,7 @@ _POCKET = ModelSpec(
     name="pocket",
     job="speak",
     title="Pocket TTS",
+    summary="clones voices, light",
     loader="speech.models.pocket.synthesizer:load",
     licence="CC-BY-4.0",
     repo="kyutai/pocket-tts",
@@ -333,6 +359,7 @@ _VOXTRAL = ModelSpec(
     name="voxtral",
     job="transcribe",
     title="Voxtral Realtime 4B",
+    summary="live captions on a GPU",
     loader="speech.models.voxtral.transcriber:load",
     licence="Apache-2.0",
     repo="mistralai/Voxtral-Mini-4B-Realtime-2602",
@@ -350,6 +377,7 @@ _PARAKEET = ModelSpec(
     name="parakeet",
     job="transcribe",
     title="Parakeet",
+    summary="accurate, light enough for a CPU",
     loader="speech.models.parakeet.transcriber:load",
     licence="CC-BY-4.0",
     repo="nvidia/parakeet-tdt-0.6b-v3",
@@ -370,6 +398,7 @@ _SPEAKERS = ModelSpec(
     name="speakers",
     job="diarize",
     title="CAM++ speaker labels",
+    summary="tells speakers apart",
     loader="speech.models.speakers.network:load",
     licence="Apache-2.0",
     repo="csukuangfj/speaker-embedding-models",
@@ -449,6 +478,7 @@ def find(name: str, job: Job | None = None) -> ModelSpec:
             CATALOGUE["whisper"],
             name=name,
             title=name,
+            summary="",
             repo=name,
             files=files,
             download_bytes=0,

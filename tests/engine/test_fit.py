@@ -72,7 +72,7 @@ def test_a_light_default_says_why_once(monkeypatch, caplog, cards, device, why):
     pretend(monkeypatch, *cards)
     _log_once.cache_clear()
     assert chosen(device=device).startswith("cascade") and chosen(device=device)
-    (said,) = (line for line in caplog.messages if "Cascade" in line)
+    (said,) = (line for line in caplog.messages if "Turn-based call" in line)
     assert why in said
 
 
