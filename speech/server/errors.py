@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 
 from speech.errors import AntiphonError, InputError
 
-_STATUSES = {"input": 400, "quota": 413, "busy": 429, "consent": 503, "gated": 503}
+_STATUSES = {"input": 400, "name_taken": 409, "quota": 413, "busy": 429, "consent": 503, "gated": 503}
 
 log = logging.getLogger(__name__)
 

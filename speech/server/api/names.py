@@ -8,6 +8,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from speech.engine import Engine
 from speech.library.voices import VoiceLibrary
+from speech.models import catalogue
 from speech.models.catalogue import CATALOGUE, Job, ModelSpec
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
@@ -48,14 +49,23 @@ def job_named(name: str | None) -> str | None:
     return "talk" if re.match("gpt-.*(realtime|audio)", name or "", re.IGNORECASE) else None
 
 
-async def model_for(engine: Engine, job: Job, name: str | None) -> ModelSpec:
-    """Any name that is not one of ours, such as OpenAI's, means the default."""
-    spec = listed_model(name) if name else None
-    if spec is None:
-        return await in_thread(engine.default, job)
-    if spec.job != job:
+def named_model(name: str | None, job: Job) -> ModelSpec | None:
+    """None for a name that is not one of ours, such as OpenAI's."""
+    spec = listed_model(name or "")
+    if spec and spec.job != job:
         raise RequestError(f"The model {spec.name} does not {job}.", "model_not_found", 404, "model")
     return spec
+
+
+async def model_for(engine: Engine, job: Job, name: str | None) -> ModelSpec:
+    return named_model(name, job) or await in_thread(engine.default, job)
+
+
+async def speakers(engine: Engine, name: str | None = None) -> list[ModelSpec]:
+    """The speech model of this name. If that is none of ours, all of them, with the default first."""
+    first = await model_for(engine, "speak", name)
+    others = [] if listed_model(name or "") else [spec for spec in catalogue.specs("speak") if spec != first]
+    return [first, *others]
 
 
 async def listed_parts(engine: Engine, options: dict[str, Any]) -> dict[str, str]:
@@ -74,15 +84,16 @@ def voice_for(library: VoiceLibrary, name: str | None) -> str | None:
     return None if foreign else name
 
 
-def listed_voice(library: VoiceLibrary, speaker: ModelSpec, name: str | None) -> str | None:
-    """`voice_for`, held to the saved voices and to those that the model lists. Blocks."""
+def listed_voice(library: VoiceLibrary, specs: Sequence[ModelSpec], name: str | None) -> str | None:
+    """`voice_for`, held to the saved voices and to those that these models list. Blocks."""
     if not (name := voice_for(library, name)) or name in library:
         return name
-    listed = [preset.name for preset in speaker.voices.listed]
+    listed = [preset.name for spec in specs for preset in spec.voices.listed]
     if found := next((voice for voice in listed if voice.lower() == name.lower().removesuffix(".pt")), None):
         return found
+    titles = ", ".join(spec.title for spec in specs)
     raise RequestError(
-        f"No voice is saved as {name!r}, and {speaker.title} lists none of that name.",
+        f"No voice is saved as {name!r}, and none of that name is listed by {titles}.",
         "voice_not_found",
         param="voice",
     )

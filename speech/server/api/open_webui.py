@@ -2,18 +2,16 @@
 
 from starlette.responses import JSONResponse, Response
 
-from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.server.api import status, synthesis, transcriptions
 from speech.server.api.http import Exchange
-from speech.server.api.names import model_for
+from speech.server.api.names import speakers
 from speech.server.tasks import in_thread
 
 PREFIX = "/open-webui/v1"
 
 
 async def list_models(exchange: Exchange) -> Response:
-    models = [{"id": spec.name, "name": spec.title} for spec in await _speakers(exchange)]
+    models = [{"id": spec.name, "name": spec.title} for spec in await speakers(exchange.engine)]
     return JSONResponse({"models": models})
 
 
@@ -21,16 +19,10 @@ async def list_voices(exchange: Exchange) -> Response:
     """It asks once for all models, so a preset's name says whose it is."""
     saved = await in_thread(exchange.voices.list)
     names = {"default": "The model's own voice"}
-    for spec in await _speakers(exchange):
-        names |= {preset: f"{preset} ({spec.name})" for preset in spec.presets}
+    for spec in await speakers(exchange.engine):
+        names |= {preset.name: f"{preset.name} ({spec.name})" for preset in spec.voices.listed}
     names |= {voice.name: voice.name for voice in saved}
     return JSONResponse({"voices": [{"id": voice, "name": name} for voice, name in names.items()]})
-
-
-async def _speakers(exchange: Exchange) -> list[ModelSpec]:
-    """The default first."""
-    default = await model_for(exchange.engine, "speak", None)
-    return sorted(catalogue.specs("speak"), key=lambda spec: spec != default)
 
 
 ROUTES = (

@@ -14,9 +14,10 @@ from speech.audio.encode import FORMATS, AudioEncoder, Format, StreamEncoder
 from speech.events import Audio, Event
 from speech.jobs.narration.plan import NoWordsError
 from speech.jobs.speak import SpeakRequest, speak
+from speech.jobs.voice_model import model_for_voice
 from speech.library.pronunciations import MAX_ENTRIES, parse_pronunciations
 from speech.server.api.http import Exchange, begun, event_stream
-from speech.server.api.names import model_for, named, voice_for
+from speech.server.api.names import named, named_model, voice_for
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 from speech.server.validation import Name, given_options, option_fields
@@ -61,7 +62,7 @@ class SpeechBody(option_fields(SpeakRequest)):  # type: ignore[misc]
 
 async def create_speech(exchange: Exchange) -> Response:
     asked = await exchange.json(SpeechBody)
-    spec = await model_for(exchange.engine, "speak", asked.model)
+    ours = named_model(asked.model, "speak")
     options = {"style": asked.instructions or None, **given_options(asked, SpeakRequest)}
     if asked.language:
         options["language"] = _LANGUAGES.get(asked.language.title(), asked.language)
@@ -69,6 +70,8 @@ async def create_speech(exchange: Exchange) -> Response:
     # libsndfile, and so most Python programs, cannot read a FLAC file whose header states no length.
     live = bool(delivery) or asked.format != "flac"
     options |= await _voice(exchange, asked)
+    voice = options.get("clip") or options.get("voice")
+    spec = ours or await in_thread(model_for_voice, exchange.engine, exchange.voices, voice)
     say = parse_pronunciations(asked.say) if isinstance(asked.say, list) else asked.say or {}
     request = SpeakRequest(text=asked.input, model=spec.name, say=say, live=live, **options)
     audio = _audio(exchange.events(speak(exchange.engine, request, exchange.caller)))

@@ -10,7 +10,7 @@ from speech.errors import InputError
 from speech.jobs.enrol import EnrolRequest, enrol
 from speech.library.voices import SavedVoice
 from speech.server.api.http import Exchange
-from speech.server.api.names import model_for
+from speech.server.api.names import speakers
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 from speech.server.validation import Name, given_options, option_fields
@@ -23,17 +23,18 @@ class VoiceForm(option_fields(EnrolRequest)):  # type: ignore[misc]
 
 
 async def list_voices(exchange: Exchange) -> Response:
-    spec = await model_for(exchange.engine, "speak", exchange.request.query_params.get("model"))
+    specs = await speakers(exchange.engine, exchange.request.query_params.get("model"))
     saved = await in_thread(lambda: [_described(voice) for voice in exchange.voices.list()])
-    names = [*spec.presets, *(voice["name"] for voice in saved)]
+    names = [
+        *(preset.name for spec in specs for preset in spec.voices.listed),
+        *(voice["name"] for voice in saved),
+    ]
     return JSONResponse({"voices": names, "uploaded_voices": saved})
 
 
 async def add_voice(exchange: Exchange) -> Response:
     asked, recording = await exchange.form(VoiceForm, "audio_sample")
-    request = EnrolRequest(
-        name=asked.name, source=recording, overwrite=True, **given_options(asked, EnrolRequest)
-    )
+    request = EnrolRequest(name=asked.name, source=recording, **given_options(asked, EnrolRequest))
     voice = _described(await exchange.result(enrol(exchange.engine, request, exchange.caller)))
     openai = {"id": voice["name"], "object": "audio.voice", "type": "audio_sample", **voice}
     omni = {"success": True, "voice": {**voice, "consent": asked.consent}}

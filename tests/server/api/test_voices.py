@@ -16,8 +16,12 @@ def test_a_voice_is_added_used_replaced_and_deleted(server, say):
     assert (added.id, added.object) == (name, "audio.voice")
     assert says(Visitor(home()).voices.get(name).transcript, SENTENCE)
 
-    assert server.add_voice(name.upper(), clip, ref_text="Second.").json()["success"]
-    assert server.http.get("/v1/audio/voices").json()["voices"][-2:] == ["en_US-john-medium", name.upper()]
+    refused = server.add_voice(name.upper(), clip, ref_text="Second.")
+    assert (refused.status_code, refused.headers["x-should-retry"]) == (409, "false")
+    assert says(Visitor(home()).voices.get(name).transcript, SENTENCE)
+
+    assert server.add_voice(name.upper(), clip, ref_text="Second.", overwrite=True).json()["success"]
+    assert server.http.get("/v1/audio/voices?model=tone").json()["voices"] == ["high", name.upper()]
     server.openai.audio.speech.create(model="tone", voice={"id": added.id}, input="Hi.")
     assert stand_ins.requests[-1].voice.transcript == "Second."
 
@@ -26,13 +30,20 @@ def test_a_voice_is_added_used_replaced_and_deleted(server, say):
     assert server.voices() == []
 
 
+def test_a_preset_names_its_model(server):
+    assert {"en_US-john-medium", "high"} <= {*server.http.get("/v1/audio/voices").json()["voices"]}
+    assert server.speak(model="tts-1", voice="high").headers["x-model"] == "tone"
+
+
 @pytest.mark.parametrize(
     ("seconds", "fields", "cause"), [(1, {}, "at least 1.5 s"), (9, {"consent": ""}, "consent")]
 )
 def test_a_refused_upload_leaves_the_old_voice(server, say, seconds, fields, cause):
     clip = say(SENTENCE)
     server.add_voice("Ada", clip).raise_for_status()
-    reply = server.add_voice("Ada", Clip(clip.pcm[: seconds * clip.sample_rate], clip.sample_rate), **fields)
+    reply = server.add_voice(
+        "Ada", Clip(clip.pcm[: seconds * clip.sample_rate], clip.sample_rate), overwrite=True, **fields
+    )
     assert reply.status_code == 400
     assert cause in reply.json()["error"]["message"]
     assert server.voices() == ["Ada"]
@@ -41,7 +52,11 @@ def test_a_refused_upload_leaves_the_old_voice(server, say, seconds, fields, cau
 def test_of_replacements_at_once_one_wins_and_nothing_else_is_left(server, say):
     clip = say(SENTENCE)
     with ThreadPoolExecutor(6) as pool:
-        replies = list(pool.map(lambda number: server.add_voice("Ada", clip, ref_text=str(number)), range(6)))
+        replies = list(
+            pool.map(
+                lambda number: server.add_voice("Ada", clip, ref_text=str(number), overwrite=True), range(6)
+            )
+        )
     assert [reply.json()["id"] for reply in replies] == ["Ada"] * 6
     assert server.voices() == ["Ada"]
     assert len([path for path in (home() / "voices").iterdir() if path.is_dir()]) == 1

@@ -12,7 +12,7 @@ from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
 from speech.models.options import MAX_PERSONA_CHARACTERS
-from speech.server.api.names import listed_model, listed_voice, model_for
+from speech.server.api.names import listed_voice, model_for, named_model
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
 from speech.server.api.realtime.openai import Settings, Transcription, merged, new_id
 from speech.server.errors import RequestError
@@ -101,27 +101,27 @@ class Session(Answering):
 
     async def request(self, engine: Engine, visitor: Visitor, running: ModelSpec | None) -> TalkRequest:
         """The session's own values, over those of the saved persona that its instructions may name."""
-        named = self.model and listed_model(self.model) and await model_for(engine, "talk", self.model)
+        named = named_model(self.model, "talk")
         if running and named and named is not running:
             raise RequestError("The model cannot change during a call.", "cannot_update_model")
-        given = await self._options(engine)
+        given = self._options()
         if self._long_instructions:
             del given["persona"]
         persona = await in_thread(TalkRequest.of, visitor, **given)
         spec = running or named or await model_for(engine, "talk", persona.model)
-        speaker = catalogue.find(persona.synthesizer, "speak") if "synthesizer" in spec.options else spec
-        voice = await in_thread(listed_voice, visitor.voices, speaker, self.audio.output.voice)
+        speakers = catalogue.specs("speak") if spec.turn_based else [spec]
+        voice = await in_thread(listed_voice, visitor.voices, speakers, self.audio.output.voice)
         options = TalkRequest.supported_options(spec, persona.values())
         if self._long_instructions and not spec.turn_based:
             options["persona"] = self.instructions  # refused, with the limit of this model's prompt
         options["lossless"] = spec.turn_based
         return TalkRequest(model=spec.name, voice=voice or persona.voice, clocked=False, **options)
 
-    async def _options(self, engine: Engine) -> dict[str, Any]:
+    def _options(self) -> dict[str, Any]:
         heard, turns = self.audio.input.transcription or Transcription(), self.audio.input.turn_detection
         given: dict[str, Any] = {} if self.instructions is None else {"persona": self.instructions}
-        if heard.model and listed_model(heard.model):
-            given["transcriber"] = (await model_for(engine, "transcribe", heard.model)).name
+        if transcriber := named_model(heard.model, "transcribe"):
+            given["transcriber"] = transcriber.name
         if language := heard.options().language:
             given["language"] = language_code(language)
         if turns and "silence_duration_ms" in turns.model_fields_set:
