@@ -1,14 +1,18 @@
 """From text as people paste it to the paragraphs that they meant: no markup, emoji or footnote marks."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from speech.text.formulas import with_plain_formulas
 from speech.text.tags import SOUND_TAG
+from speech.text.wrapping import dehyphenated, unwrapped, vocabulary
+
+MAX_NESTING = 60  # the parser drops what lies deeper, so `flattened` keeps a text well above it
 
 
 class Paragraph(NamedTuple):
@@ -23,7 +27,11 @@ class _Markdown(MarkdownIt):
 
 
 # Indented text is prose, and the words inside HTML are wanted.
-_MARKDOWN = _Markdown("commonmark").enable(["table", "strikethrough"]).disable(["code", "html_block"])
+_MARKDOWN = (
+    _Markdown("commonmark", {"maxNesting": MAX_NESTING})
+    .enable(["table", "strikethrough"])
+    .disable(["code", "html_block"])
+)
 # The parser gets a long text in stretches: its tokens are large, and a paragraph's time is not linear.
 _STRETCH = regex.compile(r"(?s).{1,20000}\Z|.{1,20000}\n\n|.{1,20000}\n(?=[-*+#]|\d+\. )|.+?(?:\n\n|\Z)")
 _INLINE_STRETCH = regex.compile(r"(?s).{1,8000}\Z|.{1,8000}\n|.{1,8000}[.>] |.{1,8000} |.{1,8000}")
@@ -38,11 +46,28 @@ _BEFORE_PARSING: list[tuple[regex.Pattern[str], Any]] = [
         (r"(?<!\\)</?(?:[ovw]|st\d):\w+(?: [^<>]*)?>", ""),  # Word's own tags
         (r"(?s)(?<!\\)<!--(?:(?!<!--).)*?-->", ""),
         (r"(?i)(?<!\\)<sup\b[^<>]*>(?:<a [^<>]*>)?([^<>]{0,20})(?:</a>)?</sup>", lambda sup: raised(sup[1])),
-        (r"(?m)^\[\^[\w-]{1,30}\]:.*(?:\n(?: {2,}|\t).*)*", ""),  # a footnote
         (r"(?m)^ *[•◦‣⁃●] ?", "- "),
         (r"(?<=\d)( ?)\*\1(?=\d)", " × "),  # which Markdown would take for emphasis
         # After a long line that ends mid-sentence, a dash or a number is wrapped prose and starts no list.
         (r"(?m)\n(?=[-+*] |1[.)] )(?<=^(?![-+*#|\s]|\d+[.)] ).{29,200}[^.:!?*\n]\n)", " "),
+    )
+]
+
+_UNSPOKEN = regex.compile(
+    r"(?P<reasoning>(?<!\\)<(?P<tag>think|thinking|reasoning)>(?P<words>(?s:(?!<(?P=tag)>).)*?)</(?P=tag)>)"
+    # A row of tildes with no language after it more often parts two scenes.
+    r"|(?P<code>^[ \t]*(?P<fence>`{3,}+|~{3,}+(?=\w))[^`\n]*\n(?P<words>(?:(?![ \t]*(?P=fence)).*\n)*+)"
+    r"[ \t]*(?P=fence)[`~]*[ \t]*$)"
+    r"|(?P<notes>^\[\^[\w-]{1,30}\]:(?P<words>.*(?:\n(?: {2,}|\t).*)*))",
+    regex.MULTILINE,
+)
+_MARKER = r"(?:>|[-*+](?=[ \t])|\d{1,9}[.)](?=[ \t]))"
+_FLATTENING = [
+    (regex.compile(pattern, regex.MULTILINE), replacement)
+    for pattern, replacement in (
+        (r"^[ \t]*+>(?:[ \t]*+>)+", ">"),
+        (r"^(>?)(?:[ \t]{7,}+|(?=[ \t]*\t)[ \t]{2,}+)(?=\S)", r"\1      "),
+        (rf"^(?:[ \t]*+{_MARKER}){{3}}[ \t]*+(?={_MARKER}.*\w)", "\\g<0>\u200b"),
     )
 ]
 
@@ -74,22 +99,58 @@ _UNSEEN = regex.compile(
 )
 # Raised digits after a number, a single letter or a unit are a power, and "in [1, 5]" is an interval.
 _NOTE_MARK = regex.compile(
-    r"(?<! (?:in|of|is|to|see)|=) ?\[[1-9]\d{0,2}(?:[,–-] ?\d{1,3}){0,9}\]"
+    r"(?<=\p{L}{2}|\p{Han}|[\d%.,;!?)\]\"”’。，]|[.!?] )\[[1-9]\d{0,2}\](?<!\. \[\d+\](?= \p{Ll}))"
+    r"|(?<! (?:in|of|is|to|see)|[=:]) ?\[[1-9]\d{0,2}(?:[,–-] ?\d{1,3}){1,9}\]"
     r"|\[(?:\^[\w-]{1,30}|note \d{1,3}|citation needed)\]|(?<=[.,;])\[[a-z]\]"
-    r"|(?<=\p{L}{3}|\d{4}|\p{Han}|[.,;:!?\"”’。，] ?)[⁰¹²³⁴-⁹]+(?:[,–-][⁰¹²³⁴-⁹]+)*|(?<=\S)[†‡]+"
+    r"|(?<=\p{L}{3}(?:\))?|\p{Lu}{2}|\d{4}|\p{Sc}[\d.,]{1,20}|%|\p{Han}|[.,;:!?\"”’。，] ?)[⁰¹²³⁴-⁹]+(?:[,–-][⁰¹²³⁴-⁹]+)*|(?<=\S)[†‡]+"
 )
+_REFERENCE = regex.compile(r"(?m)^\\?\[(\d{1,3})\\?\]:? \p{L}")
+_CITATION = regex.compile(r"(?<=\S) \[(\d{1,3})\]")
 _LOOSE_MARK = regex.compile(r" (?=[,.!?](?: |$))")
 
 
 def paragraphs(text: str) -> Iterator[Paragraph]:
     """Each paragraph, heading, list item and table row. Sound tags stay."""
-    text = _LINE_END.sub("\n", text)
+    text = "\n\n".join(part for kind, part in spoken_or_not(text) if not kind)
+    if regex.search(r"[-\xad\u2010] *\n", text):
+        text = dehyphenated(text, vocabulary(text))
+    text, cited = flattened(with_plain_formulas(text)), references(text)
     for pattern, replacement in _BEFORE_PARSING:
         text = pattern.sub(replacement, text)
     for block, heading in _blocks(text):
+        is_html = _BREAK in block  # whose line ends mean nothing
         for part in block.split(_BREAK):
-            if cells := [plain for cell in part.split(_CELL) if (plain := _plain(cell))]:
-                yield Paragraph(", ".join(cells), heading or part.startswith(_HEADING))
+            for lines in unwrapped(part) if "\n" in part.strip() and not heading and not is_html else [part]:
+                if cells := [plain for cell in lines.split(_CELL) if (plain := _plain(cell, cited))]:
+                    yield Paragraph(", ".join(cells), heading or part.startswith(_HEADING))
+
+
+def spoken_or_not(text: str) -> Iterator[tuple[str, str]]:
+    """The text in parts, each with its kind: "reasoning", "code", "notes", or "" for what is spoken."""
+    text, start = _LINE_END.sub("\n", text), 0
+    opening, closing, _ = text.partition("</think>")
+    if (
+        closing and "<think>" not in opening and not opening.endswith(("\\", "`"))
+    ):  # a chat template opened it
+        start = len(opening + closing)
+        yield "reasoning", opening
+    for found in _UNSPOKEN.finditer(text, start):
+        yield "", text[start : found.start()]
+        yield next(kind for kind in ("reasoning", "code", "notes") if found[kind]), found["words"]
+        start = found.end()
+    yield "", text[start:]
+
+
+def flattened(text: str) -> str:
+    """With the same lines and words, and lists and quotations only a few levels deep."""
+    for pattern, replacement in _FLATTENING:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def references(text: str) -> set[str]:
+    """The numbers of a list such as "[3] Smith, 1990". Elsewhere in the text, those are citations."""
+    return set(_REFERENCE.findall(text))
 
 
 def raised(text: str) -> str:
@@ -101,8 +162,8 @@ def raised(text: str) -> str:
     )
 
 
-def without_note_marks(text: str) -> str:
-    return _NOTE_MARK.sub("", text)
+def without_note_marks(text: str, cited: Container[str] = ()) -> str:
+    return _CITATION.sub(lambda mark: "" if mark[1] in cited else mark[0], _NOTE_MARK.sub("", text))
 
 
 def single_spaced(text: str) -> str:
@@ -145,6 +206,8 @@ def _words(token: Token, closed: set[str]) -> str:
     return _HTML.get(name, " " if tag["attributes"] or name in closed else token.content)
 
 
-def _plain(text: str) -> str:
-    text = _PRINT_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), without_note_marks(text))
+def _plain(text: str, cited: Container[str]) -> str:
+    text = _PRINT_FORM.sub(
+        lambda form: unicodedata.normalize("NFKC", form[0]), without_note_marks(text, cited)
+    )
     return single_spaced(unicodedata.normalize("NFC", _UNSEEN.sub("", _EMOJI.sub(" ", text))))

@@ -22,6 +22,7 @@ _PRIOR_ODDS_WITHOUT_NAMES = 2.5
 _WEIGHTS = dict.fromkeys(("ar", "de", "en", "es", "fr", "hi", "it", "ja", "pt", "ru", "zh"), 3)  # widely read
 _REGIONAL = {"an", "gl", "lb", "nn", "oc", "fy"}  # these would only take votes from a close neighbour
 
+_MONTH_FIRST = ("US", "CA", "PH")
 _CODE = regex.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,8})*")
 # Addresses and tags
 _NOT_PROSE = regex.compile(r"(?<!\S)[!-~]*?(?:@|\w\.[a-z]{2})[!-~]*|\[[\w-]+\]|\{[\w ]+\}|</?[a-z!][^<>]*>")
@@ -39,6 +40,12 @@ def language_code(language: str) -> str:
     if code := _CODE.fullmatch(language.strip().lower()):
         return str(code[1])
     raise InputError(f"{language!r} is not a language code. Give one such as en, de or ja.")
+
+
+def writes_day_first(language: str | None) -> bool:
+    """Whether 3/5 is the third of May where this is spoken, as for `en-GB`. Without a region it is not."""
+    region = regex.search(r"(?i)^[a-z]{2,3}[-_]([a-z]{2})\b", language or "")
+    return region is not None and region[1].upper() not in _MONTH_FIRST
 
 
 def detect_language(text: str, prior: str | None = None) -> str | None:

@@ -1,7 +1,7 @@
 """The one way in for text that is to be spoken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from typing import Any
 
@@ -9,10 +9,12 @@ import regex
 
 from speech.errors import InputError
 from speech.text.clean import Paragraph, paragraphs, single_spaced
-from speech.text.language import detect_language, language_code
+from speech.text.language import detect_language, language_code, writes_day_first
 from speech.text.lexicon import Lexicon
 from speech.text.numbers import spell_numbers
+from speech.text.numbers.roman import spell_heading
 from speech.text.split import MAX_PIECE_SECONDS, TIE, fit, joined, sentences, spoken_seconds
+from speech.text.titles import INITIAL, TITLE
 from speech.text.tags import KEPT, SOUND_TAG, SPAN, open_span
 
 MAX_CHARACTERS = 2_000_000
@@ -24,7 +26,7 @@ _HELD = "\ue000"  # in the place of a tag while numbers are spelled; cleaning ha
 
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _BESIDE_NUMBER = regex.compile(r"(?<=\d) |(?<=\w) (?=\p{Sc}?\d|[IVX]+\b(?<! I))|(?<=\d,) (?=\d{4})")
-_LONE_NUMERAL = regex.compile(r"^[IVX](?=\.?$|[.:] (?!\p{Lu}\.))")
+_BEFORE_NAME = regex.compile(rf"(?<={TITLE}|{INITIAL}) ")
 _TIMES = regex.compile(r"(?<=\d) ?\* ?(?=\d)")
 _SILENT = regex.compile(r"[*`]|\bhttps?://(?:www\.)?")
 # `<|name|>` and `<name>` steer the large models, and `[[...]]` is read as phonemes by Piper.
@@ -61,17 +63,20 @@ def segments(
 ) -> Iterator[Segment]:
     """Each is worked out when it is asked for, so that a book starts as soon as a sentence does.
 
-    Without a `language`, each paragraph's is detected, with the voice's as the `prior`.
+    Without a `language`, each paragraph's is detected, with the voice's as the `prior`. Either may
+    have a region, as `en-GB` has, which decides how dates are read.
     `sound_tags` names the model whose tags, such as [breath], are kept.
     """
     check_length(len(text))
     rest = paragraphs(text)
     first = list(islice(rest, _SAMPLE_PARAGRAPHS))
     sample = " ".join(paragraph.text for paragraph in first)
+    day_first = writes_day_first(language) or (language in (None, "en") and writes_day_first(prior))
+    prior = prior and language_code(prior)
     overall = language_code(language) if language else detect_language(sample, prior) or "en"
     for paragraph in chain(first, rest):
         own = overall if language else detect_language(paragraph.text, overall) or overall
-        yield from _Reader(own, KEPT[sound_tags], lexicon or Lexicon({})).segments(paragraph)
+        yield from _Reader(own, KEPT[sound_tags], lexicon or Lexicon({}), day_first).segments(paragraph)
 
 
 @dataclass(frozen=True)
@@ -79,14 +84,15 @@ class _Reader:
     language: str
     kept: regex.Pattern[str]
     lexicon: Lexicon
+    day_first: bool
+    heading: bool = False
 
     def segments(self, paragraph: Paragraph) -> Iterator[Segment]:
         text = single_spaced(SOUND_TAG.sub(self._tag, paragraph.text))
-        parts = (part for sentence in self._sentences(text) for part in self._fitted(sentence))
+        reader = replace(self, heading=paragraph.heading)
+        parts = (part for sentence in self._sentences(text) for part in reader._fitted(sentence))
         span = None
         for (spoken, typed), (following, _) in pairwise(chain(parts, [("", "")])):
-            if paragraph.heading and self.language == "en":
-                spoken = _LONE_NUMERAL.sub(lambda one: {"I": "One", "V": "Five", "X": "Ten"}[one[0]], spoken)
             spoken = f"<{span}>{spoken}" if span else spoken
             spoken += f"</{span}>" if (span := open_span(spoken)) else ""
             typed = single_spaced(SOUND_TAG.sub(_gap_for, typed))
@@ -122,7 +128,7 @@ class _Reader:
     def _tied(self, text: str) -> str:
         """With `TIE` for each space at which a cut would change what is said."""
         text = self.lexicon.sub(text, lambda typed, _: typed.replace(" ", TIE))
-        for pattern in (SPAN, self.kept, _BESIDE_NUMBER):
+        for pattern in (SPAN, self.kept, _BESIDE_NUMBER, _BEFORE_NAME):
             text = pattern.sub(lambda match: match[0].replace(" ", TIE), text)
         return text
 
@@ -130,7 +136,9 @@ class _Reader:
         text = _SILENT.sub("", _TIMES.sub(" × ", self.lexicon.sub(typed)))
         tags = iter(self.kept.findall(text))
         text = single_spaced(_CONTROL.sub(" ", self.kept.sub(_HELD, text)))
-        first, *others = spell_numbers(text, self.language).split(_HELD)
+        if self.heading and self.language == "en":
+            text = spell_heading(text)
+        first, *others = spell_numbers(text, self.language, self.day_first).split(_HELD)
         return first + "".join(next(tags, "") + other for other in others)
 
 

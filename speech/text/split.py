@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import regex
 import sentencex
 
+from speech.text.titles import TITLE
+
 CHARACTERS_PER_SECOND = 15  # of ordinary English speech
 MAX_PIECE_SECONDS = 13.0
 TIE = "\xa0"  # a space that is cut only if there is no other
@@ -12,6 +14,7 @@ _WINDOW = 2000  # characters segmented at once: the segmenter's time grows with 
 
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\d]")  # as long as three letters
 _ITEM_NUMBER = regex.compile(r"\d{1,2}\. ")
+_TITLE = regex.compile(rf"(?<={TITLE}) ")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}、。，！？；：」』][\"”’]?(?:</\w+>)?$", regex.REVERSE
 )
@@ -82,7 +85,8 @@ def sentences(paragraph: str, language: str) -> Iterator[str]:
         for sentence in found:
             start += len(sentence)
             open_sentence += sentence
-            if start == len(paragraph) or not _ITEM_NUMBER.fullmatch(open_sentence):
+            goes_on = _ITEM_NUMBER.fullmatch(open_sentence) or _TITLE.match(paragraph, start - 1)
+            if start == len(paragraph) or not goes_on:
                 yield open_sentence.strip()
                 open_sentence = ""
 

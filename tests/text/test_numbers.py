@@ -36,7 +36,7 @@ a $20 bill and a 5 km run -> a twenty-dollar bill and a five-kilometer run
 the $20 he owed -> the twenty dollars he owed
 a further $20 went -> a further twenty dollars went
 $9.5/month -> nine dollars and fifty cents per month
-12/25/24 -> December twenty-fifth, twenty-four
+12/25/24 -> December twenty-fifth, twenty twenty-four
 March 3-5, 44 BC -> March third to fifth, forty-four BC
 15-Jan-2020 -> the fifteenth of January twenty twenty
 All 5 may march 20 miles. -> All five may march twenty miles.

@@ -23,14 +23,14 @@ _COUNTING_TWO = regex.compile(r"(?<![\d.,第-])2(?=年(?!级)|点(?![\d点]))")
 _RANKING_TWO = regex.compile(r"(?<=第)两|(?<=月)两(?=日)")
 
 
-def spell_numbers(text: str, language: str) -> str:
+def spell_numbers(text: str, language: str, day_first: bool = False) -> str:
     def plain(match: Match) -> str:
         number = int(match[0])
         is_year = language == "de" and 1100 <= number < 2000
         return in_words(number, language, FormatPurpose.YEAR if is_year else FormatPurpose.CARDINAL)
 
     if language == "en":
-        return spell_english(text)
+        return spell_english(text, day_first)
     return _CHINESE_CLAUSE.sub(_chinese, text) if language == "zh" else _PLAIN.sub(plain, text)
 
 

@@ -27,7 +27,7 @@ _CODES = {
 _UNITS = {
     "%": "percent", "°": "degree|", "°C": "degree| Celsius", "°F": "degree| Fahrenheit",
     "mg": "milligram|", "g": "gram|", "kg": "kilogram|", "KG": "kilogram|", "oz": "ounce|", "lb": "pound|",
-    "nm": "nanometer|", "µm": "micrometer|", "mm": "millimeter|", "cm": "centimeter|", "m": "meter|",
+    "nm": "nanometer|", "mcg": "microgram|", "mm": "millimeter|", "cm": "centimeter|", "m": "meter|",
     "km": "kilometer|", "KM": "kilometer|", "mi": "mile|", "yd": "yard|", "ft": "foot;feet",
     "sq ft": "square foot;square feet", "sq mi": "square mile|", "sq km": "square kilometer|",
     "ml": "milliliter|", "mL": "milliliter|", "L": "liter|", "gal": "gallon|", "kcal": "kilocalorie|",
@@ -40,6 +40,11 @@ _UNITS = {
     "Gbps": "gigabit| per second", "W": "watt|", "kW": "kilowatt|", "MW": "megawatt|", "GW": "gigawatt|",
     "kWh": "kilowatt hour|", "V": "volt|", "mAh": "milliamp hour|", "hp": "horsepower",
 }  # fmt: skip
+_UNITS |= {  # with the micro sign, and with the Greek letter that looks the same
+    micro + unit: f"micro{name}|"
+    for micro in "µμ"
+    for unit, name in (("g", "gram"), ("m", "meter"), ("l", "liter"), ("L", "liter"), ("s", "second"))
+}
 _UNITS |= {
     f"{unit}s": _UNITS[unit] for unit in ("kg", "km", "lb", "yd", "sec", "min", "hr", "wk", "mo", "yr")
 }
@@ -61,7 +66,7 @@ CURRENCY = rf"(?:(?<![A-Za-z])|(?=\p{{Sc}}))(?:{_any_of([*_CURRENCIES, *_CODES])
 _BIG = r" (?:thousand|[mb]illion|trillion)\b"
 _SCALE = rf"{_BIG}|(?i:[bmt]n|mm|[kmb])\b| (?:bn|[mb])\b"
 _AMOUNT = rf"(?:(?P<low>{NUMBER}) to )?(?P<amount>{NUMBER})"
-_UNIT = rf"(?P<unit>{_any_of([*_UNITS])})(?![\w'’])"
+_UNIT = rf"(?P<unit>{_any_of([*_UNITS])})(?![\w'’])(?:\.(?=[,;]| \p{{Ll}}))?"
 _RATE = rf"(?:/(?P<per>{_any_of([*_PER])})\b)?"
 # Plurals that are measured in meters, so that "3m waves" are not millions of them.
 _MEASURED = "waves|walls|poles|cables|lengths|intervals|heats|races|finals|hurdles|sprints|cliffs|swells|seas"

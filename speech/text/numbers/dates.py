@@ -7,6 +7,7 @@ _MONTHS = (
     "July", "August", "September", "October", "November", "December",
 )  # fmt: skip
 _YEAR = r"1[1-9]\d\d|20\d\d"
+_CENTURY_TURNS = 50  # 1/1/49 is in 2049, and 1/1/50 in 1950
 _ANY_MONTH = "|".join([*_MONTHS, "Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec"])
 # In small letters, "may", "march" and "mar" are verbs unless a year follows.
 _MONTH = rf"(?!(?:may|march|mar)\b(?!(?: \d\d?,?)? (?:{_YEAR})\b))(?i:{_ANY_MONTH})\b"
@@ -33,8 +34,21 @@ def _date(match: Match) -> str:
         month, day = day, month
     if not (1 <= month <= 12 and 1 <= day <= 31):
         return match[0]
-    year = match.groupdict().get("year")
+    year = _full_year(match.groupdict().get("year"))
     return f"{_MONTHS[month - 1]} {ordinal(day)}" + (f", {in_pairs(year)}" if year else "")
+
+
+def _full_year(written: str | None) -> str | None:
+    if not written or len(written) > 2:
+        return written
+    return f"20{written}" if int(written) < _CENTURY_TURNS else f"19{written}"
+
+
+def _with_month_name(match: Match) -> str:
+    day, month = int(match["day"]), int(match["month"])
+    if not (1 <= month <= 12 and 1 <= day <= 31):
+        return match[0]
+    return " ".join(filter(None, (str(day), _MONTHS[month - 1], _full_year(match.groupdict().get("year")))))
 
 
 def _counted(written: str, unit: str) -> str:
@@ -60,6 +74,12 @@ def _decade(match: Match) -> str:
     return words[:-1] + "ies" if words.endswith("y") else words + "s"
 
 
+DAY_FIRST: list[Rule] = [
+    (rf"{START}(?<![/-])(?P<day>\d\d?)([/-])(?P<month>\d\d?)\2(?P<year>{_YEAR}|(?<=/)\d\d)\b(?![/-]\d)",
+     _with_month_name),
+    (rf"(?<={_BEFORE_DAY})(?!{_FRACTION})(?P<day>\d\d?)/(?P<month>\d\d?)\b(?![/.,]\d| of\b)",
+     _with_month_name),
+]  # fmt: skip
 DATES: list[Rule] = [
     (rf"{START}(?P<year>{_YEAR})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)\b(?!\.\d)", _date),
     (rf"{START}(?P<month>\d\d?)([/-])(?P<day>\d\d?)\2(?P<year>{_YEAR})\b", _date),

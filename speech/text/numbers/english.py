@@ -4,11 +4,14 @@ from functools import cache
 
 import regex
 
+from speech.text import titles
 from speech.text.clean import single_spaced
 from speech.text.numbers.amounts import AMOUNTS, CURRENCY
-from speech.text.numbers.dates import DATES, TIMES, YEARS
-from speech.text.numbers.roman import ROMAN
+from speech.text.numbers.dates import DATES, DAY_FIRST, TIMES, YEARS
+from speech.text.numbers.roman import COUNTED, ROMAN
+from speech.text.numbers.signs import HAS_SIGN, LETTERS, SIGNS
 from speech.text.numbers.words import (
+    MAX_DIGITS,
     NUMBER,
     PLURAL_NOUN,
     START,
@@ -20,15 +23,7 @@ from speech.text.numbers.words import (
     ordinal,
 )
 
-_TITLES = {"Dr": "Doctor", "Mr": "Mister", "Mrs": "Missus", "Prof": "Professor"}
 _VULGAR = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "⅛": "1/8"}
-_SIGNS = {
-    "&": "and", "×": "times", "÷": "divided by", "+": "plus", "=": "equals", "±": "plus or minus",
-    "<": "less than", ">": "greater than", "≤": "less than or equal to", "≥": "greater than or equal to",
-    "≠": "not equal to", "≈": "about", "~": "about", "§": "section", "²": "squared", "³": "cubed",
-    "⋅": "times", "∙": "times", "∗": "times", "∕": "divided by",
-}  # fmt: skip
-_POWERS = {"2": "squared", "3": "cubed", None: "to the power of"}
 _REGROUPED = str.maketrans(" .,", ",,.")
 _STREETS = {
     "St": "Street", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard", "Ln": "Lane", "Ct": "Court",
@@ -70,6 +65,27 @@ def _address(match: Match) -> str:
     return " ".join(filter(None, (in_pairs(house), _COMPASS.get(compass), name, _STREETS.get(kind, kind))))
 
 
+def _code(match: Match) -> str:
+    """Two numbers that are no range and no score, as in 737-8, A320-200 or 07-1315."""
+    low, high, before = match["low"], match["high"], match.string[max(match.start() - 2, 0) : match.start()]
+    if max(len(low), len(high)) > MAX_DIGITS:
+        return f"{low} {high}"
+    goes_up = int(high) > int(low) or (len(high) < len(low) and len(high) > 1 and high > low[-len(high) :])
+    is_score = len(low) <= 3 and len(low) - len(high) <= 1
+    is_years = len(low) == 4 and low[2] == "9" and high[0] == "0" and len(high) == 2  # 1999-00
+    is_padded = len(low) > 1 and low[0] == "0" and len(high) > len(low)
+    is_model = len(low) == len(high) == 3 and high.endswith("00") and not goes_up  # 747-400
+    if (
+        regex.search(r"\p{Lu}[-–]?$", before)
+        or is_padded
+        or is_model
+        or not (goes_up or is_score or is_years)
+    ):
+        said = (in_pairs(part) if len(part) < 5 and part[0] != "0" else digits(part) for part in (low, high))
+        return " " * before[-1:].isalpha() + ", ".join(said) + " "
+    return match[0]
+
+
 def _any_number(match: Match) -> str:
     parts = match[0].split(".") if match[0].count(".") > 1 else [match[0]]  # a version, such as 1.2.3
     before = " " if match.start() and match.string[match.start() - 1].isalpha() else ""
@@ -78,12 +94,21 @@ def _any_number(match: Match) -> str:
 
 
 _WORDS: list[Rule] = [
-    (r"\b(Dr|Mr|Mrs|Prof)\.(?= \p{Lu})", lambda m: _TITLES[m[1]]),
+    (titles.TITLE, lambda m: titles.ENGLISH.get(m["title"].title(), m[0])),
+    (r"\b(Mr|Mrs|Dr)(?= \p{Lu})", lambda m: titles.ENGLISH[m[1]]),
+    (
+        r"(?<=\p{Ll},? )([JS])r\b(?:\.(?=[,'’]| \p{Ll}))?(?!\. \p{Lu})",
+        lambda m: "Junior" if m[1] == "J" else "Senior",
+    ),
     (r"(?<= )&(?= )", lambda m: "and"),
+    *LETTERS,
 ]
 _NUMBERS: list[Rule] = [
     (r"(?:\bNo\. ?|№ ?|#)(?=\d)", lambda m: "number "),
-    (r"^(\d{1,2})[.)] (?=\p{L})", lambda m: f"{m[1]}, "),
+    (r"^(\d{1,2})[.)] (?=\p{L})", lambda m: f"{int(m[1])}, "),
+    (rf"(?<=\b(?i:{COUNTED}|Lesson|Track|Day|Step|Week|Unit|Module|Season) )0+(?=[1-9]\d*\b)", lambda m: ""),
+    (r"\[(\d[\d.,]*)\]", lambda m: m[1]),
+    (r"\d++(?:[–‑‒]\d++){2,}|(?<=\) ?\d{3})[–‑‒]|(?<=\d)[‑‒]", lambda m: regex.sub("[–‑‒]", "-", m[0])),
     (r"(?<=(\d)?)[½⅓⅔¼¾⅛]", lambda m: (" " if m[1] else "") + _VULGAR[m[0]]),
     (r"(?<=\d ?)º", lambda m: "°"),
     (r"\b[Ee]xt\.?(?= \d)", lambda m: "extension"),
@@ -102,13 +127,11 @@ _NUMBERS: list[Rule] = [
     *DATES,
     (rf"{START}(\d{{1,4}}) (?:([NESW])\.? )?((?:\p{{Lu}}\p{{Ll}}+ ){{0,2}}\p{{Lu}}\p{{Ll}}+"
      rf"|\d+(?:st|nd|rd|th)) ({_STREET})\b(?!\.? \p{{Lu}})(?:\.(?=,| \p{{Ll}}))?", _address),
-    (r"(?<=(?:\d|\b[a-z]) ?)[×⋅∙∗÷∕+=<>±≤≥≠≈](?= ?(?:[-−]?\d|[b-z]\b))"
-     r"|(?<!\w)(?:[+±≈~≤≥](?=\p{Sc}?\d)|[<>](?=\p{Sc}\d|\d+%))|§(?= ?\d)|(?<=\d|\b[a-ln-z])[²³]",
-     lambda m: f" {_SIGNS[m[0]]} "),
-    (r"(?<=\d|\b[a-z])\^(?:([23])\b(?!\.\d)|(?=[-−]?\d))", lambda m: f" {_POWERS[m[1]]} "),
+    *SIGNS,
     (r"(?<=\d) ?[-−–] ?(?=[\d.]{1,20} +equals)|(?<=\d) ?− ?(?=\d)", lambda m: " minus "),
     (r"(?<=\b\d{1,9}) ?x ?(?=\d)(?<!\b0x)", lambda m: " by "),
     (rf"{START}(?:\d++(?:-\d++){{2,}}|(\d++)-\1\b)", lambda m: m[0].replace("-", " ")),  # 4-4-2 or 50-50
+    (r"(?<![\d.,:$€£])(?P<low>\d++)[-–](?P<high>\d++)(?![.,:]\d)", _code),
     (r"(?<=\d ?([a-zA-Z°]{1,4}))[-–](?=[\d.]{1,9} ?\1\b)", lambda m: " to "),  # 5kg-10kg
     (rf"(?<=\d(?:[%°kKmM]|bn)?)(?:-| ?– ?)(?=(?:{CURRENCY})?\d)(?<!\d –)", lambda m: " to "),
     (rf"(?<![^ (\[\"“:=])[-−–](?=(?:{CURRENCY})?\.?\d)|({CURRENCY})[-−–](?=\d)",
@@ -127,9 +150,9 @@ _NUMBERS: list[Rule] = [
 _compiled = cache(regex.compile)  # on first use, since all of them take a tenth of a second
 
 
-def spell_english(sentence: str) -> str:
+def spell_english(sentence: str, day_first: bool = False) -> str:
     numerals = ROMAN if _HAS_NUMERAL.search(sentence) else []
-    numbers = _NUMBERS if _HAS_NUMBER.search(sentence) else []
-    for pattern, say in (*numerals, *numbers, *_WORDS):
+    numbers = _NUMBERS if _HAS_NUMBER.search(sentence) or HAS_SIGN.search(sentence) else []
+    for pattern, say in (*numerals, *DAY_FIRST * day_first, *numbers, *_WORDS):
         sentence = _compiled(pattern).sub(say, sentence)
     return single_spaced(sentence)
