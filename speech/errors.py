@@ -36,7 +36,7 @@ class NonFiniteError(ModelError):
     """A step overflowed. Its slot must be wiped, as a NaN in a cache passes through any mask."""
 
     def __init__(self, model: str) -> None:
-        super().__init__(f"{model} gave values that are not numbers. Try another --dtype.")
+        super().__init__(f"{model} gave values that are not numbers. It needs another precision (dtype).")
 
 
 class GatedError(ModelError):

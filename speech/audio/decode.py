@@ -76,7 +76,9 @@ class AudioFile:
         used = others.pop(self.track - 1)
         if not others:
             return None
-        return f"Using {used} of {self._label}. It also has {', '.join(others)}: choose with --track."
+        return (
+            f"Using {used} of {self._label}. It also has {', '.join(others)}, which you can choose by number."
+        )
 
     def measure(self) -> Iterator[float]:
         """Find a `duration` that the header does not state, without decoding. Yields the share done."""

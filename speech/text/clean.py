@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Container, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import regex
 from markdown_it import MarkdownIt
@@ -12,6 +12,7 @@ from speech.text.formulas import with_plain_formulas
 from speech.text.tags import SOUND_TAG
 from speech.text.wrapping import dehyphenated, unwrapped, vocabulary
 
+Unspoken: TypeAlias = Literal["reasoning", "code", "notes"]
 MAX_NESTING = 60  # the parser drops what lies deeper, so `flattened` keeps a text well above it
 
 
@@ -87,7 +88,7 @@ _HTML = {
 }
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー、。，！？]"
-_PICTURE = r"\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}"
+_PICTURE = r"■□▪▫●◆◇►\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}"
 _INVISIBLE = r"\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufe00-\ufe0f\u20e3\ufffc\ufffd"
 _PRINT_FORM = regex.compile(r"[\ufb00-\ufb06\uff10-\uff19℃℉\u3380-\u33df]")  # ligatures, wide digits, units
 _EMOJI = regex.compile(rf"[{_PICTURE}][{_PICTURE}\u200d\ufe0f]*")
@@ -102,7 +103,8 @@ _NOTE_MARK = regex.compile(
     r"(?<=\p{L}{2}|\p{Han}|[\d%.,;!?)\]\"”’。，]|[.!?] )\[[1-9]\d{0,2}\](?<!\. \[\d+\](?= \p{Ll}))"
     r"|(?<! (?:in|of|is|to|see)|[=:]) ?\[[1-9]\d{0,2}(?:[,–-] ?\d{1,3}){1,9}\]"
     r"|\[(?:\^[\w-]{1,30}|note \d{1,3}|citation needed)\]|(?<=[.,;])\[[a-z]\]"
-    r"|(?<=\p{L}{3}(?:\))?|\p{Lu}{2}|\d{4}|\p{Sc}[\d.,]{1,20}|%|\p{Han}|[.,;:!?\"”’。，] ?)[⁰¹²³⁴-⁹]+(?:[,–-][⁰¹²³⁴-⁹]+)*|(?<=\S)[†‡]+"
+    r"|(?<=\p{L}{3}\)?|\p{Lu}{2}|\b(?:it|us|[mhwb]e|[dgstn]o|up|of|on|at|[bm]y|[ia]s)"
+    r"|\d{4}|\p{Sc}[\d.,]{1,20}|%|\p{Han}|[.,;:!?\"”’。，] ?)[⁰¹²³⁴-⁹]+(?:[,–-][⁰¹²³⁴-⁹]+)*|(?<=\S)[†‡]+"
 )
 _REFERENCE = regex.compile(r"(?m)^\\?\[(\d{1,3})\\?\]:? \p{L}")
 _CITATION = regex.compile(r"(?<=\S) \[(\d{1,3})\]")
@@ -125,8 +127,8 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
                     yield Paragraph(", ".join(cells), heading or part.startswith(_HEADING))
 
 
-def spoken_or_not(text: str) -> Iterator[tuple[str, str]]:
-    """The text in parts, each with its kind: "reasoning", "code", "notes", or "" for what is spoken."""
+def spoken_or_not(text: str) -> Iterator[tuple[Unspoken | None, str]]:
+    """The text in parts, each with its kind, or with None if it is spoken."""
     text, start = _LINE_END.sub("\n", text), 0
     opening, closing, _ = text.partition("</think>")
     if (
@@ -135,10 +137,10 @@ def spoken_or_not(text: str) -> Iterator[tuple[str, str]]:
         start = len(opening + closing)
         yield "reasoning", opening
     for found in _UNSPOKEN.finditer(text, start):
-        yield "", text[start : found.start()]
-        yield next(kind for kind in ("reasoning", "code", "notes") if found[kind]), found["words"]
+        yield None, text[start : found.start()]
+        yield next(kind for kind in get_args(Unspoken) if found[kind]), found["words"]
         start = found.end()
-    yield "", text[start:]
+    yield None, text[start:]
 
 
 def flattened(text: str) -> str:

@@ -1,26 +1,35 @@
 """Reading a text file, however it was saved."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import chardet
+import regex
 
 from speech.errors import InputError
 from speech.text.prepare import MAX_CHARACTERS
 
 _MAX_BYTES = 8 * MAX_CHARACTERS  # the widest encoding, with room for two-character line ends
-_DOCUMENTS = (b"%PDF", b"{\\rtf")  # formats that are written in printable characters
-_HARMLESS = bytes.maketrans(b"\x1a\x1b", b"  ")  # DOS's end mark and a terminal's colours make no file binary
-_MIN_CONFIDENCE = 0.05  # a few words get less, and are often misread
-_ENCODINGS = [  # those that editors save in; each rarer one would add wrong readings of these
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "big5", "cp932", "euc_jp", "cp949", "cp874", "cp850", "cp866", "koi8_r", "mac_roman"),
-    *("iso8859-1", "iso8859-2", *(f"cp{page}" for page in range(1250, 1257))),
-]
+_FORMATS = {  # that are written in printable characters, and are not prose
+    "PDF": rb"%PDF-",
+    "RTF": rb"\{\\rtf",
+    "PostScript": rb"%!PS",
+    "LaTeX": rb"(?:%[^\n]*+\s++)*+\\documentclass",
+    "FictionBook": rb"(?:<\?xml[^>]*>\s*)?<FictionBook",
+    "MHTML": rb"(?:[A-Z][\w-]*:[^\n]*\n(?:[ \t][^\n]*\n)*){0,9}Content-Type: multipart/",
+    "Jupyter": rb'\{\s*"cells"',
+    "SVG": rb"(?:<\?xml[^>]*>\s*)?<svg\b",
+    "XML": rb"<\?xml[^>]*>\s*<(?!html\b|!)",
+}
+
+
+class Text(NamedTuple):
+    text: str  # with plain line ends
+    notice: str | None  # names the encoding if it is not one of Unicode's, since that is a guess
 
 
 def read_text(path: Path) -> str:
-    """The contents of a text file, with plain line ends."""
-    return decode(read_bytes(path), path.name)
+    return decode(read_bytes(path), path.name).text
 
 
 def read_bytes(path: Path, limit: int = _MAX_BYTES) -> bytes:
@@ -32,18 +41,22 @@ def read_bytes(path: Path, limit: int = _MAX_BYTES) -> bytes:
         raise InputError(f"Cannot read {path.name!r}: {error.strerror}.") from error
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str) -> Text:
     if len(data) > _MAX_BYTES:
         raise InputError(f"{name!r} is too long; the limit is {MAX_CHARACTERS:,} characters.")
-    found = chardet.detect(
-        data.translate(_HARMLESS),
-        max_bytes=_MAX_BYTES,
-        include_encodings=_ENCODINGS,
-        no_match_encoding=None,
-        prefer_superset=True,
+    start = data[:2000].lstrip(b"\xef\xbb\xbf \t\r\n")
+    if kind := next((kind for kind, signature in _FORMATS.items() if regex.match(signature, start)), None):
+        raise unreadable(name, kind)
+    found = chardet.detect(data, max_bytes=_MAX_BYTES, no_match_encoding=None, prefer_superset=True)
+    if not (encoding := found["encoding"]):
+        raise unreadable(name, found["mime_type"] or "an unknown one")
+    text = data.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    if encoding.lower().startswith("utf") or text.isascii():
+        return Text(text, None)
+    return Text(text, f"{name!r} was read as {encoding}. If its letters look wrong, save it in UTF-8.")
+
+
+def unreadable(name: str, kind: str) -> InputError:
+    return InputError(
+        f"{name!r} is not plain text: its format is {kind}. Save it as EPUB, DOCX, HTML or text in UTF-8."
     )
-    if not found["encoding"] or data.startswith(_DOCUMENTS):
-        raise InputError(f"{name!r} is not plain text in a known encoding. Save it as text in UTF-8.")
-    if found["confidence"] < _MIN_CONFIDENCE:
-        raise InputError(f"Cannot tell the encoding of {name!r}. Save it as text in UTF-8.")
-    return data.decode(found["encoding"], "replace").replace("\r\n", "\n").replace("\r", "\n")

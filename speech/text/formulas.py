@@ -2,6 +2,7 @@
 
 import unicodedata
 from contextlib import suppress
+from typing import Any
 
 import regex
 
@@ -21,7 +22,7 @@ _ROOT = regex.compile(rf"\\sqrt(?:\[(\w+)\])?{_GROUP}")
 _SCRIPT = regex.compile(rf"([_^]){_GROUP}")
 _COMMAND = regex.compile(r"\\([a-zA-Z]+)")
 _RAISED = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
-_MAX_DEPTH = 8
+_MAX_DEPTH, _MAX_ELEMENT_DEPTH = 8, 40
 
 # Dollars hug their formula, and the closing one has no digit after it: "$5 to $10" is money.
 _DELIMITED = regex.compile(
@@ -82,3 +83,28 @@ def _sign(command: str) -> str:
         name = command.removeprefix("var").replace("ambda", "amda")  # Unicode's spelling
         return unicodedata.lookup(f"GREEK {'CAPITAL' if name[:1].isupper() else 'SMALL'} LETTER {name}")
     return _SIGNS.get(command, command)
+
+
+def latex_of(element: Any, depth: int = 0) -> str:
+    """Of MathML or of Word's equations, as an XML element without namespaces."""
+    if element.tag in ("annotation", "del") or element.tag.endswith("Pr"):
+        return ""
+    if depth > _MAX_ELEMENT_DEPTH or not len(element):
+        return "".join(element.itertext())
+    parts = [latex_of(child, depth + 1) for child in element if not child.tag.endswith("Pr")]
+    match element.tag, parts:
+        case "mfrac" | "f", [above, below]:
+            return rf"\frac{{{above}}}{{{below}}}"
+        case "msup" | "sSup", [base, power]:
+            return f"{base}^{{{power}}}"
+        case "msub" | "sSub", [base, index]:
+            return f"{base}_{{{index}}}"
+        case "msubsup" | "sSubSup", [base, index, power]:
+            return f"{base}_{{{index}}}^{{{power}}}"
+        case ("mroot", [base, degree]) | ("rad", [degree, base]):
+            return rf"\sqrt[{degree.strip() or 2}]{{{base}}}"
+        case "msqrt" | "rad", _:
+            return rf"\sqrt{{{' '.join(parts)}}}"
+        case "d" | "mfenced", _:
+            return f"({', '.join(parts)})"
+    return ("" if element.tag == "r" else " ").join(parts)

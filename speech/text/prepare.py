@@ -14,8 +14,8 @@ from speech.text.lexicon import Lexicon
 from speech.text.numbers import spell_numbers
 from speech.text.numbers.roman import spell_heading
 from speech.text.split import MAX_PIECE_SECONDS, TIE, fit, joined, sentences, spoken_seconds
-from speech.text.titles import INITIAL, TITLE
 from speech.text.tags import KEPT, SOUND_TAG, SPAN, open_span
+from speech.text.titles import INITIAL, TITLE
 
 MAX_CHARACTERS = 2_000_000
 
@@ -26,6 +26,7 @@ _HELD = "\ue000"  # in the place of a tag while numbers are spelled; cleaning ha
 
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _BESIDE_NUMBER = regex.compile(r"(?<=\d) |(?<=\w) (?=\p{Sc}?\d|[IVX]+\b(?<! I))|(?<=\d,) (?=\d{4})")
+_SECTION_NUMERAL = regex.compile(r"[IVX]+\.")
 _BEFORE_NAME = regex.compile(rf"(?<={TITLE}|{INITIAL}) ")
 _TIMES = regex.compile(r"(?<=\d) ?\* ?(?=\d)")
 _SILENT = regex.compile(r"[*`]|\bhttps?://(?:www\.)?")
@@ -89,7 +90,7 @@ class _Reader:
 
     def segments(self, paragraph: Paragraph) -> Iterator[Segment]:
         text = single_spaced(SOUND_TAG.sub(self._tag, paragraph.text))
-        reader = replace(self, heading=paragraph.heading)
+        reader = replace(self, heading=paragraph.heading or bool(_SECTION_NUMERAL.fullmatch(text)))
         parts = (part for sentence in self._sentences(text) for part in reader._fitted(sentence))
         span = None
         for (spoken, typed), (following, _) in pairwise(chain(parts, [("", "")])):

@@ -13,7 +13,7 @@ TIE = "\xa0"  # a space that is cut only if there is no other
 _WINDOW = 2000  # characters segmented at once: the segmenter's time grows with the square on some scripts
 
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\d]")  # as long as three letters
-_ITEM_NUMBER = regex.compile(r"\d{1,2}\. ")
+_ITEM_NUMBER = regex.compile(r"(?:\d{1,2}|[IVXL]{1,7})\. ")
 _TITLE = regex.compile(rf"(?<={TITLE}) ")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}、。，！？；：」』][\"”’]?(?:</\w+>)?$", regex.REVERSE

@@ -214,9 +214,10 @@ def test_markdown_keeps_its_source(path):
     book = read_book(path)
     assert (book.title, book.author) == ("Tides", "Ada")
     assert contents(book) == [
-        ("Ebb", "# Tides\n\n## *Ebb*\n\nLow. [pause]\n\n```\n# no\n```"),
+        ("Ebb", "# Tides\n\n## *Ebb*\n\nLow. [pause]"),
         ("Flood", "## Flood\n\nHigh."),
     ]
+    assert [(part.kind, part.text, part.position) for part in book.left_out] == [("code", "\\# no", 1)]
 
 
 def test_plain_text_is_cut_at_lines_that_name_a_chapter(path):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speech.errors import InputError
-from speech.text.files import read_text
+from speech.text.files import decode, read_text
 from speech.text.language import UNKNOWN, detect_language
 from speech.text.lexicon import Lexicon
 from speech.text.prepare import MAX_CHARACTERS, Segment, prepare
@@ -300,7 +300,9 @@ def test_every_encoding_gives_the_same_speech(tmp_path, encoding, line_end):
         ("L’été dernier, nous étions à côté de la forêt.", "cp1252"),
         ("L’été dernier, nous étions à côté de la forêt.", "mac_roman"),
         pytest.param("We walked on. " * 20_000 + "Then we found the café.", "cp1252", id="one late accent"),
-        ("OTTO: \x1b[32mHello\x1b[0m.\x1a", "ascii"),
+        ("Šiandien gražus oras, ąžuolai žaliuoja ir vaikai žaidžia lauke prie upės.", "cp1257"),
+        ("L'œuvre coûte 5 € et le cœur était très ému à côté de la sœur.", "iso8859-15"),
+        ("Ada said: \x1b[32mHello\x1b[0m. " + "And so it went on for a long time. " * 9 + "\x1a", "ascii"),
     ],
 )
 def test_national_encodings_are_read(tmp_path, text, encoding):
@@ -309,10 +311,9 @@ def test_national_encodings_are_read(tmp_path, text, encoding):
 
 
 @pytest.mark.parametrize("data", [b"caf\xe9", "It’s a café. ".encode() * 9 + b"\xe9 x"])
-def test_a_doubtful_encoding_is_named_as_the_cause(tmp_path, data):
-    (tmp_path / "text").write_bytes(data)
-    with pytest.raises(InputError, match="encoding"):
-        read_text(tmp_path / "text")
+def test_an_encoding_that_is_not_unicodes_is_named(data):
+    assert "was read as Windows-125" in decode(data, "a.txt").notice
+    assert decode("café".encode("utf-16"), "a.txt").notice is decode(b"cafe", "a.txt").notice is None
 
 
 def test_a_stray_nul_is_no_sign_of_utf_16(tmp_path):

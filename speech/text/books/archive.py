@@ -15,6 +15,7 @@ from speech.errors import InputError
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_MEMBER_BYTES = 64 * 2**20  # of one that is read
+MAX_ELEMENTS = 1_500_000  # of one member, at about 100 bytes of memory each
 
 
 class Archive:
@@ -67,7 +68,12 @@ class Archive:
 
     def xml(self, name: str, data: bytes | None = None) -> Element:
         """The member, or `data` in its place, with the namespaces taken off tags and attributes."""
-        root: Element = ElementTree.fromstring(data or self.read(name))
+        data = data or self.read(name)
+        if data.count(b"<") - data.count(b"</") > MAX_ELEMENTS:
+            raise InputError(
+                f"{self.name!r} has more than the limit of {MAX_ELEMENTS:,} XML elements in a part."
+            )
+        root: Element = ElementTree.fromstring(data)
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
             element.attrib = {key.rpartition("}")[2]: value for key, value in element.items()}

@@ -10,7 +10,10 @@ import regex
 
 from speech.errors import InputError
 from speech.text.books.archive import Archive, resolve
-from speech.text.books.book import PART, Block, Book, Cover, chapters, declared_language, tidy
+from speech.text.books.blocks import Block, Omission
+from speech.text.books.book import Book, Cover, declared_language, tidy
+from speech.text.books.chapters import assemble
+from speech.text.books.headings import PART
 from speech.text.books.html import Page
 from speech.text.files import decode
 
@@ -25,14 +28,15 @@ def read_epub(archive: Archive, name: str) -> Book:
     items = {item.get("id"): item for item in package.iterfind("manifest/item")}
     for item in (*items.values(), *package.iterfind("guide/reference")):
         item.attrib["member"], item.attrib["fragment"] = resolve(path, item.get("href", ""))
-    title = tidy(package.findtext("metadata//title")) or name
+    title = tidy(package.findtext("metadata//title")) or None
     creators = (one for one in package.iterfind("metadata//creator") if one.get("role", "aut") == "aut")
-    return Book(
+    return assemble(
+        _blocks(archive, _spine(package, items), _contents(archive, list(items.values()))),
         title,
-        chapters(_blocks(archive, _spine(package, items), _contents(archive, list(items.values()))), title),
-        ", ".join(filter(None, (tidy(creator.text) for creator in creators))) or None,
-        declared_language(package.findtext("metadata//language")),
-        _cover(archive, package, items),
+        name,
+        author=", ".join(filter(None, (tidy(creator.text) for creator in creators))) or None,
+        language=declared_language(package.findtext("metadata//language")),
+        cover=_cover(archive, package, items),
     )
 
 
@@ -47,32 +51,38 @@ def _has(item: Element, feature: str) -> bool:
     return feature in item.get("properties", "").split()
 
 
-def _spine(package: Element, items: dict[str | None, Element]) -> list[str]:
-    """The documents in reading order, without the navigation and those outside the flow."""
-    guide = package.iterfind("guide/reference")
-    skipped = {
-        one.get("member") for one in guide if one.get("type") in ("toc", "notes") and not one.get("fragment")
-    }
-    order = [
-        items[ref.get("idref")] for ref in package.iterfind("spine/itemref") if ref.get("linear") != "no"
-    ]
-    members = (
-        item.attrib["member"]
-        for item in order
-        if "html" in item.get("media-type", "html") and not _has(item, "nav")
-    )
-    return [member for member in dict.fromkeys(members) if member not in skipped]
+def _spine(package: Element, items: dict[str | None, Element]) -> dict[str, Omission | None]:
+    """The documents in reading order, and why the package takes some of them out of the flow."""
+    kinds: dict[str | None, Omission] = {"toc": "contents", "notes": "notes"}
+    guide = (one for one in package.iterfind("guide/reference") if not one.get("fragment"))
+    guided = {one.get("member"): kinds.get(one.get("type")) for one in guide}
+    spine: dict[str, Omission | None] = {}
+    for reference in package.iterfind("spine/itemref"):
+        item = items[reference.get("idref")]
+        if "html" in item.get("media-type", "html"):
+            member = item.attrib["member"]
+            aside: Omission | None = "notes" if reference.get("linear") == "no" else None
+            spine[member] = "contents" if _has(item, "nav") else guided.get(member) or aside
+    return spine
 
 
-def _blocks(archive: Archive, spine: list[str], contents: dict[str, dict[str, str]]) -> Iterator[Block]:
-    title = None  # of a chapter that starts with a page of no text
-    for member in spine:
+def _blocks(
+    archive: Archive, spine: dict[str, Omission | None], contents: dict[str, dict[str, str]]
+) -> Iterator[Block]:
+    title, is_first = None, True  # the title of a chapter that starts with a page of no text
+    for member, omitted in spine.items():
+        if omitted and member not in archive:
+            continue
         starts = contents.get(member.casefold(), {})
-        blocks = Page(starts).read(decode(archive.read(member), archive.name)).blocks
-        if blocks and contents and not any(block.starts for block in blocks):
-            own = blocks[0].text if 0 < blocks[0].level <= 2 else None
-            blocks[0].starts = next(iter(starts.values()), None) or own or title
-        title = None if blocks or member == spine[0] else starts.get("")
+        blocks = Page(archive.name, starts).read(decode(archive.read(member), archive.name).text).blocks
+        for block in blocks if omitted else ():
+            block.omitted = omitted
+        spoken = [block for block in blocks if not block.omitted]
+        if spoken and contents and not any(block.starts for block in spoken):
+            own = spoken[0].text if 0 < spoken[0].level <= 2 else None
+            spoken[0].starts = next(iter(starts.values()), None) or own or title
+        if not omitted:
+            title, is_first = None if blocks or is_first else starts.get(""), False
         yield from blocks
 
 

@@ -101,6 +101,7 @@ _WORDS: list[Rule] = [
         lambda m: "Junior" if m[1] == "J" else "Senior",
     ),
     (r"(?<= )&(?= )", lambda m: "and"),
+    (r"(?<=\p{L}[.,]? )vs?\.(?= \p{Lu})|^v\.(?= )|\bvs\b\.?(?= )", lambda m: "versus"),
     *LETTERS,
 ]
 _NUMBERS: list[Rule] = [

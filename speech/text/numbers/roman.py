@@ -27,18 +27,18 @@ _IN_HEADING = regex.compile(
 )
 
 
-def _value(numeral: str) -> int:
+def value_of(numeral: str) -> int:
     values = [_VALUES[letter] for letter in numeral.upper()]
     return sum(-one if one < then else one for one, then in zip(values, [*values[1:], 0], strict=True))
 
 
 def _counted(match: Match) -> str:
-    words = in_words(_value(match["numeral"]))
+    words = in_words(value_of(match["numeral"]))
     return f"{match['before']}{words if match['before'].islower() else words.title()}"
 
 
 def _regnal(match: Match) -> str:
-    return f"{match['before']}the {ordinal(_value(match['numeral'])).title()}"
+    return f"{match['before']}the {ordinal(value_of(match['numeral'])).title()}"
 
 
 def spell_heading(text: str) -> str:
@@ -58,5 +58,5 @@ ROMAN: list[Rule] = [
     (rf"(?P<before>\b\p{{Lu}}\p{{Ll}}{{3,}} )(?=[IVX]{{2}})(?!X[XI]X?\b|IV \p{{Ll}}){_SMALL}", _counted),
     (rf"(?P<before>^)(?=[IVX]{{2}}|[XLC][IVXL]{{2}}){_NUMERAL}(?=\.|$)", _counted),
     (r"\bWW(II?)\b", lambda m: f"World War {in_words(len(m[1])).title()}"),
-    (rf"\b(?=\w{{4}})MM?(?:CM|CD|D?C{{0,3}}){_TO_99}\b", lambda m: in_pairs(str(_value(m[0])))),
+    (rf"\b(?=\w{{4}})MM?(?:CM|CD|D?C{{0,3}}){_TO_99}\b", lambda m: in_pairs(str(value_of(m[0])))),
 ]  # fmt: skip

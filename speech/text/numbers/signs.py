@@ -42,8 +42,8 @@ def _in_small_letters(match: Match) -> str:
     def lowered(word: Match) -> str:
         previous = next(before)
         is_initials = word[0] in ("US", "IT", "WHO") and previous in _INITIALS_AFTER
-        is_initials |= (
-            (word[0], previous) == ("US", "") or match[0][word.end() :].startswith(".") and len(word[0]) < 2
+        is_initials |= (word[0], previous) == ("US", "") or (
+            match[0][word.end() :].startswith(".") and len(word[0]) < 2
         )
         if is_initials or word[0] == "I" or not (is_english_word(word[0]) or len(word[0]) > 4):
             return word[0]
