@@ -3,11 +3,10 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from speech.events import FunctionCall
+from speech.events import FunctionCall, Passage
 from speech.models.chat import NO_TOOLS, Chat, Message, Tools
 from speech.models.options import Sampling
 from speech.notes.index import Match, NotesIndex
-from speech.notes.passages import Passage
 from speech.notes.quoting import quote
 from speech.notes.small_talk import asks_to_repeat, leans_on_last, question_in
 from speech.runtime.context import Context

@@ -14,15 +14,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from speech.events import Passage
 from speech.models.embedding.network import MODEL, WIDTH, Embedder, Vectors, normalized
-from speech.notes.passages import Note, Passage, Section, sections
+from speech.notes.passages import Note, Section, sections
 from speech.paths import atomic_path
 from speech.runtime.context import Context
 from speech.text.keywords import keywords
 
 # A score is a cosine, plus this much for having all of the question's keywords, which finds names and codes.
 KEYWORD_WEIGHT = 0.1
-ANSWERS = 0.42  # the least score of a sentence that answers. Chosen on benchmarks/faqs/tuning.toml
+# Part of the mean of the best cosines is taken off: a question that is near to many sentences only shares
+# their topic. Short notes are filled up with the cosine of an unrelated sentence.
+BACKGROUND_WEIGHT, BACKGROUND_SENTENCES, UNRELATED = 0.5, 30, 0.1
+ANSWERS = 0.3  # the least score of a sentence that answers. Chosen on benchmarks/faqs/tuning.toml
 HEADING_WEIGHT, QUESTION_WEIGHT = 0.5, 1.0  # of a heading's vector, added to that of a sentence under it
 MAX_MATCHES = 4
 CACHED_NOTES = 32  # whose vectors stay on disk
@@ -90,6 +94,8 @@ class NotesIndex:
     def _nearest(self, vector: Vectors, asked: set[str]) -> list[Match]:
         # Not a BLAS product, whose threads would spin beside the other models'.
         scores = np.maximum(*(np.einsum("nd,d->n", rows, vector) for rows in (self._sentences, self._headed)))
+        nearest = np.sort(np.pad(scores, (0, BACKGROUND_SENTENCES), constant_values=UNRELATED))
+        scores -= BACKGROUND_WEIGHT * nearest[-BACKGROUND_SENTENCES:].mean()
         rarity = {word: math.log1p(len(scores) / max(len(self._rows.get(word, ())), 1)) for word in asked}
         for word, weight in rarity.items():
             scores[self._rows.get(word, [])] += KEYWORD_WEIGHT * weight / sum(rarity.values())

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import regex
 
+from speech.events import Passage
 from speech.text.books import read_book
-from speech.text.clean import Paragraph, paragraphs
+from speech.text.clean import paragraphs
 from speech.text.split import fit, sentences, with_stop
 
 MAX_SENTENCES = 6  # of a passage
@@ -18,8 +20,11 @@ MAX_HEADING_CHARACTERS = 200
 ITEM_WORDS = 12  # after a colon, a longer paragraph that ends in a stop is no item of a list
 LIST_CHARACTERS = 200  # of items that are said in one sentence
 
-# In plain text a short line, or a line before "Q:" or "A:", ends a paragraph.
-_LINE_BREAK = regex.compile(r"(?m)\n(?=[\p{Lu}\d])(?<=^[^|\n]{1,55}\n)|\n(?=\**[QA][:.])")
+_BULLET = regex.compile(r" *(?:[-*+•◦‣●]|\d{1,2}[.)]) ")
+# In plain text a short line, or a line before "Q:" or "A:", ends a paragraph too.
+_BLOCK_END = regex.compile(
+    rf"(?m)\n\n+|\n(?={_BULLET.pattern}|\**[QA][:.])|(?:\n(?=[\p{{Lu}}\d])|(?<=:)\n)(?<=^[^|\n]{{1,55}}\n)"
+)
 _LABEL = regex.compile(r"(?:Q|A|Question|Answer) ?\d*[:.] +")
 _STOP = regex.compile(r"(?r)[\p{Sentence_Terminal}…:][\"'”’)]*$")
 
@@ -28,13 +33,6 @@ _STOP = regex.compile(r"(?r)[\p{Sentence_Terminal}…:][\"'”’)]*$")
 class Note:
     name: str
     text: str  # Markdown
-
-
-@dataclass(frozen=True)
-class Passage:
-    note: str  # its name
-    heading: str  # in an FAQ, the question that the text answers
-    text: str
 
 
 @dataclass(frozen=True)
@@ -87,65 +85,80 @@ def _headed(heading: str, text: str) -> str:
     return f"{heading} {text}" if _STOP.search(heading) else f"{heading}: {text}"
 
 
+class _Block(NamedTuple):
+    text: str
+    heading: bool = False
+    bulleted: bool = False
+
+
 def _sentences(markdown: str) -> Iterator[tuple[str, int, str]]:
     """Each with its heading and the number of its paragraph. A question is the heading of what follows."""
     heading = ""
-    for number, (text, is_heading) in enumerate(_paragraphs(markdown)):
-        if is_heading:
-            heading = text[:MAX_HEADING_CHARACTERS]
+    for number, block in enumerate(_paragraphs(markdown)):
+        if block.heading:
+            heading = block.text[:MAX_HEADING_CHARACTERS]
             continue
-        question, found = "", [text.strip() for text in sentences(text, "en") if text.strip()]
+        question, found = "", list(filter(None, sentences(block.text, "en")))
         for sentence in found:
             if sentence.endswith(("?", "？")) and len(sentence) <= MAX_HEADING_CHARACTERS:
-                question = sentence
+                question = _unlabelled(sentence)
             else:
                 pieces = fit(_unlabelled(sentence), MAX_SENTENCE_SECONDS)
                 yield from ((question or heading, number, piece) for piece in pieces)
-        if found[-1:] == [question]:
+        if question and found[-1].endswith(question):
             heading = question
 
 
-def _paragraphs(markdown: str) -> Iterator[Paragraph]:
+def _paragraphs(markdown: str) -> Iterator[_Block]:
     """With unmarked headings found, and lists joined to the words that introduce them."""
-    found = [
-        Paragraph(_unlabelled(text), heading)
-        for text, heading in paragraphs(_LINE_BREAK.sub("\n\n", markdown))
+    blocks = [
+        _Block(_unlabelled(text), heading, bool(_BULLET.match(source)))
+        for source in _BLOCK_END.split(markdown)
+        for text, heading in paragraphs(source)
     ]
-    index = 0
-    while index < len(found):
-        (text, heading), first = found[index], index + 1
-        index += 1
-        while text.endswith(":") and not heading and index < len(found) and _is_item(found[index]):
-            index += 1
-        if index > first:
-            yield from _listed(text, [item.text.rstrip(".,;") for item in found[first:index]])
+    end = 0
+    while end < len(blocks):
+        block, end = blocks[end], end + 1
+        start = end
+        while block.text.endswith(":") and end < len(blocks) and _is_item(blocks[end], blocks[start]):
+            end += 1
+        if end > start:
+            yield from _listed(block.text, [item.text.rstrip(".,;") for item in blocks[start:end]])
+        elif end < len(blocks) and _is_heading(block, blocks[end], first=end == 1):
+            yield block._replace(heading=True)
         else:
-            yield Paragraph(text, heading or (index < len(found) and _is_heading(text, found[index])))
+            yield block
 
 
-def _listed(introduction: str, items: list[str]) -> Iterator[Paragraph]:
+def _listed(introduction: str, items: list[str]) -> Iterator[_Block]:
     """An item is never parted from the introduction, which may say that it is excluded."""
     *before, lead = sentences(introduction, "en")
-    yield Paragraph(" ".join(before), False)
+    yield _Block(" ".join(before))
     run: list[str] = []
     for count, item in enumerate(items, 1):
         run.append(item)
         if count == len(items) or sum(map(len, run)) > LIST_CHARACTERS:
-            yield Paragraph(f"{lead[-MAX_HEADING_CHARACTERS:]} {', '.join(run)}.", False)
+            yield _Block(f"{lead[-MAX_HEADING_CHARACTERS:]} {', '.join(run)}.")
             run = []
 
 
-def _is_item(paragraph: Paragraph) -> bool:
-    text = paragraph.text
-    short = len(text.split()) <= ITEM_WORDS or not _STOP.search(text)
-    return short and not paragraph.heading and not text.endswith(("?", ":"))
+def _is_item(block: _Block, first: _Block) -> bool:
+    """Without bullets, a list goes on while its items are short and look like the first."""
+    if first.bulleted or block.heading or block.text.endswith(("?", ":")):
+        return block.bulleted
+    has_stop, first_has_stop = (bool(_STOP.search(item.text)) for item in (block, first))
+    alike = has_stop == first_has_stop and block.text[:1].isupper() == first.text[:1].isupper()
+    return alike and not (has_stop and len(block.text.split()) > ITEM_WORDS)
 
 
-def _is_heading(text: str, following: Paragraph) -> bool:
-    bare = (
-        len(text.split()) <= HEADING_WORDS and not _STOP.search(text) and not regex.search(r"\D\d|[:,]", text)
-    )
-    return bare and not following.heading and bool(_STOP.search(following.text))
+def _is_heading(block: _Block, following: _Block, first: bool) -> bool:
+    """A short line that is the title, or stands above prose or a list. A table's row has a comma."""
+    if block.bulleted or len(block.text.split()) > HEADING_WORDS or _STOP.search(block.text):
+        return False
+    if first and not regex.search(r"\d", block.text):
+        return True
+    above = following.bulleted or (not following.heading and _STOP.search(following.text))
+    return bool(above) and not regex.search(r"\D\d|[:,]", block.text)
 
 
 def _unlabelled(text: str) -> str:

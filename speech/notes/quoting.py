@@ -9,7 +9,7 @@ from speech.text.split import with_stop
 MAX_WORDS = 50  # beyond which only the sentences that the best one depends on are added
 WHOLE_WORDS = 25  # a passage this short is said whole
 CLOSE = 0.12  # a sentence that scores this near to the best is said too
-RELATED = 0.3  # the least score of an exception that is said with a rule
+RELATED = 0.2  # the least score of an exception that is said with a rule
 
 _REFERS_BACK = regex.compile(
     r"(?i)(?:it|its|they|their|this|that|these|those|he|she|such|then|after that|if so|if not|in that case"
@@ -25,7 +25,7 @@ def quote(match: Match) -> str:
     text = " ".join(with_stop(section.sentences[index]) for index in _chosen(match))
     if not section.heading:
         return text
-    topic = keywords(section.heading)
+    topic = set() if _EXCEPTION.search(section.heading) else keywords(section.heading)
     if section.is_answer:
         # "Yes" answers the question in the notes, and the caller may have asked its opposite.
         rest = text[opening.end() :] if (opening := _YES_OR_NO.match(text)) else text

@@ -141,6 +141,20 @@ def test_headings_and_questions_are_found_however_they_are_written(tmp_path, nam
     ]
 
 
+@pytest.mark.parametrize("items", ["- keys\n- tyres", "• keys\n• tyres", "keys\n\ntyres"])
+def test_a_list_stays_with_its_introduction_and_ends_where_it_ends(items):
+    note = Note("a", f"We do not cover:\n{items}\n\nExtras\nSeats are free.")
+    assert [(section.heading, *section.sentences) for section in sections(note)] == [
+        ("", "We do not cover: keys, tyres."),
+        ("Extras", "Seats are free."),
+    ]
+
+
+def test_a_heading_that_negates_is_always_said(ask):
+    answer, _ = ask("Can I return swimwear?", notes=[Note("a", "# Items not taken back\n- Swimwear items")])
+    assert answer == "Items not taken back: Swimwear items."
+
+
 def test_an_excerpt_has_whole_sentences_and_says_its_share():
     notes = [Note("a", "# Hours\nWe open at nine. We close at five.")]
     assert excerpt(notes, 100) == ("Hours: We open at nine. We close at five.", 1)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
 from speech.commands import Role, Tool, ToolChoice
 from speech.errors import ModelError
-from speech.events import FunctionCall
+from speech.events import FunctionCall, Passage
 from speech.models.options import ChatEndpoint, Sampling
 from speech.runtime.context import Context
 
@@ -48,5 +48,5 @@ class Chat(Protocol):
 
     def reply(
         self, context: Context, messages: Sequence[Message], sampling: Sampling, tools: Tools = NO_TOOLS
-    ) -> AsyncGenerator[str | FunctionCall]:
-        """The answer to the last message, in deltas of any size, and then its function calls."""
+    ) -> AsyncGenerator[str | FunctionCall | Passage]:
+        """The answer to the last message: its sources, its text in deltas, and then its function calls."""
