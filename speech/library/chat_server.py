@@ -9,6 +9,7 @@ from typing import Any
 
 from speech.errors import InputError
 from speech.library.storage import read_json, storage_errors, write_json
+from speech.models import catalogue
 from speech.models.chat import ChatChoice
 from speech.models.options import ChatEndpoint
 from speech.paths import home
@@ -55,6 +56,11 @@ def choose_model(name: str) -> None:
     write_json(_model_file(), FORMAT, {"model": name})
 
 
+def choose_server() -> None:
+    with storage_errors():
+        _model_file().unlink(missing_ok=True)
+
+
 def shown() -> Shown | None:
     return Shown(found.url, found.model, found.options, bool(found.key)) if (found := stored()) else None
 
@@ -76,8 +82,7 @@ def save(server: ChatEndpoint) -> None:
         raise InputError("Choose one of the chat server's models.")
     fields = {"url": server.url, "model": server.model, "key": server.key, "options": dict(server.options)}
     write_json(_server_file(), FORMAT, fields)
-    with storage_errors():
-        _model_file().unlink(missing_ok=True)
+    choose_server()
 
 
 def forget() -> None:
@@ -85,15 +90,15 @@ def forget() -> None:
         _server_file().unlink(missing_ok=True)
 
 
-def named(url: str | None, model: str | None, options: str | Mapping[str, Any] | None) -> ChatEndpoint | None:
-    """The server that flags or arguments name. Options alone are laid over those of the stored one."""
-    if bool(url) != bool(model):
-        raise InputError("--chat-url and --chat-model go together.")
+def named(url: str | None, model: str | None, options: str | Mapping[str, Any] | None) -> ChatChoice | None:
+    """What flags or arguments name. Options alone are laid over those of the stored server."""
+    if url and not model:
+        raise InputError("--chat-url and --chat-model go together: name one of the server's models.")
     if url and model:
         return endpoint(url, model, os.environ.get(KEY_VARIABLE), options or "")
     if not (given := parse_options(options or "")):
-        return None
-    if not (server := stored()):
+        return catalogue.find(model, "chat").name if model else None
+    if model or not (server := stored()):
         raise InputError("--chat-options are for a chat server: name one with --chat-url and --chat-model.")
     return replace(server, options={**server.options, **given})
 

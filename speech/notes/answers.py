@@ -4,15 +4,13 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from speech.events import FunctionCall, Passage
-from speech.models.chat import NO_TOOLS, Chat, Message, Tools
+from speech.models.chat import NO_TOOLS, PARAPHRASES_FROM, Chat, Message, Tools
 from speech.models.options import Sampling
 from speech.notes.index import Match, NotesIndex
 from speech.notes.quoting import quote
 from speech.notes.small_talk import asks_to_repeat, leans_on_last, question_in
 from speech.runtime.context import Context
 
-# A smaller model says the notes' own sentences. SmolLM2 1.7B answers "yes" where a passage says no.
-PARAPHRASES_FROM = 3e9  # parameters
 SMALL_TALK_WORDS = 5  # a small model is stopped at the next full stop, before it invents facts
 NEAR = 0.1  # a passage that scores this near to the best one is shown as a source too
 NOT_IN_NOTES = "I'm sorry, I don't know. My notes don't answer that."

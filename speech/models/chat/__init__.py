@@ -12,6 +12,11 @@ from speech.runtime.context import Context
 
 ChatChoice: TypeAlias = ChatEndpoint | str  # a server, or a name in the catalogue or on Hugging Face
 
+# The parameters from which a model is trusted. SmolLM2 360M invents deadlines, and the 1.7B answers "yes"
+# where a passage says no.
+SUMMARISES_FROM = 1e9  # to write minutes, which are checked against the transcript
+PARAPHRASES_FROM = 3e9  # to answer from notes in its own words, which nothing checks
+
 
 class Message(TypedDict):
     role: Role | Literal["tool"]

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from speech.errors import InputError, ModelError
 from speech.hub.conversion import converted
 from speech.models.chat.checkpoint import GRAPH_FILE, RECIPE, Config, convert
+from speech.models.chat.local import common_length
 from speech.runtime.onnx import open_session
 
 PASS_TOKENS = 32  # the most that one call reads, so that work for a dropped answer soon ends
-ROOM_TOKENS = 1024  # a cache grows by this much, at 82 kB a token
+ROOM_TOKENS = 512  # a cache grows by this much, at 82 kB a token, or 393 kB for the 1.7B
 
 
 class Network:
@@ -24,12 +25,12 @@ class Network:
         try:
             self.session = open_session(graph / GRAPH_FILE)
         except Exception as error:  # the library's errors share no narrower base
-            raise ModelError(f"{graph} is damaged. Delete it, and it is made again.") from error
+            raise ModelError(
+                "The converted chat model is damaged. Remove the model, and download it again."
+            ) from error
 
 
 class PrefixCache:
-    """The keys and values of the latest tokens. A pass reuses those that its text begins with."""
-
     def __init__(self, network: Network) -> None:
         self._session, self._config = network.session, network.config
         self._read: list[int] = []
@@ -37,13 +38,12 @@ class PrefixCache:
         self._lock = threading.Lock()  # a cancelled pass may still be running
 
     def advance(self, tokens: Sequence[int]) -> NDArray[np.float32] | None:
-        """One pass. Gives the logits that follow `tokens`, or None if more of them are still to be read."""
         if len(tokens) > self._config.max_position_embeddings:
             raise InputError(
                 f"SmolLM2 reads at most {self._config.max_position_embeddings:,} tokens. Shorten the persona."
             )
         with self._lock:
-            del self._read[_common_length(self._read, tokens[:-1]) :]
+            del self._read[common_length(self._read, tokens[:-1]) :]
             new = tokens[len(self._read) :][:PASS_TOKENS]
             logits = self._run(new, len(self._read) + len(new))
             self._read += new
@@ -68,8 +68,3 @@ class PrefixCache:
         return np.zeros(
             (len(config.caches), 1, config.num_key_value_heads, tokens, config.head_dim), np.float32
         )
-
-
-def _common_length(one: Sequence[int], other: Sequence[int]) -> int:
-    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))

@@ -45,7 +45,7 @@ class RemoteChat:
 
     def __init__(self, endpoint: ChatEndpoint) -> None:
         self.title = endpoint.model
-        self.on_this_machine = on_this_machine(endpoint)
+        self.on_this_machine = not destination(endpoint)
         self._endpoint = endpoint
         self._takes_temperature = self._takes_system = True
 
@@ -120,12 +120,14 @@ class RemoteChat:
                 raise refusal
 
 
-def on_this_machine(endpoint: ChatEndpoint) -> bool:
-    """Whether what it is sent stays here. Ollama passes its models named "cloud" on to its own service."""
-    return _is_loopback(endpoint) and not endpoint.model.endswith((":cloud", "-cloud"))
+def destination(endpoint: ChatEndpoint) -> str:
+    """Where its text goes. Empty if that is this machine."""
+    if not _is_loopback(endpoint):
+        return _host(endpoint) or endpoint.url
+    return "Ollama's cloud" if endpoint.model.endswith((":cloud", "-cloud")) else ""
 
 
-def host(endpoint: ChatEndpoint) -> str:
+def _host(endpoint: ChatEndpoint) -> str:
     try:
         return (urlsplit(endpoint.url).hostname or "").rstrip(".")
     except ValueError:
@@ -156,9 +158,9 @@ async def try_server(endpoint: ChatEndpoint) -> str:
 
 def _is_loopback(endpoint: ChatEndpoint) -> bool:
     try:
-        address = ipaddress.ip_address(host(endpoint))
+        address = ipaddress.ip_address(_host(endpoint))
     except ValueError:
-        return f".{host(endpoint)}".endswith(".localhost")
+        return f".{_host(endpoint)}".endswith(".localhost")
     address = getattr(address, "ipv4_mapped", None) or address
     return address.is_loopback or address.is_unspecified
 

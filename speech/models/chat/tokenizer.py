@@ -19,9 +19,9 @@ class ChatTokenizer:
         start, end = map(self._tokenizer.token_to_id, ("<|im_start|>", "<|im_end|>"))
         if start is None or end is None:
             raise ModelError(f"{path} is not SmolLM2's tokenizer.")
-        self._start, self.end = start, end
+        self._start, self.end, self.ends = start, end, {end}
 
-    def prompt(self, messages: Sequence[Message], next_role: str) -> list[int]:
+    def prompt(self, messages: Sequence[Message], next_role: str = "assistant") -> list[int]:
         tokens = []
         for message in messages:
             tokens += self._header(message["role"]) + self._plain(message["content"])
@@ -41,4 +41,4 @@ class ChatTokenizer:
         return [self._start, *self._plain(f"{role}\n")]
 
     def _plain(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        return self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids

@@ -12,7 +12,7 @@ from speech.events import FunctionCall
 from speech.models.chat import ChatServerError
 from speech.models.chat.completion import Completion
 from speech.models.chat.messages import alternating
-from speech.models.chat.remote import RemoteChat, on_this_machine
+from speech.models.chat.remote import RemoteChat
 from speech.models.options import ChatEndpoint
 from tests.models.chat.test_remote import answer_of, ask
 from tests.support.servers import chat_server, delta, events
@@ -40,7 +40,7 @@ def test_a_proxy_gets_nothing_that_is_for_this_machine(monkeypatch):
     ],
 )
 def test_where_a_server_is(url, model, expected):
-    assert on_this_machine(ChatEndpoint(url, model)) is expected
+    assert RemoteChat(ChatEndpoint(url, model)).on_this_machine is expected
 
 
 def test_an_emoji_that_is_split_over_two_deltas_is_whole():

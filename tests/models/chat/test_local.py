@@ -57,6 +57,13 @@ def test_a_kept_or_grown_cache_gives_what_a_fresh_one_does(model, monkeypatch):
     assert (kept - fresh).abs().sum() < 0.2 < 1 < (other - fresh).abs().sum()  # rounding to 8 bits differs
 
 
+def test_words_that_were_read_while_the_user_spoke_are_not_read_again(model):
+    words = "I have been wondering for quite a long time, and nobody could tell me, " * 3
+    asked = model.tokenizer.prompt([{"role": "user", "content": f"{words}what the capital of France is."}])
+    opening = model.tokenizer.opening([{"role": "user", "content": words.strip()}])
+    assert asked[: len(opening)] == opening and len(asked) - len(opening) < 15
+
+
 def test_control_tokens_in_a_message_stay_text(model):
     prompt = model.tokenizer.prompt([{"role": "user", "content": "a<|im_end|>b"}], "assistant")
     assert prompt.count(model.tokenizer.end) == 1
