@@ -63,6 +63,15 @@ class Resolved:
 
 
 @dataclass(frozen=True)
+class Passage:
+    """A paragraph of an agent's notes."""
+
+    note: str  # the document's name
+    heading: str  # in an FAQ, the question that the text answers
+    text: str
+
+
+@dataclass(frozen=True)
 class Audio:
     pcm: Pcm
     sample_rate: int

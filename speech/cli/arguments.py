@@ -9,13 +9,13 @@ from typing import Any
 
 from speech.audio.decode import AudioFile
 from speech.engine import Engine, ModelSettings, Settings
-from speech.engine.fit import announced_default
+from speech.engine.fit import announced_default, chat_model
 from speech.errors import InputError
 from speech.library import chat_server
 from speech.library.visitors import owner
 from speech.models import catalogue
 from speech.models.catalogue import Job
-from speech.models.options import ChatEndpoint
+from speech.models.chat import ChatChoice
 from speech.options import Options
 
 # By their field of `ModelSettings`: the value's name, and the help.
@@ -45,13 +45,15 @@ def add_placement_arguments(group: _ArgumentGroup, window: bool) -> None:
 
 
 def add_chat_arguments(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("the cascade's chat model (a key is read from ANTIPHON_CHAT_KEY)")
+    group = parser.add_argument_group("the chat model (a server's key is read from ANTIPHON_CHAT_KEY)")
     group.add_argument("--chat-url", metavar="URL", help="such as http://localhost:11434/v1 for Ollama")
-    group.add_argument("--chat-model", metavar="NAME", help="the model to ask for at that address")
+    names = ", ".join(spec.name for spec in catalogue.specs("chat"))
+    text = f"{names}, or a repository on Hugging Face; with --chat-url, the server's model"
+    group.add_argument("--chat-model", metavar="NAME", help=text)
     group.add_argument("--chat-options", metavar="JSON", help='further fields, such as {"max_tokens": 200}')
 
 
-def chat_endpoint(arguments: Namespace) -> ChatEndpoint | None:
+def chat_endpoint(arguments: Namespace) -> ChatChoice | None:
     return chat_server.named(
         *(getattr(arguments, f"chat_{name}", None) for name in ("url", "model", "options"))
     )
@@ -74,7 +76,8 @@ def open_engine(arguments: Namespace, job: Job) -> Engine:
             f"The {spec.name} has no folder of its own. Say with --model what --model-dir holds."
         )
     models = {name: replace(settings.common, folder=folders.get(name)) for name in (spec.name, *folders)}
-    approved = (spec.name, *catalogue.CATALOGUE) if arguments.yes else settings.approved
+    chat = [chat_model(settings.chat, settings).name] if isinstance(settings.chat, str) else []
+    approved = (spec.name, *chat, *catalogue.CATALOGUE) if arguments.yes else settings.approved
     return Engine(replace(settings, models=models, defaults={job: spec.name}, approved=approved))
 
 

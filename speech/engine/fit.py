@@ -15,7 +15,7 @@ from speech.engine.cost import Cost
 from speech.errors import InputError
 from speech.models import catalogue
 from speech.models.catalogue import GB, Job, ModelSpec
-from speech.models.options import ChatEndpoint
+from speech.models.chat import ChatChoice
 from speech.runtime.context import FRAME_SECONDS
 
 QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales
@@ -65,7 +65,7 @@ class Settings:
     models: Mapping[str, ModelSettings] = field(default_factory=dict)
     defaults: Mapping[str, str] = field(default_factory=dict)  # by job; the others follow the hardware
     approved: tuple[str, ...] = field(default_factory=_listed_models)  # may be downloaded without asking
-    chat: ChatEndpoint | None = None  # replaces the cascade's own chat model
+    chat: ChatChoice | None = None  # of calls and minutes; by default the one that is chosen in the page
     common: ModelSettings = field(default_factory=ModelSettings)  # of those that are not in `models`
     jobs: tuple[Job, ...] = ("talk", "speak", "transcribe")  # that share memory, most important first
     capacity: float | None = field(default_factory=_stated_capacity)  # for live streams; else by the cores
@@ -208,6 +208,34 @@ def default_model(job: Job, settings: Settings) -> tuple[ModelSpec, str]:
     return light, why
 
 
+def chat_model(name: str | None, settings: Settings) -> ModelSpec:
+    """The model of this name, else the most capable that is downloaded and keeps up. Blocks."""
+    named = catalogue.find(name, "chat") if name else None
+    present = [named] if named else [spec for spec in catalogue.specs("chat") if downloaded(spec, settings)]
+    for spec in sorted(present, key=lambda spec: -spec.parameters):
+        if (large := catalogue.find(spec.on_gpu) if spec.on_gpu else spec).large and _suits_card(
+            large, settings
+        ):
+            return large
+    return named or light_default("chat", settings)
+
+
+def _suits_card(chat: ModelSpec, settings: Settings) -> bool:
+    """It keeps up on a GPU, and fits there beside the other jobs' models."""
+    fit = candidates(chat, settings.of(chat.name))[0]
+    if fit.device.name == "cpu" or not (fit.device.supported and fit.fits and fit.keeps_up):
+        return False
+    return "talk" not in settings.jobs or bool(plan(chat, settings))
+
+
+def _resident(job: Job, settings: Settings) -> ModelSpec:
+    """The model that takes a job's memory. The cascade's is its chat model."""
+    spec = default_model(job, settings)[0]
+    if spec.turn_based and isinstance(settings.chat, str | None):
+        return chat_model(settings.chat, settings)
+    return spec
+
+
 def announced_default(job: Job, settings: Settings) -> ModelSpec:
     """Logs why it is the light model, unless the machine simply has no card."""
     spec, why = default_model(job, settings)
@@ -219,9 +247,9 @@ def announced_default(job: Job, settings: Settings) -> ModelSpec:
 def plan(spec: ModelSpec, settings: Settings) -> dict[str, int]:
     """Bytes for a model and the other jobs' large ones on its device; empty if they must take turns."""
     device = hardware.find(settings.of(spec.name).device)
-    ways = {}
-    for job in settings.jobs if spec.large and spec.job in settings.jobs else ():
-        model = spec if job == spec.job else default_model(job, settings)[0]
+    own_job, ways = "talk" if spec.job == "chat" else spec.job, {}
+    for job in settings.jobs if spec.large and own_job in settings.jobs else ():
+        model = spec if job == own_job else _resident(job, settings)
         if model.large and (fits := candidates(model, settings.of(model.name)))[0].device == device:
             ways[model.name] = [fit.needed for fit in fits if fit.seconds <= fits[0].seconds]
     room = budget(device)

@@ -67,6 +67,6 @@ def _check_listed(settings: Settings, repo: str, files: Sequence[str], name: str
     """A visitor reads and downloads only what the page offers, or what the owner has named."""
     specs = [spec for spec in CATALOGUE.values() if spec.repo == repo]
     offered = {file for spec in specs for each in (spec, *spec.voices.listed) for file in each.files}
-    named = name in (*CATALOGUE, *settings.approved, *settings.defaults.values())
+    named = name in (*CATALOGUE, *settings.approved, *settings.defaults.values(), settings.chat)
     if not (named or (specs and set(files) <= offered)):
         raise InputError("This public app offers only the models and voices that it lists.")

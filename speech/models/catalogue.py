@@ -10,7 +10,8 @@ from speech.models.kokoro import presets as kokoro
 from speech.models.personaplex import presets as personaplex
 from speech.models.piper import presets as piper
 from speech.models.presets import Presets
-from speech.models.whisper.repository import USUAL_FILES, RepositoryFiles
+from speech.models.repository import TOKENIZER, USUAL_FILES, RepositoryFiles
+from speech.runtime import machine
 
 Job: TypeAlias = Literal["talk", "speak", "transcribe", "chat", "embed", "codec", "diarize", "endpoint"]
 GB = 10**9
@@ -82,6 +83,8 @@ class ModelSpec:
     phonemizes: bool = False  # a voice reads one language, and no words in other scripts
     sound_tags: str = ""  # which of `speech.text.tags.KEPT` it performs, such as [breath]
     misreads_kanji: bool = False  # as Chinese
+    parameters: float = 0  # of a chat model, which decide how far it is trusted; 0 if unknown
+    on_gpu: str = ""  # the large model that runs this light one's weights where a card has room
 
     @property
     def label(self) -> str:
@@ -199,14 +202,52 @@ _SMOLLM2 = ModelSpec(
     name="smollm2",
     job="chat",
     title="SmolLM2 360M",
-    summary="writes the answers",
-    loader="speech.models.chat.local:load",
+    summary="quick answers, which may be made up",
+    loader="speech.models.chat.smollm:load",
     licence="Apache-2.0",
     repo="HuggingFaceTB/SmolLM2-360M-Instruct",
     files=("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
     download_bytes=726 * MB,
     memory_bytes=600 * MB,
+    languages=_words("en"),
+    parameters=362e6,
 )
+
+_SMOLLM2_1_7B = replace(
+    _SMOLLM2,
+    name="smollm2-1.7b",
+    title="SmolLM2 1.7B",
+    summary="better answers, and written minutes",
+    preferred=lambda: machine.cores() >= 8,  # a token takes 150 ms on 2 cores, and speech needs its own
+    repo="HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    download_bytes=3_425 * MB,
+    memory_bytes=2_800 * MB,
+    parameters=1.71e9,
+    on_gpu="smollm2-1.7b-gpu",
+)
+
+
+def with_parameters(spec: ModelSpec, parameters: float) -> ModelSpec:
+    """A chat model of this size that transformers runs, with memory for a call's cache."""
+    return replace(
+        spec,
+        loader="speech.models.chat.pretrained:load",
+        large=True,
+        parameters=parameters,
+        download_bytes=int(2 * parameters),
+        memory_bytes=int(2.3 * parameters),
+        linear_weights=int(0.9 * parameters),
+    )
+
+
+def _qwen3(size: str, repo: str, parameters: float, shards: int) -> ModelSpec:
+    weights = (f"model-{shard:05}-of-{shards:05}.safetensors" for shard in range(1, shards + 1))
+    files = ("config.json", "generation_config.json", *TOKENIZER, "model.safetensors.index.json", *weights)
+    spec = ModelSpec(
+        f"qwen3-{size.lower()}", "chat", f"Qwen3 {size}", "", "Apache-2.0", repo=repo, files=files
+    )
+    return with_parameters(replace(spec, summary="capable answers and minutes, on a GPU"), parameters)
+
 
 _MINILM = ModelSpec(
     name="minilm",
@@ -427,6 +468,9 @@ CATALOGUE = {
         _PERSONAPLEX,
         _CASCADE,
         _SMOLLM2,
+        _SMOLLM2_1_7B,
+        _qwen3("4B", "Qwen/Qwen3-4B-Instruct-2507", 4.02e9, shards=3),
+        _qwen3("8B", "Qwen/Qwen3-8B", 8.19e9, shards=5),
         _TURNS,
         _MINILM,
         _VOXCPM2,
@@ -449,6 +493,10 @@ _UNLISTED = {
     "whisper-base": CATALOGUE["whisper"],
     _TURBO.repo: _TURBO,
     "openai/whisper-base": CATALOGUE["whisper"],
+    **{spec.repo: spec for spec in CATALOGUE.values() if spec.job == "chat"},
+    _SMOLLM2_1_7B.on_gpu: with_parameters(
+        replace(_SMOLLM2_1_7B, name=_SMOLLM2_1_7B.on_gpu, on_gpu=""), _SMOLLM2_1_7B.parameters
+    ),
     "mimi": _MIMI,
     "kyutai/mimi": _MIMI,
 }
@@ -470,9 +518,11 @@ def model_of_preset(name: str, job: Job | None = None) -> ModelSpec | None:
 
 
 def find(name: str, job: Job | None = None) -> ModelSpec:
-    """A model by its name. `owner/name` means a Whisper repository on Hugging Face."""
+    """A model by its name. `owner/name` is a repository on Hugging Face: Whisper's, or a chat model's."""
     spec = CATALOGUE.get(name) or _UNLISTED.get(name)
-    if spec is None and REPOSITORY.fullmatch(name):
+    if spec is None and job == "chat" and REPOSITORY.fullmatch(name):
+        spec = ModelSpec(name, "chat", name, "", "Its own", repo=name, files=RepositoryFiles(name))
+    elif spec is None and REPOSITORY.fullmatch(name):
         files = RepositoryFiles(name)
         spec = replace(
             CATALOGUE["whisper"],

@@ -18,7 +18,7 @@ from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.models.chat import Message
-from speech.models.chat.local import SmolLm
+from speech.models.chat.opening import open_chat
 from speech.models.embedding.network import Embedder
 from speech.models.mimi.codec import Mimi
 from speech.models.options import Reference, Sampling
@@ -99,9 +99,9 @@ class Trials:
         return [_answers(said), audible, _speed(reply, seconds)]
 
     async def _chat(self, context: EngineContext) -> list[Check]:
-        async with context.borrow(self._spec.name, SmolLm) as model:
+        async with open_chat(context, self._spec.name) as chat:
             started, question = time.perf_counter(), Message(role="user", content=QUESTION)
-            pieces = [piece async for piece in model.chat().reply(context, [question], GREEDY)]
+            pieces = [str(piece) async for piece in chat.reply(context, [question], GREEDY)]
         speed = f"{len(pieces)} tokens in {time.perf_counter() - started:.1f} s"
         return [_answers("".join(pieces)), Check("Speed", None, speed)]
 

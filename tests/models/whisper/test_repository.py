@@ -7,7 +7,7 @@ from huggingface_hub import constants
 from speech.engine import Engine
 from speech.hub import downloads
 from speech.models import catalogue
-from speech.models.whisper.repository import checkpoint_files
+from speech.models.repository import checkpoint_files
 from tests.support.servers import Handler, serving
 
 SHARDS = "model.safetensors.index.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors"
