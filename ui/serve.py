@@ -18,14 +18,15 @@ from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
-from speech.server import api, websocket_protocol
+from speech.server import api
 from speech.server.certificate import AUTHORITY_PATH, Certificate
-from speech.server.guard import Guard, KeyedCors
+from speech.server.guard import Guard
 from speech.server.page import captions, transcripts, voices
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
 from ui.context import App
+from ui.gradio_hooks import adjust_server
 from ui.theme import THEME
 
 WAKE_SECONDS = 0.2  # a signal that lands on another thread does not end the main one's sleep
@@ -50,10 +51,11 @@ def serving(
     scripts = Mount(f"{PREFIX}/js", _Scripts(directory=ASSETS / "js"))
     key_and_chain = str(certificate.server) if certificate else None
     try:
-        server, url, shared_url = blocks.launch(
+        _, url, shared_url = blocks.launch(
             server_name=host,
             server_port=port,
             auth=auth,
+            auth_message="The terminal that runs Antiphon shows the login, unless its owner chose one.",
             share=share,  # never None, with which Gradio's own variables could open a tunnel
             ssl_certfile=key_and_chain,
             ssl_keyfile=key_and_chain,
@@ -85,9 +87,7 @@ def serving(
         )
     except (OSError, OverflowError) as error:
         raise InputError("Cannot listen there: the port may be in use. Check --port and --host.") from error
-    # Gradio's own middleware lies outside ours, and would answer the API's preflights.
-    server.middleware_stack = KeyedCors(server.middleware_stack or server.build_middleware_stack())
-    websocket_protocol.configure(blocks.server.config)
+    adjust_server(blocks)
     try:
         if share and not shared_url:
             raise AntiphonError(

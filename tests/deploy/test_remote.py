@@ -35,7 +35,9 @@ TUNNEL = "https://stand-in.invalid"
 
 @pytest.fixture(scope="module")
 def secure_app(tmp_path_factory):
-    with running_app(tmp_path_factory.mktemp("home"), "--https", "--host", "127.0.0.1") as app:
+    with running_app(
+        tmp_path_factory.mktemp("home"), "--https", "--host", "127.0.0.1", "--auth", "ada:pw"
+    ) as app:
         yield app
 
 
@@ -51,10 +53,14 @@ def test_a_client_that_trusts_the_authority_accepts_the_server(secure_app):
 @pytest.mark.slow
 @pytest.mark.browser
 @pytest.mark.parametrize("device", [{}, PHONE], ids=["computer", "phone"])
-def test_a_whole_call_over_https(browser, secure_app, say, device, tmp_path):
+def test_a_whole_call_over_https_between_logging_in_and_out(browser, secure_app, say, device, tmp_path):
     url = secure_app.url.replace("127.0.0.1", INSECURE_HOST)  # over HTTP, this name gets no microphone
     question = say("What is the capital of France?", "en_US-john-medium")
     with open_page(browser, url, ignore_https_errors=True, **device) as page:
+        page.get_by_label("username").fill("ada")
+        page.get_by_label("password").fill("pw")
+        page.screenshot(path=tmp_path / "login.png")
+        page.get_by_role("button", name="Login").click()
         start_call(page)
         speak_into(page, question)
         expect(page.locator(".turn.user").first).to_contain_text("capital of France", ignore_case=True)
@@ -64,6 +70,8 @@ def test_a_whole_call_over_https(browser, secure_app, say, device, tmp_path):
         page.screenshot(path=tmp_path / "call.png")
         page.get_by_role("button", name="Stop").click()
         assert re.match(r"user: .*France.*\nagent: \w", download(page, "Transcript").read_text(), re.I)
+        page.get_by_role("link", name="Log out").click()
+        expect(page.get_by_role("button", name="Login")).to_be_visible()
 
 
 def test_no_tunnel_is_opened_without_a_login_and_a_failed_one_is_an_error(engine, monkeypatch):
