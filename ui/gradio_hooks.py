@@ -4,6 +4,9 @@ from typing import Any
 
 import gradio as gr
 
+from speech.server import websocket_protocol
+from speech.server.guard import KeyedCors
+
 # After one request that cannot reach the app, Gradio ignores every event and then reloads the page. With this
 # script its events wait for the app instead.
 RETRY_EVENTS = """
@@ -29,3 +32,11 @@ class Picker(gr.Dropdown):
 
     def postprocess(self, value: Any) -> Any:
         return value
+
+
+def adjust_server(blocks: gr.Blocks) -> None:
+    """What `launch` has no argument for. tests/server/api/test_access.py checks both."""
+    websocket_protocol.configure(blocks.server.config)
+    # Gradio's own middleware lies outside ours, and would answer the API's preflights.
+    app = blocks.server_app
+    app.middleware_stack = KeyedCors(app.middleware_stack or app.build_middleware_stack())
