@@ -8,7 +8,7 @@ from torch.backends.cuda import SDPAParams, can_use_efficient_attention
 from torch.nn import functional
 
 from speech.layers.linear import Linear
-from speech.layers.rope import rotate
+from speech.layers.rope import rotate, rotate_
 from speech.layers.state import SlotState
 
 MAX_PINNED = 1024  # positions; the plain path reads that many keys twice once the window is full
@@ -124,8 +124,7 @@ class Attention(nn.Module):
         if metadata.pinned_rotation is not None:
             pinned_queries = rotate(qkv[:, :, : self.heads], metadata.pinned_rotation).transpose(1, 2)
         if metadata.rotation is not None:
-            turned = qkv[:, :, : self.heads + self.kv_heads]
-            turned.copy_(rotate(turned, metadata.rotation))
+            rotate_(qkv[:, :, : self.heads + self.kv_heads], metadata.rotation)
         queries, keys_values = qkv.transpose(1, 2).split([self.heads, 2 * self.kv_heads], dim=1)
         if ring is not None:
             assert metadata.index is not None

@@ -76,8 +76,9 @@ class CausalConv(_Carrying):
                 image, weight, self.bias, (1, self.stride), 0, (1, self.dilation), self.groups
             )
             return y[:, :, 0].transpose(1, 2)
-        taps = x.unfold(1, self.reach, self.stride)[..., :: self.dilation].transpose(2, 3)
-        return product(taps.flatten(2).contiguous(), matrix, self.bias)
+        if self.reach > 1 or self.stride > 1:
+            x = x.unfold(1, self.reach, self.stride)[..., :: self.dilation].transpose(2, 3).flatten(2)
+        return product(x.contiguous(), matrix, self.bias)
 
 
 class CausalUpsample(_Carrying):

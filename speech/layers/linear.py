@@ -1,7 +1,9 @@
 """The large matrix products, where nearly all of a step's time and memory go."""
 
+import platform
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -13,18 +15,33 @@ from speech.layers.placement import Placement
 MAX_KERNEL_ROWS = 128  # beyond this a product is bound by arithmetic, and cuBLAS is better at that
 TRIAL_ROWS = (1, 32, 64)  # one for each height of the kernel's tiles
 INT4_GROUP = 64  # inputs that share a scale and an offset
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
-_ONEDNN_FROM = 2**17  # weights; below this its set-up costs more than it saves
+QUANTIZED_AT_ONCE = 2**20  # weights, whose float32 copy then stays in a CPU's cache
+# Below both of these, oneDNN's set-up costs more than it saves.
+ONEDNN_MIN_WEIGHTS, ONEDNN_MIN_MULTIPLICATIONS = 2**17, 2**21
 
 
-def _suits_onednn(weight: Tensor) -> bool:
-    return _ONEDNN and weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _ONEDNN_FROM
+@cache
+def prefers_onednn() -> bool:
+    """Torch's default product on x86 is MKL's, which is fast only on Intel's processors.
+
+    On an AMD EPYC oneDNN takes a quarter of its time for two rows. On a Xeon it makes Mimi 10% slower.
+    """
+    cpuinfo = Path("/proc/cpuinfo")
+    processor = cpuinfo.read_text(errors="replace") if cpuinfo.exists() else platform.processor()
+    has_both = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+    return has_both and "GenuineIntel" not in processor
+
+
+def _suits_onednn(weight: Tensor, rows: int = 1) -> bool:
+    size = weight.numel()
+    is_large = size >= ONEDNN_MIN_WEIGHTS or rows * size >= ONEDNN_MIN_MULTIPLICATIONS
+    return is_large and weight.is_cpu and weight.dtype == torch.float32 and prefers_onednn()
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear`. For the few rows of a streaming step, oneDNN beats torch's default on x86."""
-    if _suits_onednn(weight):
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    """`functional.linear`, on the faster of torch's two CPU libraries."""
+    if _suits_onednn(weight, x.numel() // x.shape[-1]):
+        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
     return functional.linear(x, weight, bias)
 
 
@@ -71,9 +88,14 @@ class Int8Linear(Fusable):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        scale = (weight.abs().amax(1) / 127).clamp(min=2**-24)  # the least float16
-        codes = weight.to(torch.float32, copy=True).div_(scale[:, None]).round_().clamp_(-127, 127)
-        self.register_buffer("codes", codes.to(torch.int8))
+        codes, scale = torch.empty_like(weight, dtype=torch.int8), weight.new_empty(len(weight))
+        rows = max(1, QUANTIZED_AT_ONCE // weight.shape[1]) if weight.is_cpu else len(weight)
+        for part, its_codes, its_scale in zip(
+            *(each.split(rows) for each in (weight, codes, scale)), strict=True
+        ):
+            its_scale.copy_((part.abs().amax(1) / 127).clamp(min=2**-24))  # the least float16
+            its_codes.copy_(part.float().div(its_scale[:, None]).round_().clamp_(-127, 127))
+        self.register_buffer("codes", codes)
         self.register_buffer("scale", scale)
         self.bias = bias
 

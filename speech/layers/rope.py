@@ -34,6 +34,14 @@ def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     return torch.view_as_real(pairs * rotation).flatten(-2).to(x.dtype)
 
 
+def rotate_(x: Tensor, rotation: Tensor) -> None:
+    """As `rotate`, in place."""
+    if x.dtype == torch.float32:
+        torch.view_as_complex(x.unflatten(-1, (-1, 2))).mul_(rotation)
+    else:
+        x.copy_(rotate(x, rotation))
+
+
 def pair_adjacent(rows: Tensor, head_dim: int) -> Tensor:
     """Reorder a query or key weight (or bias) that pairs channel i with i + head_dim / 2."""
     return rows.unflatten(0, (-1, 2, head_dim // 2)).transpose(1, 2).flatten(0, 2)

@@ -63,8 +63,11 @@ class Checkpoint:
     def concatenated(self, names: Sequence[str]) -> Tensor:
         """`torch.cat` of these tensors, of which only one is in memory beside the result."""
         layouts = [self._use(name).layout for name in names]
-        whole = torch.empty_like(torch.cat(layouts), device="meta" if self.shapes_only else "cpu")
-        for name, rows in zip(names, whole.split([len(layout) for layout in layouts]), strict=True):
+        first, lengths = layouts[0], [len(layout) for layout in layouts]
+        if any(layout.shape[1:] != first.shape[1:] for layout in layouts):
+            raise self.mismatch(f"the tensors from {names[0]} to {names[-1]} differ in width")
+        whole = first.new_empty(sum(lengths), *first.shape[1:], device="meta" if self.shapes_only else "cpu")
+        for name, rows in zip(names, whole.split(lengths), strict=True):
             rows.copy_(self[name])
         return whole
 

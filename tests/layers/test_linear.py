@@ -1,10 +1,14 @@
+import platform
+from pathlib import Path
+
 import pytest
 import torch
 from torch.nn import functional
 
 from speech.engine.fit import memory_needed
+from speech.layers import linear
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState
-from speech.layers.linear import QUANTIZED, product, tile_weights
+from speech.layers.linear import QUANTIZED, prefers_onednn, product, tile_weights
 from speech.layers.placement import Placement
 from speech.models import catalogue
 from speech.models.mimi.checkpoint import load_mimi
@@ -14,9 +18,23 @@ from tests.support.cases import assert_within, case
 from tests.support.needs import DEVICES
 
 
-def test_the_fast_product_is_the_plain_one():
+@pytest.fixture(autouse=True)
+def _on_onednn(monkeypatch):
+    monkeypatch.setattr(linear, "prefers_onednn", torch.backends.mkl.is_available)
+
+
+@pytest.mark.parametrize(("vendor", "expected"), [("GenuineIntel", False), ("AuthenticAMD", True)])
+def test_onednn_is_used_only_where_mkl_is_slow(monkeypatch, vendor, expected):
+    monkeypatch.setattr(Path, "read_text", lambda *args, **options: f"vendor_id : {vendor}")
+    monkeypatch.setattr(platform, "processor", lambda: f"Family 6, {vendor}")
+    assert prefers_onednn.__wrapped__() == (expected and torch.backends.mkl.is_available())
+
+
+@pytest.mark.parametrize(("rows", "outputs"), [(3, 400), (100, 32)])
+def test_the_fast_product_is_the_plain_one(rows, outputs):
     torch.manual_seed(0)
-    x, weight, bias = torch.randn(2, 512, 3).transpose(1, 2), torch.randn(400, 512) / 20, torch.randn(400)
+    x, weight = torch.randn(2, 512, rows).transpose(1, 2), torch.randn(outputs, 512) / 20
+    bias = torch.randn(outputs)
     assert_within(product(x, weight, bias), functional.linear(x, weight, bias), 1e-5)
 
 
@@ -35,7 +53,8 @@ def test_a_tiled_convolution_gives_the_same(layer):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("inputs", [192, 256])
 @pytest.mark.parametrize(("kind", "error"), [("int4", 0.1), ("int8", 0.01)])
-def test_quantised_weights_give_nearly_the_same(kind, error, inputs, device):
+def test_quantised_weights_give_nearly_the_same(monkeypatch, kind, error, inputs, device):
+    monkeypatch.setattr(linear, "QUANTIZED_AT_ONCE", 6000)
     torch.manual_seed(0)
     x, weight, bias = (torch.randn(shape, device=device) for shape in ((2, 9, inputs), (80, inputs), (80,)))
     weight[3] = 0

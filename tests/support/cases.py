@@ -63,7 +63,8 @@ def case(model, name):
     return Case(ROOT / model / name)
 
 
-def _write_sparse_safetensors(path, entry):
+def safetensors_header(entry):
+    """What precedes the values in the file of a manifest's entry, and how many bytes they take."""
     header, size = {}, 0
     for name, spec in entry["tensors"].items():
         end = size + math.prod(spec["shape"]) * getattr(torch, spec["dtype"]).itemsize
@@ -71,9 +72,14 @@ def _write_sparse_safetensors(path, entry):
         header[name], size = {"dtype": dtype, "shape": spec["shape"], "data_offsets": [size, end]}, end
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
+    return struct.pack("<Q", len(text)) + text, size
+
+
+def _write_sparse_safetensors(path, entry):
+    header, size = safetensors_header(entry)
     with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        file.truncate(8 + len(text) + size)
+        file.write(header)
+        file.truncate(len(header) + size)
 
 
 def _write_hollow_pickle(path, entry):

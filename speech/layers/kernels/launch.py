@@ -19,7 +19,7 @@ class Launch:
     kernel: triton.JITFunction
     grid: tuple[int, ...]
     arguments: tuple[Any, ...]  # the first is a tensor
-    options: dict[str, int]
+    options: dict[str, int | None]
 
     def compile(self) -> Any:
         """Takes seconds unless Triton has it cached, and runs nothing on the device."""
@@ -41,7 +41,7 @@ def recording() -> Iterator[list[Launch]]:
         _recorded.reset(token)
 
 
-def launch(kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, **options: int) -> None:
+def launch(kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, **options: int | None) -> None:
     if (launches := _recorded.get()) is not None:
         launches.append(Launch(kernel, grid, arguments, options))
         return

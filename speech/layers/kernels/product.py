@@ -20,6 +20,7 @@ from speech.layers.kernels.launch import PRECISION, launch
 LINEAR_TILES = {16: (32, 128, 4, 4), 32: (32, 128, 8, 3), 64: (64, 64, 8, 3)}
 LINEAR_PROGRAMS = 512  # a narrow product's inputs are split until about this many programs share them
 MIN_SPLIT_TILES = 4  # of inputs in each split; with fewer, adding the splits up costs more than it saves
+MAX_REGISTERS = 255  # of a thread. Unless told so, ptxas gives a split product too few on sm_100, and spills
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -144,6 +145,6 @@ def linear(
         _linear, (*tiles, splits),
         x.contiguous(), weight, scale, bias, gain, shift, row_gain, residual, partials, tickets, out,
         rows, outputs, inputs, stride, eps, activation, tile_rows, tile_outputs, tile_inputs,
-        num_warps=warps, num_stages=stages,
+        num_warps=warps, num_stages=stages, maxnreg=None if partials is None else MAX_REGISTERS,
     )  # fmt: skip
     return out

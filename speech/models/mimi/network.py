@@ -8,7 +8,7 @@ from torch.nn.functional import elu
 
 from speech.layers.attention import RingCache
 from speech.layers.conv import CausalConv, CausalUpsample, ConvState
-from speech.layers.linear import product
+from speech.layers.linear import Linear, product
 from speech.layers.state import SlotState
 from speech.layers.transformer import Transformer
 from speech.models.mimi.config import POSITIONS_PER_FRAME, MimiConfig
@@ -104,8 +104,8 @@ class Quantizer(nn.Module):
 
     def __init__(self, config: MimiConfig) -> None:
         super().__init__()
-        self.project_in = nn.Linear(config.dim, 2 * config.codebook_dim, bias=False)
-        self.project_out = nn.Linear(2 * config.codebook_dim, config.dim, bias=False)
+        self.project_in = Linear(config.dim, 2 * config.codebook_dim, bias=False)
+        self.project_out = Linear(2 * config.codebook_dim, config.dim, bias=False)
         self.codebooks = nn.Parameter(torch.empty(CODEBOOKS, config.codebook_size, config.codebook_dim))
         # With minus half of each entry's squared norm as the bias, the nearest entry scores highest.
         self.offsets = nn.Parameter(torch.empty(CODEBOOKS, config.codebook_size))
