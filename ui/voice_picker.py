@@ -1,47 +1,58 @@
-"""The list of voices in Talk and in Speak."""
+"""The list of voices in Talk and in Speak. A value is a preset's name or a saved voice's id."""
 
 from typing import Any
 
 import gradio as gr
 
 from speech.library.visitors import Visitor
+from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
+from speech.models.presets import Preset
 from ui.lists import Choices, picker
 
 
 def voice_picker(spec: ModelSpec | None) -> gr.Dropdown:
-    """With the presets of the model, if that is known yet. A further voice's name can be typed."""
-    choices = [(preset, preset) for preset in spec.presets] if spec else []
-    choices = choices or [("The model's own", "")]
-    return picker(choices, choices[0][1], "Voice", typed=True)
+    """Typing filters the list, and can give a preset that is not listed."""
+    return picker([_default_choice(spec)], "", "Voice", typed=True)
 
 
-def voice_choices(spec: ModelSpec, visitor: Visitor) -> Choices:
-    """A model's presets, the saved voices and its hub's suggestions, as values for `VoiceLibrary.resolve`."""
-    likeness = "saved" if spec.clones else "approximate voice match"
-    saved = [(f"{voice.name} ({likeness})", voice.name) for voice in visitor.voices.list()]
-    further = [preset.name for preset in spec.voices.listed if preset.files]
-    choices = [(preset, preset) for preset in spec.presets] + saved + [(name, name) for name in further]
-    return [("A new voice", ""), *choices] if spec.invents_voices else choices or [("None yet", "")]
-
-
-def usable_voice(spec: ModelSpec, visitor: Visitor, chosen: str | None) -> str:
-    """This voice, under its present name, if the model can speak in it. Else the first on its list."""
-    names = [name for _, name in voice_choices(spec, visitor)]
-    name = visitor.voices.present_name(chosen) if chosen else ""
-    return name if name in names or spec.voices.find(name) else names[0]
+def voice_choices(spec: ModelSpec | None, visitor: Visitor) -> Choices:
+    """The saved voices and the presets that a model can use. Without a model, those of all speech models."""
+    specs = [spec] if spec else catalogue.specs("speak")
+    takes_clips = any(each.clones or each.matches_voices or each.job == "talk" for each in specs)
+    saved = [(f"{voice.name} (saved)", voice.id) for voice in visitor.voices.list()] if takes_clips else []
+    presets = [(each, preset) for each in specs for preset in each.voices.listed]
+    presets.sort(
+        key=lambda pair: "" if pair[1].language in ("en", None) else pair[1].description.split(",")[0]
+    )
+    return [*saved, *((_label(preset, None if spec else each), preset.name) for each, preset in presets)]
 
 
 def relisted(
     spec: ModelSpec, visitor: Visitor, chosen: str | None, language: str | None = None, **more: Any
 ) -> dict[str, Any]:
-    """The picker's update. It sets no value unless it must, since the user may be choosing one right now.
+    """The picker's update, where `spec` speaks if no voice is chosen. A voice of any speech model is offered.
 
-    A voice that speaks only another language gives way to one that speaks `language`.
+    The choice is never replaced. A voice that is deleted or unknown stays, and using it gives an error.
     """
-    usable = usable_voice(spec, visitor, chosen)
-    if (native := spec.voices.speaking(language)) and spec.voices.language_of(usable) not in (None, language):
-        usable = native.name
-    if usable != chosen:
-        more["value"] = usable
-    return gr.update(choices=voice_choices(spec, visitor), **more)
+    offered = voice_choices(None if spec.job == "speak" else spec, visitor)
+    choices = [_default_choice(None if chosen else spec), *offered]
+    if chosen and (voice := visitor.voices.id_of(chosen)) not in [value for _, value in choices]:
+        choices.append((visitor.voices.name_of(voice), chosen))
+    elif chosen and voice != chosen:  # a name, from before voices had ids
+        more["value"] = voice
+    return gr.update(choices=choices, **more)
+
+
+def _default_choice(spec: ModelSpec | None) -> tuple[str, str]:
+    if spec and spec.voices.listed:
+        return f"Default ({spec.voices.listed[0].label})", ""
+    return "A new voice" if spec and spec.invents_voices else "Default", ""
+
+
+def _label(preset: Preset, spec: ModelSpec | None) -> str:
+    return " · ".join(filter(None, (preset.label, preset.description, spec and spec.title)))
+
+
+def usable_voice(spec: ModelSpec, visitor: Visitor, chosen: str | None) -> str:
+    return chosen or ""

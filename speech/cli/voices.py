@@ -9,6 +9,7 @@ from speech.audio.decode import AudioFile
 from speech.cli.arguments import add_options, given_options
 from speech.cli.console import Running, warn
 from speech.engine import Engine
+from speech.errors import InputError
 from speech.jobs.enrol import EnrolRequest, enrol, import_voice
 from speech.library.pronunciations import Pronunciations, parse_pronunciations
 from speech.library.visitors import owner
@@ -40,6 +41,10 @@ def run(arguments: Namespace) -> int:
         case "add":
             options = given_options(arguments, EnrolRequest)
             request = EnrolRequest(name=arguments.name, source=AudioFile(arguments.file), **options)
+            if arguments.name in library and not request.overwrite:
+                raise InputError(
+                    f"There is already a voice named {arguments.name!r}. --overwrite replaces it."
+                )
             with Engine() as engine:
                 voice = Running(enrol, engine, request).result()
             print(f"Saved {voice.name} ({voice.duration:.1f} s): {voice.transcript}")

@@ -1,7 +1,9 @@
 """Enrol: the voice in a recording becomes a `SavedVoice`."""
 
+import re
 from contextlib import aclosing
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from speech.audio.clip import AudioSource, Clip
@@ -19,23 +21,27 @@ from speech.models.references import transcript_of
 from speech.options import Options, option
 from speech.runtime.context import Context
 
+# A passage counts as read if this share of its words is heard, and it neither starts late nor ends early.
+READ_SHARE = 0.75
+MAX_MISSING_WORDS = 2
+
 
 @dataclass(frozen=True)
-class VoiceSample:
-    clip: Clip  # trimmed and checked, with its warnings
-    transcript: str  # empty if it is not known
-    accepted: bool = False  # by the user
+class ClipTranscript:
+    text: str  # empty if it is not known
+    accepted: bool = False  # known to be right, so that models may use it
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnrolRequest(Options):
     name: str
-    source: AudioSource | Example | VoiceSample  # the last from `audition`, once the user has checked it
+    source: AudioSource | Example
     ref_text: str | None = option(
         None, "What is said", "In the recording, word for word. It brings a clone closer."
     )
-    synthetic: bool = False  # a model made the recording
     overwrite: bool = option(False, "Overwrite", "Replace a saved voice of the same name.")
+    synthetic: bool = False  # a model made the recording
+    transcript: ClipTranscript | None = None  # from `audition`, as the user has corrected it
 
 
 def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -> Stream[SavedVoice]:
@@ -62,55 +68,67 @@ def import_voice(engine: Engine, path: Path, caller: Caller | None = None) -> St
     return caller.run(engine, job)
 
 
+def audition(
+    engine: Engine, source: AudioSource | Example, passage: str | None = None, caller: Caller | None = None
+) -> Stream[ClipTranscript]:
+    """Emits the clip that `enrol` would save as `Audio`. `passage` is what the speaker was offered to read."""
+
+    async def job(context: Context) -> ClipTranscript:
+        clip, known = await _clip(context, source, None)
+        await context.emit(Audio(clip.pcm, clip.sample_rate))
+        heard = await _transcript(context, clip, known)
+        return ClipTranscript(passage, True) if passage and is_reading(heard.text, passage) else heard
+
+    return (caller or Caller()).run(engine, job)
+
+
+def is_reading(heard: str, passage: str) -> bool:
+    """Whether the whole passage was said and nothing else, allowing for a transcriber's mistakes."""
+    found, expected = (re.findall(r"\w+", text.casefold()) for text in (heard, passage))
+    matcher = SequenceMatcher(None, found, expected, autojunk=False)
+    gaps = (abs((end - start) - (last - first)) for _, start, end, first, last in matcher.get_opcodes())
+    return matcher.ratio() >= READ_SHARE and max(gaps) <= MAX_MISSING_WORDS
+
+
 async def save_voice(context: Context, request: EnrolRequest, voices: VoiceLibrary) -> SavedVoice:
     await context.io(voices.check_name, request.name, request.overwrite)
-    sample = request.source
-    if not isinstance(sample, VoiceSample):
-        sample = await _sample(context, sample, request.ref_text, previews=False)
-    facts = request.synthetic, request.overwrite, sample.accepted
-    return await context.work(voices.add, request.name, sample.clip, sample.transcript, *facts)
+    clip, known = await _clip(context, request.source, request.ref_text)
+    transcript = request.transcript or await _transcript(context, clip, known)
+    facts = request.synthetic, request.overwrite, transcript.accepted
+    return await context.work(voices.add, request.name, clip, transcript.text, *facts)
+
+
+async def _clip(
+    context: Context, source: AudioSource | Example, ref_text: str | None
+) -> tuple[Clip, str | None]:
+    if isinstance(source, Example):
+        ref_text, source = source.text, await source.record(context)
+    return await prepared_clip(context, source, ref_text)
+
+
+async def _transcript(context: Context, clip: Clip, known: str | None) -> ClipTranscript:
+    try:
+        text = await transcript_of(context, Reference(clip.pcm, clip.sample_rate, known))
+        return ClipTranscript(text, accepted=bool(known))
+    except ModelError as error:
+        notice = f"The clip could not be transcribed, so the voice has no transcript. {error}"
+        await context.emit(Notice(notice, "transcript"))
+        return ClipTranscript("")
 
 
 async def _prepare(context: Context, engine: Engine, voices: VoiceLibrary, voice: SavedVoice) -> None:
     """Its default model speaks a word, and so caches what it derives from the clip."""
-    reference = await context.io(voice.reference)
-    spec = await context.work(model_for_voice, engine, voices, reference)
+    spec = await context.work(model_for_voice, engine, voices, voice.id)
     if spec.large and not await context.io(downloaded, spec, engine.settings):
         return  # saving a voice is no reason for a large download
     try:
+        options = SpeakOptions(await context.io(voice.reference))
         async with (
             context.borrow(spec, Synthesizer) as model,
-            aclosing(model.speak(context, "Hello.", SpeakOptions(reference))) as chunks,
+            aclosing(model.speak(context, "Hello.", options)) as chunks,
         ):
             await anext(chunks, None)
-    except AntiphonError as error:
-        await context.emit(
-            Notice(f"The voice is saved, but {spec.title} cannot use it yet. {error}", "voice")
-        )
-
-
-def audition(
-    engine: Engine, source: AudioSource | Example, caller: Caller | None = None
-) -> Stream[VoiceSample]:
-    """What `enrol` would save. The clip comes early as `Audio`, since its transcript takes longer."""
-    return (caller or Caller()).run(engine, lambda context: _sample(context, source, None, previews=True))
-
-
-async def _sample(
-    context: Context, source: AudioSource | Example, ref_text: str | None, *, previews: bool
-) -> VoiceSample:
-    if isinstance(source, Example):
-        ref_text, source = source.text, await source.record(context)
-    clip, ref_text = await prepared_clip(context, source, ref_text)
-    if previews:
-        await context.emit(Audio(clip.pcm, clip.sample_rate))
-    try:
-        transcript = await transcript_of(context, Reference(clip.pcm, clip.sample_rate, ref_text))
-        return VoiceSample(clip, transcript, accepted=bool(ref_text))
-    except ModelError as error:
-        await context.emit(
-            Notice(
-                f"The clip could not be transcribed, so the voice has no transcript. {error}", "transcript"
-            )
-        )
-        return VoiceSample(clip, "")
+    except (AntiphonError, OSError) as error:
+        if await context.io(voice.folder.exists):  # else it has been replaced or deleted meanwhile
+            notice = f"The voice is saved, but {spec.title} cannot use it yet. {error}"
+            await context.emit(Notice(notice, "voice"))

@@ -12,10 +12,15 @@ from speech.jobs.speak import SpeakRequest, preview
 from tests.support.cli import run_cli
 
 
+@pytest.mark.slow
 def test_add_list_export_remove_import(capsys, recording, tmp_path, library):
     added = run_cli(capsys, "voices", "add", "Ada", recording)
     assert added.code == 0
     assert "left the station" in library.get("Ada").transcript
+    prepared = library.get("Ada").folder / "cache" / "piper.safetensors"
+    assert prepared.exists()
+    again = run_cli(capsys, "voices", "add", "ada", recording)
+    assert again.code == 2 and "--overwrite" in again.err
     assert library.resolve("Ada").transcript is None and "voices accept Ada" in added.err
     assert run_cli(capsys, "voices", "accept", "Ada").code == 0
     assert "left the station" in library.resolve("Ada").transcript
@@ -27,6 +32,7 @@ def test_add_list_export_remove_import(capsys, recording, tmp_path, library):
     assert run_cli(capsys, "voices", "list").out == ""
     assert run_cli(capsys, "voices", "import", tmp_path / "ada").code == 0
     assert run_cli(capsys, "voices", "list").out == listed
+    assert (library.get("Ada").folder / "cache" / prepared.name).exists()
 
 
 def test_a_mistake_is_one_line(capsys):
