@@ -42,9 +42,7 @@ def run(arguments: Namespace) -> int:
             options = given_options(arguments, EnrolRequest)
             request = EnrolRequest(name=arguments.name, source=AudioFile(arguments.file), **options)
             if arguments.name in library and not request.overwrite:
-                raise InputError(
-                    f"There is already a voice named {arguments.name!r}. --overwrite replaces it."
-                )
+                raise InputError(f"There is already a voice {arguments.name!r}. --overwrite replaces it.")
             with Engine() as engine:
                 voice = Running(enrol, engine, request).result()
             print(f"Saved {voice.name} ({voice.duration:.1f} s): {voice.transcript}")

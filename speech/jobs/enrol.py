@@ -71,7 +71,7 @@ def import_voice(engine: Engine, path: Path, caller: Caller | None = None) -> St
 def audition(
     engine: Engine, source: AudioSource | Example, passage: str | None = None, caller: Caller | None = None
 ) -> Stream[ClipTranscript]:
-    """Emits the clip that `enrol` would save as `Audio`. `passage` is what the speaker was offered to read."""
+    """Emits the clip that `enrol` would save as `Audio`. The speaker was offered `passage` to read."""
 
     async def job(context: Context) -> ClipTranscript:
         clip, known = await _clip(context, source, None)

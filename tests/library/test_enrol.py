@@ -2,7 +2,7 @@ import pytest
 
 from speech.jobs.enrol import is_reading
 
-PASSAGE = "When the rain finally stopped, we walked down to the old bridge and watched the boats go by. I enjoyed it."
+PASSAGE = "When the rain finally stopped, we walked down and watched the boats go by. I enjoyed it."
 
 
 @pytest.mark.parametrize(
