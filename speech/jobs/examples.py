@@ -42,7 +42,7 @@ _HARBOUR = (
     "Early in the morning, the harbour is quiet and the water lies still. A few boats go out to fish, "
     "and by noon they are back, with the gulls following close behind them."
 )
-VOICE = Example("Example", ((_MAN, _HARBOUR),))
+VOICE = Example("Sample (synthetic)", ((_MAN, _HARBOUR),))  # "Example:" would switch to it in any text
 MEMO = Example(
     "A short memo",
     ((_MAN, "A note for tomorrow. Call the printer before ten, and ask whether the posters are ready."),),

@@ -23,10 +23,10 @@ def test_an_awkward_recording_keeps_its_words(visit, say, tmp_path, kind):
     expect(page.get_by_text("cut off")).to_have_count(int(kind == "cut off"))
 
     page.get_by_role("tab", name="Voices").click()
-    upload(page, "Upload audio or video", path)
+    upload(page, "Upload", path)
     expect(button(page, "Save voice")).to_be_enabled()
     assert says(page.get_by_label("What is said").input_value(), SENTENCE)
-    expect(page.locator(".voice-notes").get_by_text("cut off")).to_have_count(int(kind == "cut off"))
+    expect(page.locator(".live-record").get_by_text("cut off")).to_have_count(int(kind == "cut off"))
 
 
 @pytest.mark.parametrize("cause", UNUSABLE)
@@ -37,5 +37,5 @@ def test_a_file_without_sound_is_named(visit, tmp_path, cause):
     transcribe(page, path)
     expect(page.locator(".live-transcribe .message")).to_contain_text(cause)
     page.get_by_role("tab", name="Voices").click()
-    upload(page, "Upload audio or video", path)
-    expect(page.locator(".voice-notes .error")).to_contain_text(cause)
+    upload(page, "Upload", path)
+    expect(page.locator(".live-record .error")).to_contain_text(cause)
