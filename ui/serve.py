@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
 from starlette.middleware import Middleware
 from starlette.responses import FileResponse, Response
@@ -18,7 +19,7 @@ from speech.audio.decode import MAX_BYTES
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
-from speech.server import api
+from speech.server import api, login
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard
 from speech.server.page import captions, transcripts
@@ -54,7 +55,7 @@ def serving(
         _, url, shared_url = blocks.launch(
             server_name=host,
             server_port=port,
-            auth=auth,
+            auth=partial(login.matches, auth) if auth else None,
             auth_message="The terminal that runs Antiphon shows the login, unless its owner chose one.",
             share=share,  # never None, with which Gradio's own variables could open a tunnel
             ssl_certfile=key_and_chain,

@@ -66,7 +66,8 @@ async def _watch_clock(context: EngineContext, guest: Guest, is_call: bool) -> N
 def _check_listed(settings: Settings, repo: str, files: Sequence[str], name: str) -> None:
     """A visitor reads and downloads only what the page offers, or what the owner has named."""
     specs = [spec for spec in CATALOGUE.values() if spec.repo == repo]
-    offered = {file for spec in specs for each in (spec, *spec.voices.listed) for file in each.files}
+    offered = {file for spec in specs for file in spec.files}
+    offered |= {file for spec in specs for preset in spec.voices.listed for file in preset.files}
     named = name in (*CATALOGUE, *settings.approved, *settings.defaults.values(), settings.chat)
     if not (named or (specs and set(files) <= offered)):
         raise InputError("This public app offers only the models and voices that it lists.")

@@ -17,6 +17,12 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+def matches(login: tuple[str, str], user: str, password: str) -> bool:
+    """A phone's keyboard capitalises the user's name."""
+    right_password = secrets.compare_digest(password.encode(), login[1].encode())
+    return right_password and user.casefold() == login[0].casefold()
+
+
 def new_password() -> str:
     return secrets.token_hex(8)
 

@@ -19,15 +19,19 @@ from speech.library.visitors import Guest
 from speech.server.errors import RequestError, explained, status_of
 from speech.server.gate import Gate
 from speech.server.guard import POLICY_VIOLATION, visitor_of
-from speech.server.sending import SEND_TIMEOUT_SECONDS, ClientGoneError, deliver
 from speech.server.tasks import race
 
 NORMAL, SERVER_FAILED, TRY_LATER = 1000, 1011, 1013
 MAX_REASON_BYTES = 123
 SUBPROTOCOL = "realtime"  # a browser that offers OpenAI's drops the socket unless one is chosen
+SEND_TIMEOUT_SECONDS = 30  # a client that reads nothing for this long is gone
 ACCESS_CHECK_SECONDS = 1.0  # how soon a logout ends an open socket
 
 log = logging.getLogger(__name__)
+
+
+class ClientGoneError(Exception):
+    """There is nobody left to tell."""
 
 
 class Client:
@@ -58,7 +62,14 @@ class Client:
                 yield await self.receive()
 
     async def send(self, message: bytes | dict[str, Any]) -> None:
-        await deliver(self._socket, message)
+        try:
+            async with asyncio.timeout(SEND_TIMEOUT_SECONDS):
+                if isinstance(message, bytes):
+                    await self._socket.send_bytes(message)
+                else:
+                    await self._socket.send_text(json.dumps(message))
+        except (TimeoutError, WebSocketDisconnect, RuntimeError) as error:  # the last: it has just closed
+            raise ClientGoneError from error
         self._active_at = time.monotonic()
 
     async def fail_when_idle(self, seconds: float) -> None:

@@ -1,6 +1,5 @@
 """The one check of what a client sends, for the page's socket and the API alike."""
 
-from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, create_model
@@ -24,7 +23,6 @@ def checked(fields: type[Fields], given: object) -> Fields:
         raise RequestError(f"{where}: {first['msg']}.", param=param) from error
 
 
-@cache
 def option_fields(request: type[Options], **extra: Any) -> Any:
     """A pydantic model with an optional field for each declared option, and for each `extra` type."""
     declared = request.declared().items()

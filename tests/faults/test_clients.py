@@ -15,7 +15,7 @@ from speech.engine.intake import MAX_BACKLOG_SECONDS
 from speech.jobs.speak import SpeakRequest, speak
 from speech.library.visitors import Visitor, owner
 from speech.runtime.context import CALL_FRAME, CALL_RATE
-from speech.server import sending
+from speech.server import sockets
 from speech.server.page.session import Session
 from tests.faults.callers import slots_in_use
 from tests.faults.disk import CAUSE, contents, full_disk
@@ -110,7 +110,7 @@ def test_a_tab_closed_in_mid_speech_stops_it(site, tiny, history):
 
 
 def test_a_client_that_stops_reading_is_dropped(site, tiny, history, monkeypatch):
-    monkeypatch.setattr(sending, "SEND_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(sockets, "SEND_TIMEOUT_SECONDS", 0.5)
     with unread(site, site.offer(reading(tiny, "piper"))):
         assert wait_until(history.list)[0].state == "ended early"
 

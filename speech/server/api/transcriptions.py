@@ -69,8 +69,8 @@ async def create_translation(exchange: Exchange) -> Response:
 async def create_transcription(exchange: Exchange, translate: bool = False) -> Response:
     asked, recording = await exchange.form(TranscriptionForm, "file")
     spec = await model_for(exchange.engine, "transcribe", asked.model)
-    translate = translate or bool(asked.translate)
-    options, diarized = asked.options() | {"translate": translate}, asked.response_format == "diarized_json"
+    options, diarized = asked.options(), asked.response_format == "diarized_json"
+    options["translate"] = translate = translate or bool(asked.translate)
     request = TranscribeRequest(
         model=spec.name,
         source=recording,

@@ -134,13 +134,16 @@ def behind_a_login(engine):
 
 def logged_in(url):
     server = Server(url, key=None)
-    server.http.post("/login", data={"username": "ada", "password": "pw"}).raise_for_status()
+    server.http.post("/login", data={"username": "Ada", "password": "pw"}).raise_for_status()
     server.headers = {"Cookie": "; ".join(f"{name}={value}" for name, value in server.http.cookies.items())}
     return server
 
 
 def test_a_login_without_a_key_shuts_the_api(behind_a_login):
     assert_shut(Server(behind_a_login, key=None), 401)
+    for user, password in (("ada", "PW"), ("ada", "pö"), ("bob", "pw")):
+        tried = Server(behind_a_login).http.post("/login", data={"username": user, "password": password})
+        assert tried.status_code == 400
     assert logged_in(behind_a_login).http.get("/v1/models").is_success
     assert Server(behind_a_login, key=None).http.get("/", headers={"Host": "any.example"}).is_success
 

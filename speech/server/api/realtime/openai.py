@@ -30,7 +30,9 @@ class Settings(BaseModel):
 class Transcription(Settings):
     model: Name | None = None
     language: Name | None = None
-    languages: list[Name] = Field([], exclude=True)  # becomes `language`, so a later update replaces either
+    languages: list[Name] = Field(
+        default=[], exclude=True
+    )  # becomes `language`, so an update replaces either
     prompt: str | None = None
     keywords: list[str] | None = None
 

@@ -78,7 +78,7 @@ class Input(Settings):
 class Output(Settings):
     format: AudioFormat = AudioFormat()
     voice: Annotated[Name | None, BeforeValidator(lambda v: v.get("id") if isinstance(v, dict) else v)] = None
-    speed: float = Field(1.0, ge=0.25, le=4)
+    speed: float = Field(default=1.0, ge=0.25, le=4)
 
 
 class Sound(Settings):
@@ -133,9 +133,10 @@ class Session(Answering):
     def command(self, request: TalkRequest) -> commands.Update:
         """Brings a running call to this session and its request."""
         turns = self.audio.input.turn_detection
-        own = {name: value for name, value in self.command_fields().items() if value is not None}
+        fields: dict[str, Any] = {"tools": (), "tool_choice": "auto", "speaks": True, "max_tokens": 0}
+        fields |= {name: value for name, value in self.command_fields().items() if value is not None}
         return replace(
-            commands.Update(**{"tools": (), "tool_choice": "auto", "speaks": True, "max_tokens": 0} | own),
+            commands.Update(**fields),
             instructions=self.instructions if self._long_instructions else request.persona,
             speed=self.audio.output.speed,
             voice=str(request.voice or ""),
