@@ -21,8 +21,7 @@ from speech.server.gate import Gate
 from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session, error_message
 from speech.server.page.socket import SessionSocket
-from speech.server.sending import ClientGoneError
-from speech.server.sockets import Client, SocketEndpoint
+from speech.server.sockets import Client, ClientGoneError, SocketEndpoint
 from speech.server.tasks import in_thread
 from speech.server.validation import checked
 

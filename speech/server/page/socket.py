@@ -22,8 +22,7 @@ from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Resolved, 
 from speech.runtime.context import CALL_RATE
 from speech.server.errors import explained
 from speech.server.page.session import Message, Session, error_message
-from speech.server.sending import ClientGoneError
-from speech.server.sockets import Client
+from speech.server.sockets import Client, ClientGoneError
 from speech.server.tasks import in_thread
 
 MAX_MESSAGE_BYTES = 2**20
