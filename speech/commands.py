@@ -15,7 +15,7 @@ ToolChoice: TypeAlias = str  # "auto", "none", "required", or a function's name
 
 @dataclass(frozen=True)
 class TypedTurn:
-    """The user's turn as text. It ends the answer in progress, and is answered."""
+    """The user's turn as text. It ends the answer in progress, and is answered unless it only says stop."""
 
     text: str
 
@@ -100,6 +100,7 @@ class Update:
     tools: tuple[Tool, ...] | None = None
     tool_choice: ToolChoice | None = None
     speaks: bool | None = None  # False gives text alone
+    vocabulary: str | None = None  # names and terms for the transcriber. Empty for none
     speed: float | None = None  # of the voice
     max_tokens: int | None = None  # of a response. 0 sets no limit
     detects_turns: bool | None = None  # False leaves the end of a turn to `Commit`

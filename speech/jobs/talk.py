@@ -23,6 +23,7 @@ from speech.options import option
 from speech.pipeline.cascade import Cascade
 from speech.pipeline.duplex import Duplex
 from speech.pipeline.llm_context import Item
+from speech.pipeline.turn_strategies import is_stop_command
 from speech.runtime.commands import CommandQueue
 from speech.runtime.context import CALL_RATE
 
@@ -127,10 +128,11 @@ def _pipeline(
 ) -> Cascade | Duplex:
     if not spec.turn_based:
         return Duplex(spec, options)
+    turns = (turn for turn in earlier.turns if turn.speaker in ROLES and not is_stop_command(turn.text))
     return Cascade(
         options,
         chat=choose_chat(engine, caller, options.chat),
-        earlier=[Item(ROLES[turn.speaker], turn.text) for turn in earlier.turns if turn.speaker in ROLES],
+        earlier=[Item(ROLES[turn.speaker], turn.text) for turn in turns],
         clocked=options.clocked,
         realtime=not (options.source or options.lossless),
         smart_turn=_has_smart_turn(engine),

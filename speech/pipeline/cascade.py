@@ -59,10 +59,15 @@ class Cascade:
 
             spawn = await enter(background_tasks(commands.arrived.set))
             realtime = self.clocked and self.realtime
+            # Only a model that the app runs itself can read a turn's first words ahead.
+            early = isinstance(self.chat, str)
+            user = UserTurnController(
+                context, endpointer, spawn, stt, analyzer, options.patience, realtime, early
+            )
             task = PipelineTask(
                 context,
                 commands,
-                UserTurnController(context, endpointer, spawn, stt, analyzer, options.patience, realtime),
+                user,
                 stt,
                 ResponseGenerator(llm, tts, spawn, commands.arrived.set),
                 reduce(LLMContext.plus, self.earlier, LLMContext(chat.kept_characters)),

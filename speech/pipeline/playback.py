@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from speech.events import Pcm, Word
+from speech.events import Pcm, Word, text_of
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 SAMPLES_PER_CHARACTER = CALL_RATE / 14  # ordinary speech, for a clause whose length is not known yet
@@ -46,6 +46,14 @@ class Playback:
     @property
     def all_heard(self) -> bool:
         return next(self._unheard(), None) is None
+
+    @property
+    def is_asking(self) -> bool:
+        """The last word heard belongs to a question."""
+        if not self.heard:
+            return False
+        rest = text_of(islice(self.words(), len(self.heard) - 1, None))
+        return re.split(r"(?<=[.!?。！？]) ", rest)[0].endswith(("?", "？"))
 
     def words(self) -> Iterator[Word]:
         return (word for clause in self._clauses for word in clause.words())

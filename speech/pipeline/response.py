@@ -15,7 +15,7 @@ from speech.pipeline.background import Spawn
 from speech.pipeline.llm import LLMService, ResponseConfig
 from speech.pipeline.llm_context import Item, LLMContext
 from speech.pipeline.playback import Playback, middle
-from speech.pipeline.text_aggregator import ENOUGH_WORDS, clauses
+from speech.pipeline.text_aggregator import ENOUGH_WORDS, clauses, without_markdown
 from speech.pipeline.tts import TTSService
 
 logger = logging.getLogger(__name__)
@@ -105,6 +105,8 @@ class ResponseGenerator:
                 response.awaits_llm = True
 
     async def _speak(self, playback: Playback, clause: str, config: ResponseConfig) -> None:
+        if not (clause := without_markdown(clause) if config.speaks else clause):
+            return
         playback.begin_clause(clause)
         try:
             if config.speaks:

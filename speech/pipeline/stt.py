@@ -1,33 +1,56 @@
 """Speech to text."""
 
+from contextlib import aclosing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from speech.audio.clip import Clip
+from speech.audio.resample import resample
 from speech.audio.vad import SAMPLE_RATE
-from speech.events import Pcm
+from speech.events import Pcm, text_of
 from speech.models.contracts import Transcriber
-from speech.models.references import words_in
+from speech.models.options import TranscribeOptions
 from speech.runtime.context import Context
+from speech.runtime.feed import Feed
+
+
+class Transcription(NamedTuple):
+    text: str
+    language: str | None = None
 
 
 @dataclass
 class STTService:
     context: Context
     transcriber: Transcriber
-    expected_language: str | None
+    _expected_language: str | None  # where the language is detected and a turn leaves it in doubt
     _language: str | None = None
+    _vocabulary: str | None = None
 
     async def check_language(self, language: str | None) -> None:
         """Raises `InputError` for a language that the transcriber does not know."""
         if language:
-            silence = Clip(np.zeros(1, np.float32), SAMPLE_RATE)
-            await words_in(self.context, self.transcriber, silence, language)
+            await self._transcribe(np.zeros(1, np.float32), language)
 
     def set_language(self, language: str | None) -> None:
+        """None detects it in each turn."""
         self._language = language
 
-    async def transcribe(self, pcm: Pcm) -> str:
-        language = self._language or self.expected_language
-        return await words_in(self.context, self.transcriber, Clip(pcm, SAMPLE_RATE), language)
+    def set_vocabulary(self, vocabulary: str) -> None:
+        self._vocabulary = vocabulary or None
+
+    async def transcribe(self, pcm: Pcm) -> Transcription:
+        return await self._transcribe(pcm, self._language)
+
+    async def _transcribe(self, pcm: Pcm, language: str | None) -> Transcription:
+        rate = self.transcriber.sample_rate
+        feed = Feed.of(await self.context.work(resample, pcm, SAMPLE_RATE, rate), rate)
+        options = TranscribeOptions(
+            language, word_times=False, vocabulary=self._vocabulary, expected_language=self._expected_language
+        )
+        text = ""
+        async with aclosing(self.transcriber.transcribe(self.context, feed, options)) as updates:
+            async for words in updates:
+                text, language = text + text_of(words.final), words.language or language
+        return Transcription(text.strip(), language)

@@ -5,7 +5,7 @@ waiting for the user costs no time, and an answer to half a question is never he
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from speech import commands
 from speech.commands import Command
@@ -15,6 +15,7 @@ from speech.events import (
     FunctionCall,
     Notice,
     Refused,
+    Resolved,
     ResponseBegan,
     ResponseEnded,
     ResponseStatus,
@@ -22,11 +23,12 @@ from speech.events import (
     Truncated,
     TurnCommitted,
 )
-from speech.models.options import SpeakOptions, TalkOptions, Voice
+from speech.models.options import SpeakOptions, TalkOptions, TranscribeOptions, Voice
 from speech.pipeline.llm import ResponseConfig, language_name
 from speech.pipeline.llm_context import Item, LLMContext
 from speech.pipeline.response import Response, ResponseGenerator
 from speech.pipeline.stt import STTService
+from speech.pipeline.turn_strategies import is_stop_command
 from speech.pipeline.user_turns import UserTurn, UserTurnController, new_item
 from speech.runtime.commands import CommandQueue
 from speech.runtime.context import CALL_RATE, Context
@@ -34,6 +36,7 @@ from speech.text.language import language_code
 
 NO_FUNCTIONS = Notice("This chat model calls no functions. Choose a chat server.", "no_functions")
 NO_WORDS = Notice("The chat model's answer held no words to speak.", "empty_answer")
+MIN_LANGUAGE_SECONDS = 1.0  # less speech does not tell its language
 
 
 class _RefusalError(InputError):
@@ -60,6 +63,8 @@ class PipelineTask:
     _draft: tuple[UserTurn, Response] | None = None
     _committing: tuple[UserTurn, bool] | None = None  # a `Commit` that waits for its words, and its `respond`
     _owes_response: bool = False
+    _warnings: set[str] = field(default_factory=set)  # by code
+    _apology: str = ""  # the response to the latest turn, if the chat model does not speak its language
 
     @property
     def idle(self) -> bool:
@@ -77,8 +82,7 @@ class PipelineTask:
         self.stt.set_language(language)
         self.config = replace(self.config, language=language)
         if language and (only := self.generator.llm.chat.language) and only != language:
-            text = f"This chat model speaks only {language_name(only)}. Choose another for other languages."
-            await self.context.emit(Notice(text, "language"))
+            await self._warn_of_language(only)
 
     async def listen(self, *, caught_up: bool, silence: float = 0.0) -> None:
         if not self._committing:
@@ -87,29 +91,40 @@ class PipelineTask:
             self._drop_draft()
 
     async def take_turn(self, *, caught_up: bool) -> None:
-        """Commit the user's turn if it is over, and else draft its response."""
+        """Commit the user's turn if it is over, and else prepare its response."""
         if (turn := self.user.turn) and (text := turn.text) is not None and self.user.turn_is_over:
             await self.user.end_turn()
-            await self._commit(turn.item, text, turn.start, turn.end)
-            self._owes_response |= self._responds and bool(text)
+            await self._commit_spoken(turn)
+            if text:
+                self._owes_response = self._responds and _needs_response(text)
         elif caught_up:
-            self.draft()
+            self._prepare_response()
         if self._owes_response and not self.response:
             await self.respond()
 
-    def draft(self) -> None:
-        """Begin a response to the turn so far, once its words are known."""
-        if self._draft or self.response or self._owes_response or not self._responds:
+    async def pass_backchannel(self) -> None:
+        """The user's words go into the transcript, and the response goes on."""
+        if turn := self.user.turn:
+            await self.user.end_turn()
+            if turn.text:
+                await self.context.emit(Said("user", f" {turn.text}", turn.start, turn.end, turn.item))
+
+    def _prepare_response(self) -> None:
+        """A chat server elsewhere gets only whole turns: it may bill each request."""
+        if self._draft or self.response or self._owes_response:
             return
-        if (turn := self.user.turn) and turn.text:
-            self._draft = (
-                turn,
-                self.generator.respond(self.history.plus(Item("user", turn.text)), self.config),
-            )
+        if not (self._responds and self.generator.llm.chat.on_this_machine):
+            return
+        if (turn := self.user.turn) and turn.text and _needs_response(turn.text):
+            history = self.history.plus(Item("user", turn.text))
+            self._draft = turn, self.generator.respond(history, self.config, self._apology_for(turn))
+        elif words := self.user.take_interim_text():
+            self.generator.prefill(self.history.plus(Item("user", words)), self.config)
 
     async def respond(self, config: ResponseConfig | None = None, text: str = "") -> None:
         """`text` is spoken in place of the chat model's answer."""
-        draft, self._draft, self._owes_response = self._draft, None, False
+        draft, text = self._draft, text or self._apology
+        self._draft, self._owes_response, self._apology = None, False, ""
         self.response = (
             draft[1] if draft else self.generator.respond(self.history, config or self.config, text)
         )
@@ -125,11 +140,19 @@ class PipelineTask:
         for call in item.calls:
             await self.context.emit(call)
         if error:
-            await self.context.emit(Notice(str(error), error.code))
+            await self.warn(Notice(str(error), error.code))
         elif not (cancelled or item.text or item.calls):
-            await self.context.emit(NO_WORDS)
+            await self.warn(NO_WORDS)
+        elif item.text or item.calls:
+            while self._warnings:
+                await self.context.emit(Resolved(self._warnings.pop()))
         status: ResponseStatus = "cancelled" if cancelled else "failed" if error else "completed"
         await self.context.emit(ResponseEnded(response.id, status, item.text, str(error or "")))
+
+    async def warn(self, notice: Notice) -> None:
+        """Of trouble with a response. The next one that is heard resolves it."""
+        self._warnings.add(notice.code)
+        await self.context.emit(notice)
 
     async def hang_up(self, position: int) -> None:
         """A turn that the end of the call cuts short gets no answer, but belongs in the transcript."""
@@ -148,10 +171,29 @@ class PipelineTask:
             self._draft = None
 
     async def _commit(self, item: str, text: str, start: float, end: float) -> None:
-        self.history = self.history.plus(Item("user", text, item))
+        """A stop command is kept from the chat model, which would take it as a part of the next question."""
+        self.history = self.history.plus(Item("user", text if _needs_response(text) else "", item))
+        self._apology = ""
         await self.context.emit(TurnCommitted(item, text))
         if text:
             await self.context.emit(Said("user", f" {text}", start, end, item))
+
+    async def _commit_spoken(self, turn: UserTurn) -> None:
+        await self._commit(turn.item, turn.text or "", turn.start, turn.end)
+        self._apology = self._apology_for(turn)
+        if self._apology and (only := self.generator.llm.chat.language):
+            await self._warn_of_language(only)
+
+    def _apology_for(self, turn: UserTurn) -> str:
+        only, (text, language) = self.generator.llm.chat.language, turn.transcription.result()
+        if not only or self.config.language or language in (None, only) or not _needs_response(text):
+            return ""
+        sure = turn.end - turn.start >= MIN_LANGUAGE_SECONDS
+        return f"Sorry, I speak only {language_name(only)}." if sure else ""
+
+    async def _warn_of_language(self, only: str) -> None:
+        text = f"This chat model speaks only {language_name(only)}. Choose another for other languages."
+        await self.context.emit(Notice(text, "language"))
 
     async def apply_commands(self, position: int) -> None:
         """Apply the commands that came before this sample. They wait for an earlier `Commit`'s words."""
@@ -171,10 +213,11 @@ class PipelineTask:
             if turn.text is None:
                 return False
             self._committing = None
-            await self._commit(turn.item, turn.text, turn.start, turn.end)
+            await self._commit_spoken(turn)
             if respond and turn.text:
                 await self.end_response(cancelled=True)
-                await self.respond()
+                if _needs_response(turn.text):
+                    await self.respond()
         return True
 
     async def _check(self, command: Command) -> None:
@@ -201,6 +244,7 @@ class PipelineTask:
             case commands.Update(voice=name, language=language):
                 TalkOptions.declared()["patience"].check(command.patience)
                 SpeakOptions.declared()["speed"].check(command.speed)
+                TranscribeOptions.declared()["vocabulary"].check(command.vocabulary)
                 now = self.generator.tts.voice, self.config.language
                 voice = now[0] if name is None else await self.context.work(self.find_voice, name or None)
                 wanted = voice, now[1] if language is None else language or None
@@ -212,7 +256,8 @@ class PipelineTask:
             case commands.TypedTurn(text):
                 await self.end_response(cancelled=True)
                 await self._commit(new_item(), text.strip(), now, now)
-                await self.respond()
+                if _needs_response(text):
+                    await self.respond()
             case commands.Commit(respond):
                 self._committing = await self.user.commit(), respond
             case commands.Clear():
@@ -249,9 +294,15 @@ class PipelineTask:
             self.interruptible = update.interruptible
         if update.speed is not None:
             await self.generator.tts.set_speed(update.speed)
+        if update.vocabulary is not None:
+            self.stt.set_vocabulary(update.vocabulary)
         await self.user.configure(update.patience, update.detects_turns)
 
     async def _config_with(self, command: commands.Respond | commands.Update) -> ResponseConfig:
         if command.tools and not self.generator.llm.chat.calls_functions:
             await self.context.emit(NO_FUNCTIONS)
         return self.config.updated(command)
+
+
+def _needs_response(text: str) -> bool:
+    return bool(text) and not is_stop_command(text)

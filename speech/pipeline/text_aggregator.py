@@ -16,6 +16,16 @@ _COMMA = re.compile(r"[,;:](?=\s)|[，；]")
 _JOINING_WORD = re.compile(
     r" (?:and|but|or|so|because|that|which|who|when|where|while|if|with|for|from|to|in|on|at|by|as) "
 )
+# A clause may hold only one of a pair of marks, so they are removed one by one.
+_MARKDOWN = re.compile(
+    r"^(?:(?:#{1,6}|[-*+•>]) +)+|^[-*_|: ]{3,}$|^```\w*|`|~~|^\| *| *\|(?= |$)"  # blocks, code and tables
+    r"|\*+(?=[^\s\d*])|(?<=[^\s\d*])\*+|\*{2,}|(?<!\w)_+(?=\w)|(?<=[^\s_])_+(?!\w)"  # emphasis
+    r"|!?\[(?![^\]]*\](?!\())|\]\([^)\s]*\)"  # links
+)
+
+
+def without_markdown(clause: str) -> str:
+    return _MARKDOWN.sub("", clause).strip()
 
 
 def first_cut(text: str, limits: tuple[int, int]) -> int | None:

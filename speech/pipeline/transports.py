@@ -11,13 +11,16 @@ from speech.events import Audio, Notice, Pcm, ResponseText, Said, text_of
 from speech.pipeline.background import Spawn
 from speech.pipeline.response import Response
 from speech.pipeline.task import PipelineTask
-from speech.pipeline.turn_strategies import MAX_BACKCHANNEL_SECONDS, SHORT_WAIT, is_backchannel, is_remark
+from speech.pipeline.turn_strategies import MAX_BACKCHANNEL_SECONDS, RESUME_AFTER, is_backchannel
 from speech.runtime.call import SILENT_FRAME, CallClock
 from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS
 from speech.runtime.feed import Feed
 
 ECHO_SECONDS = 0.4  # after its last frame, in which an agent that cannot be interrupted may still hear itself
 SLOW_SECONDS = 5.0  # to a first word, or of gaps within one answer
+# An answer begins with this many frames at once. They fill the listener's jitter buffer, so the first is
+# played without waiting behind silence. As many frames of silence are left out after the answer.
+BURST_FRAMES = 2
 ADVICE = "Close other programs, or choose lighter models."
 STALLED_SECONDS = 0.5  # without audio, after which a caller counts as having stopped sending
 
@@ -33,8 +36,9 @@ class ClockedTransport:
         self._clock = CallClock(task.context, microphone, ADVICE)
         self._realtime = microphone.realtime
         self._playing: Response | None = None  # in the latest frame
+        self._ahead = 0  # frames that have gone out before their frame of the microphone
+        self._sounding = 0  # the latest frames in a row that held a response's audio
         self._waited = 0.0  # seconds of the response in progress without its audio
-        self._warned = False
         self._errors: list[AntiphonError | None] = []  # of each response to a recording
 
     async def run(self) -> None:
@@ -46,21 +50,43 @@ class ClockedTransport:
                 deaf_until = clock.seconds + ECHO_SECONDS
             await self._user.hear(SILENT_FRAME if clock.seconds < deaf_until else frame, position)
             await task.listen(caught_up=self._realtime)
-            await self._context.emit(Audio(await self._agent_frame(), CALL_RATE))
+            if (frame := await self._agent_frame()) is SILENT_FRAME and self._ahead:
+                self._ahead, self._sounding = self._ahead - 1, 0
+            else:
+                await self._send(frame)
+            await self._burst()
         await task.hang_up(round(clock.seconds * CALL_RATE))
         if all(self._errors) and (error := next(iter(self._errors), None)):
             raise error
 
     async def _user_frame(self) -> Pcm | None:
-        """A transcription that ends during the wait starts its draft at once."""
-        frame, turn = self._clock.next_frame(agent_finished=self._task.idle), self._user.turn
-        if not turn or turn.transcription.done():
+        """A response does not wait for the next frame: each of its stages starts when the last has ended."""
+        task, changed = self._task, self._task.commands.arrived  # every background task sets it too
+        frame = self._clock.next_frame(agent_finished=task.idle)
+        if not self._realtime or task.idle:
             return await frame
         reading = self._spawn(frame)
-        await asyncio.wait([reading, turn.transcription], return_when=asyncio.FIRST_COMPLETED)
-        if not reading.done():
-            self._task.draft()
-        return await reading
+        while True:
+            changed.clear()
+            if reading.done():
+                return reading.result()
+            await changed.wait()
+            if not reading.done():
+                if not task.response:
+                    await task.take_turn(caught_up=True)
+                await self._burst()
+
+    async def _burst(self) -> None:
+        task = self._task
+        while self._realtime and max(self._ahead, self._sounding) < BURST_FRAMES:
+            if not task.response or task.response.playback.empty or task.barge_in:
+                return
+            self._ahead += 1
+            await self._send(await self._agent_frame())
+
+    async def _send(self, frame: Pcm) -> None:
+        self._sounding = 0 if frame is SILENT_FRAME else self._sounding + 1
+        await self._context.emit(Audio(frame, CALL_RATE))
 
     async def _agent_frame(self) -> Pcm:
         task, playing, self._playing = self._task, self._playing, None
@@ -84,36 +110,40 @@ class ClockedTransport:
         elif user.spoken_seconds >= MAX_BACKCHANNEL_SECONDS:
             await self._task.end_response(cancelled=True)
         elif user.turn and (text := user.turn.text) is not None:
-            # Before the answer's first word, even a short sound may be the rest of the question.
-            if not (is_remark(text, user.spoken_seconds) if playback.heard else is_backchannel(text)):
+            if not is_backchannel(text, user.spoken_seconds, after_question=playback.is_asking):
                 await self._task.end_response(cancelled=True)
-            elif user.pause >= max(SHORT_WAIT, user.patience):
-                await user.end_turn()
+            elif user.pause >= RESUME_AFTER:
+                await self._task.pass_backchannel()
 
     async def _play(self, response: Response) -> Pcm:
         if not self._realtime:  # the audio waits for the models
             await self._task.generator.finished()
         if response.playback.empty and not response.complete:
-            await self._note_waiting()
+            await self._note_waiting(response)
         pcm, words = response.playback.take(CALL_FRAME)
-        now = self._clock.seconds
+        now = self._clock.seconds + self._ahead * FRAME_SECONDS
         for word in words:
             await self._context.emit(Said("agent", word.text, now - FRAME_SECONDS, now, response.id))
         if response.complete and response.playback.empty and response.playback.all_heard:
             await self._end(response)
-        return np.pad(pcm, (0, CALL_FRAME - len(pcm)))
+        return np.pad(pcm, (0, CALL_FRAME - len(pcm))) if len(pcm) else SILENT_FRAME
 
     async def _end(self, response: Response) -> None:
         if not self._clock.live:
             self._errors.append(response.error)
         await self._task.end_response()
 
-    async def _note_waiting(self) -> None:
+    async def _note_waiting(self, response: Response) -> None:
         self._waited += FRAME_SECONDS
-        if self._waited > SLOW_SECONDS and not self._warned:
-            self._warned = True
-            text = f"This answer has kept you waiting for {self._waited:.1f} s. {ADVICE}"
-            await self._context.emit(Notice(text, "too_slow"))
+        if self._waited - FRAME_SECONDS <= SLOW_SECONDS < self._waited:
+            generator = self._task.generator
+            slow = (
+                f"The chat model, {generator.llm.chat.title},"
+                if response.awaits_llm
+                else generator.tts.spec.title
+            )
+            text = f"{slow} has taken over {SLOW_SECONDS:.0f} s for this answer."
+            await self._task.warn(Notice(text, "slow_answer"))
 
 
 class UnclockedTransport:

@@ -10,7 +10,7 @@ from speech.audio.resample import Resampler
 from speech.audio.vad import SAMPLE_RATE
 from speech.events import Pcm, SpeechStarted, SpeechStopped
 from speech.pipeline.background import Spawn
-from speech.pipeline.stt import STTService
+from speech.pipeline.stt import STTService, Transcription
 from speech.pipeline.turn_strategies import ANALYZE_AFTER, SHORT_WAIT, end_of_turn_pause
 from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.endpointing import Endpointer
@@ -19,6 +19,8 @@ ONSET_SECONDS = 0.15  # of speech that count as speaking; a click or a breath is
 MARGIN_SECONDS = 0.25  # kept on each side of a turn, for its soft first and last sounds
 MAX_TURN_SECONDS = 120
 TRANSCRIBE_AFTER = 0.06  # seconds of pause, if no more audio is waiting
+INTERIM_SECONDS = 1.6  # between two transcriptions of a turn that is still being spoken
+MAX_INTERIM_SECONDS = 25  # a longer turn takes the transcriber too long to go over again
 
 TurnAnalyzer: TypeAlias = Callable[[Pcm], float]  # the probability that a turn is over. Blocks
 
@@ -34,7 +36,7 @@ class UserTurn:
     item: str
     start: float
     end: float
-    transcription: asyncio.Task[str]
+    transcription: asyncio.Task[Transcription]
     analysis: asyncio.Task[float] | None = None
 
     @property
@@ -43,7 +45,7 @@ class UserTurn:
 
     @property
     def text(self) -> str | None:
-        return self.transcription.result() if self.transcription.done() else None
+        return self.transcription.result().text if self.transcription.done() else None
 
     @property
     def end_probability(self) -> float | None:
@@ -59,6 +61,7 @@ class UserTurnController:
     analyzer: TurnAnalyzer | None
     patience: float
     realtime: bool  # otherwise the audio waits for the transcriber at each pause that could end a turn
+    transcribes_early: bool  # while the user still speaks
     detects_turns: bool = True  # otherwise it only holds audio, until `commit`
     item: str | None = None  # the id of the turn in progress
     turn: UserTurn | None = None  # that turn, while the user pauses
@@ -70,6 +73,8 @@ class UserTurnController:
         self._skipped = 0.0  # seconds of the call that were dropped before this stage
         self._uncommitted = False  # audio has come since the last turn
         self._speech_end = 0.0  # of `turn`, in the endpointer's time
+        self._transcribed_until = 0.0  # likewise
+        self._interim: asyncio.Task[Transcription] | None = None
 
     @property
     def spoken_seconds(self) -> float:
@@ -90,6 +95,13 @@ class UserTurnController:
     @property
     def _overlong(self) -> bool:
         return any(self.endpointer.now - span.start > MAX_TURN_SECONDS for span in self.endpointer.speech[:1])
+
+    def take_interim_text(self) -> str:
+        """The words so far of a turn that is still being spoken, if there are new ones."""
+        if not (self._interim and self._interim.done()):
+            return ""
+        interim, self._interim = self._interim, None
+        return interim.result().text.rpartition(" ")[0]  # the last word may be cut short
 
     async def configure(self, patience: float | None, detects_turns: bool | None) -> None:
         """None leaves a setting as it is."""
@@ -134,12 +146,20 @@ class UserTurnController:
             self._speech_end = speech[-1].end
             self.turn = self._transcribed(speech[0].start, speech[-1].end, MARGIN_SECONDS)
         if not (turn := self.turn):
+            if caught_up and self.transcribes_early:
+                self._transcribe_early(speech[0].start)
             return
         if self.analyzer and not turn.analysis and self.pause >= ANALYZE_AFTER:
             pcm = endpointer.audio.until(self._speech_end + ANALYZE_AFTER).pcm
             turn.analysis = self.spawn(self._analyze(turn, self.analyzer, pcm))
         if not self.realtime and (self._overlong or self.pause >= SHORT_WAIT):
             await asyncio.wait(turn.tasks)
+
+    def _transcribe_early(self, start: float) -> None:
+        now = self.endpointer.now
+        due = now - max(start, self._transcribed_until) >= INTERIM_SECONDS
+        if due and not self._interim and now - start <= MAX_INTERIM_SECONDS:
+            self._interim = self._transcribe(now)
 
     async def _analyze(self, turn: UserTurn, analyzer: TurnAnalyzer, pcm: Pcm) -> float:
         """After the transcription: on two cores, the two take longer side by side than in a row."""
@@ -170,12 +190,23 @@ class UserTurnController:
         item, self.item, self._uncommitted = self.item, None, False
         self.endpointer.forget(before=time)
         self._drop_turn()
+        self._drop_interim()
         if item:
             await self.context.emit(SpeechStopped(item, time + self._skipped))
 
     def _transcribed(self, start: float, end: float, margin: float) -> UserTurn:
-        transcription = self.spawn(self.stt.transcribe(self.endpointer.audio.until(end + margin).pcm))
+        self._drop_interim()
+        transcription = self._transcribe(end + margin)
         return UserTurn(self.item or new_item(), start + self._skipped, end + self._skipped, transcription)
+
+    def _transcribe(self, until: float) -> asyncio.Task[Transcription]:
+        self._transcribed_until = self.endpointer.now
+        return self.spawn(self.stt.transcribe(self.endpointer.audio.until(until).pcm))
+
+    def _drop_interim(self) -> None:
+        if self._interim:
+            self._interim.cancel()
+        self._interim = None
 
     def _drop_turn(self) -> None:
         if self.turn:

@@ -153,9 +153,9 @@ def test_a_typed_turn_cuts_into_a_clocked_answer(call):
     live = call("aaa bbb ccc ddd eee fff", clocked=True).do(TypedTurn("Go."), silence(0.08))
     while sum(audio.pcm.any() for audio in live.all(Audio)) < 4:
         live.until(Audio)
-    assert live.do(TypedTurn("Enough.")).until(ResponseEnded).status == "cancelled"
+    assert live.do(TypedTurn("Why?")).until(ResponseEnded).status == "cancelled"
     live.until(ResponseEnded)
-    assert live.asked == ["Go.", "aaa", "Enough."]
+    assert live.asked == ["Go.", "aaa", "Why?"]
 
 
 def test_a_live_turn_is_answered_from_the_draft_begun_in_its_pause(call):

@@ -6,8 +6,8 @@ import pytest
 from speech.events import text_of
 from speech.pipeline.llm_context import Item, LLMContext
 from speech.pipeline.playback import Playback
-from speech.pipeline.text_aggregator import clauses
-from speech.pipeline.turn_strategies import end_of_turn_pause, is_remark
+from speech.pipeline.text_aggregator import clauses, without_markdown
+from speech.pipeline.turn_strategies import end_of_turn_pause, is_backchannel, is_stop_command
 
 
 def cut(text, size):
@@ -65,7 +65,7 @@ def test_smart_turn_shortens_or_lengthens_the_wait(text, over, pause):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds", "remark"),
+    ("text", "seconds", "backchannel"),
     [
         ("Uh-huh.", 0.4, True),
         ("Mm-hmm, okay, yeah.", 1.3, True),
@@ -78,10 +78,48 @@ def test_smart_turn_shortens_or_lengthens_the_wait(text, over, pause):
         ("Nein!", 0.3, False),
         ("Tell me a joke.", 0.9, False),
         ("ah " * 200 + "x", 1.0, False),
+        *((word, 0.4, False) for word in ("Yes.", "Cancel.", "Help!", "Tuesday.")),
     ],
 )
-def test_a_remark_is_told_from_an_interruption(text, seconds, remark):
-    assert is_remark(text, seconds) == remark
+def test_a_backchannel_is_told_from_an_interruption(text, seconds, backchannel):
+    assert is_backchannel(text, seconds) == backchannel
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Stop.", "Be quiet!", "That’s enough, thanks.", "Okay, okay, stop talking please.", "Shut up."),
+        *("Can you stop?", "No, stop it, stop.", "Hold on a second.", "Never mind.", "Hör auf, bitte.", "停"),
+    ],
+)
+def test_a_stop_command_is_known(text):
+    assert is_stop_command(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Stop my order.", "Where is the bus stop?", "Cancel.", "No.", "Is that enough?", "Wait, why?", ""],
+)
+def test_other_words_are_no_stop_command(text):
+    assert not is_stop_command(text)
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        (
+            "# Tea\n- **Boil** the water, *then wait*.\n- Add `tea`.\n\n---\n",
+            "Tea Boil the water, then wait. Add tea.",
+        ),
+        (
+            "See [the long list of teas in the shop](https://x.example/a).",
+            "See the long list of teas in the shop.",
+        ),
+        ("__Yes__, 2 * 3 or 2*3 is my_sum [laughs].", "Yes, 2 * 3 or 2*3 is my_sum [laughs]."),
+    ],
+)
+def test_markdown_is_removed_from_each_clause(answer, shown):
+    assert " ".join(map(without_markdown, cut(answer, 3))).split() == shown.split()
 
 
 def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():

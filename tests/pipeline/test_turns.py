@@ -8,7 +8,7 @@ import pytest
 from speech.audio.clip import Clip
 from speech.engine import ModelSettings
 from speech.errors import ModelError
-from speech.events import Audio, Notice, Ready, ResponseEnded, Said
+from speech.events import Audio, Notice, Ready, Resolved, ResponseEnded, Said
 from speech.jobs.talk import TalkRequest, _has_smart_turn, talk
 from speech.models.options import ChatEndpoint
 from speech.runtime.context import CALL_FRAME
@@ -120,21 +120,62 @@ def test_a_missing_smart_turn_is_fetched_once_and_not_waited_for(monkeypatch):
 
 
 @pytest.mark.parametrize(("sound", "seconds"), [("Okay.", 0.4), ("", 0.3), ("Uh-huh, yeah.", 1.1)])
-def test_a_remark_pauses_the_answer_which_takes_up_its_clause_again(call, sound, seconds):
-    found, pcm, _, requests = call(speech("Tell a story."), silence(3), speech(sound, seconds))
+def test_a_backchannel_pauses_the_answer_which_takes_up_its_clause_again(call, sound, seconds):
+    found, pcm, turns, requests = call(speech("Tell a story."), silence(3), speech(sound, seconds))
     assert not pcm[round(4.4 * 24000) : round((4.4 + seconds) * 24000)].any()
     assert said(found, "agent") == STORY
-    assert said(found, "user") == "Tell a story." and len(requests) == 1
+    assert turns[1:] == [f"agent: {STORY}", *([f"user: {sound}"] if sound else [])] and len(requests) == 1
     assert np.count_nonzero(pcm[round(4.4 * 24000) :]) == round(9 * scripted.WORD_SECONDS * 24000)
 
 
-@pytest.mark.parametrize(("words", "seconds"), [("Stop.", 0.3), ("Was it a red one?", 2)])
+@pytest.mark.parametrize(("words", "seconds"), [("Tuesday.", 0.3), ("Yes.", 0.3), ("Was it a red one?", 2)])
 def test_an_objection_ends_the_answer_and_only_what_was_heard_is_kept(call, words, seconds):
     found, _, turns, requests = call(speech("Tell a story."), silence(2.9), speech(words, seconds))
     heard = "A fox lived here. Every morning he"
     assert [message["content"] for message in requests[1]["messages"][2:]] == [heard, words]
     assert turns[1:3] == [f"agent: {heard}", f"user: {words}"]
     assert [e.status for e in found if isinstance(e, ResponseEnded)] == ["cancelled", "completed"]
+
+
+def test_a_backchannel_does_not_wait_for_the_patience(call):
+    _, pcm, turns, _ = call(speech("Tell a story."), silence(6), speech("Okay.", 0.4), patience=4)
+    assert pcm[(8 * 24000) : round(8.2 * 24000)].all() and turns[1] == f"agent: {STORY}"
+
+
+def test_okay_over_a_question_answers_it(call):
+    answer = "Shall I book it? I can also wait a day or two."
+    _, _, _, requests = call(speech("Book it."), silence(1.8), speech("Okay.", 0.4), answer=answer)
+    assert requests[1]["messages"][-1]["content"] == "Okay."
+
+
+@pytest.mark.parametrize(("words", "seconds"), [("Stop.", 0.3), ("Okay, that's enough, thank you.", 2)])
+def test_stop_ends_the_answer_is_written_down_and_gets_no_reply(call, words, seconds):
+    parts = speech("Tell a story."), silence(2.9), speech(words, seconds), silence(3), speech("Why?")
+    _, pcm, turns, requests = call(*parts)
+    assert not pcm[round(4.3 * 24000) : sum(map(len, parts))].any()
+    assert turns[2:4] == [f"user: {words}", "user: Why?"]
+    assert len(requests) == 2 and requests[1]["messages"][-1]["content"] == "Why?"
+
+
+def test_an_answer_is_one_turn_without_markdown(call):
+    _, _, turns, _ = call(speech("Tea?"), answer=events("**Yes.**\n- Boil *water*.\n", "- Wait."))
+    assert turns == ["user: Tea?", "agent: Yes. Boil water. Wait."]
+
+
+def test_a_failed_answer_does_not_end_a_recording(call, monkeypatch):
+    speak = scripted.Voice.speak
+
+    def fails_at_a_word(self, context, text, options):
+        if "Oops" in text:
+            raise UnicodeError
+        return speak(self, context, text, options)
+
+    monkeypatch.setattr(scripted.Voice, "speak", fails_at_a_word)
+    answers = iter([(500, b"overloaded"), "Oops.", "Fine."])
+    parts = [part for text in ("One?", "Two?", "Three?") for part in (speech(text), silence(2))]
+    found, _, turns, _ = call(*parts, answer=lambda request: next(answers))
+    assert [e.status for e in found if isinstance(e, ResponseEnded)] == ["failed", "failed", "completed"]
+    assert turns[-1] == "agent: Fine." and Resolved("chat_server") in found
 
 
 def test_the_agent_speaks_first_with_its_greeting(call):
