@@ -60,7 +60,7 @@ def main() -> None:
             heard = {"file": human_clips()[0]["path"].read_bytes()}
             httpx.post(f"{app.url}/v1/audio/transcriptions", files=heard, trust_env=False, timeout=None)
         else:
-            page.get_by_role("button", name="More settings").first.click()
+            page.get_by_role("button", name="More").first.click()
             browser.choose(page, "Writes your words with", "Nothing")
         browser.start_call(page)
         seconds = 0.0

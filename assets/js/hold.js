@@ -2,8 +2,9 @@
 
 const TAKES_SPACE = "textarea, select, input:not([type=range])";
 
-// Calls `onchange(held)`. The space bar works anywhere in the page while the button can be seen.
-export function watchHold(button, onchange) {
+// Calls `onchange(held)`. The space bar works anywhere in the page while the button can be seen, and so it does
+// in the text `box` while that is empty.
+export function watchHold(button, onchange, box) {
   let held = false;
   const set = (down) => {
     if (down === held) return;
@@ -18,7 +19,8 @@ export function watchHold(button, onchange) {
   button.onlostpointercapture = () => set(false);
   button.oncontextmenu = (event) => event.preventDefault(); // a long touch asks for one
   const onkey = (event) => {
-    if (event.code !== "Space" || !(held || (button.offsetParent && !event.target.matches(TAKES_SPACE)))) return;
+    const typing = event.target === box ? box.value : event.target.matches(TAKES_SPACE);
+    if (event.code !== "Space" || !(held || (button.offsetParent && !typing))) return;
     event.preventDefault(); // or it would scroll, or press the button that has the focus
     set(event.type === "keydown");
   };

@@ -1,89 +1,120 @@
-// The Talk tab's panel: a call, with both sides' waveforms and words. speech/server/page/call.py takes its commands.
+// The Talk tab's panel: a call, with both sides' words. speech/server/page/call.py takes its commands.
 
+import { CallMeters } from "./call_meters.js";
 import { create, takeSpeakers } from "./dom.js";
-import { fetchExample, mixer } from "./example.js";
 import { watchHold } from "./hold.js";
-import { rememberChecked } from "./memory.js";
-import { Panel } from "./panel.js";
-import { LOST } from "./server.js";
+import { LivePanel } from "./live.js";
+import { recall, remember, rememberChecked } from "./memory.js";
+import { confirm } from "./question.js";
+import { ask, LOST, trouble } from "./server.js";
 import { Sound, SoundError } from "./sound.js";
+import { mounted } from "./tabs.js";
 import { Turns } from "./turns.js";
-import { Waveform } from "./waveform.js";
 
 const FRAME_SECONDS = 0.08;
-const REPORTS_PER_READING = 12; // about a second
 const RELEASE_MS = 250; // that a turn goes on after the button, for the sound that is still on its way
+const RETRY_MS = 1000;
+const RECONNECT_MS = 120_000; // after which a dropped call is given up. It can still be continued by hand
 const UNHEARD = "No words were heard. Keep the button down while you speak.";
+const RECONNECTING = "The connection to the app was lost. You are not heard until the call goes on.";
+const NEW_CALL = "The chosen model cannot continue this call, which stays in History. Start a new one?";
 
-let panel = null;
-let settings = { commands: true }; // of the column beside it: whether the model takes commands, and the patience
-
-class TalkPanel extends Panel {
-  #userWave = new Waveform(this.parts.userWave);
-  #agentWave = new Waveform(this.parts.agentWave);
+class TalkPanel extends LivePanel {
   #turns = new Turns(this.parts.transcript);
+  #meters = new CallMeters(this.parts);
   #call = {}; // what belongs to one call: see #start
-  #continuable = false; // the call that is shown
-  #delay = 0;
+  #turnBased = true; // the chosen model
+  #shown = { resumable: false, hasTokens: false }; // the call in the transcript
+  #unsent = []; // typed turns that have not come back as turns yet
 
   constructor(gradio) {
     super(gradio);
     const { toggle, mute, hold, resume, examples, typing, text, push, echo } = this.parts;
     rememberChecked("talk.echo", echo);
     rememberChecked("talk.push", push);
-    toggle.onclick = () => (this.state === "idle" ? this.#start({ microphone: "needed" }) : this.stop());
-    resume.onclick = () => this.#start({ microphone: "wanted", continues: this.entry });
+    toggle.onclick = () => (this.state === "idle" ? this.#start("needed") : this.stop());
+    resume.onclick = () => this.#start("wanted", this.entry);
     mute.onclick = () => (this.sound.capturing ? this.#mute(!this.#call.muted) : this.#addMicrophone());
     push.onchange = () => {
       this.#setTurnTaking();
       hold.focus();
     };
-    watchHold(hold, (held) => this.#hold(held));
-    gradio.examples.forEach((question, example) => {
-      examples.appendChild(create("button", "", question)).onclick = () => this.#start({ question, example });
-    });
+    watchHold(hold, (held) => this.#hold(held), text);
+    for (const question of gradio.examples) {
+      examples.appendChild(create("button", "", question)).onclick = () => this.state === "idle" && this.#ask(question);
+    }
+    text.value = recall("talk.typed") ?? "";
+    text.oninput = () => this.#keepTyped();
     typing.onsubmit = (event) => {
       event.preventDefault();
-      if (text.value.length <= gradio.maxTyped) return text.value.trim() && this.#ask(text.value);
+      if (text.value.length <= gradio.maxTyped) return text.value.trim() && this.#askTyped();
       this.on_error({ code: "typed", text: `A typed turn may have at most ${gradio.maxTyped} characters.` });
     };
-    // A call that cannot be seen, because another tab was chosen, hangs up.
-    const hangUp = () => ["starting", "running"].includes(this.state) && this.stop();
-    new ResizeObserver(() => this.root.clientWidth || hangUp()).observe(this.root);
     this.render();
   }
 
   get #pushes() {
-    return Boolean(this.#call.commands && this.parts.push.checked);
+    return Boolean(this.#call.turnBased && this.parts.push.checked);
+  }
+
+  get #continuable() {
+    return Boolean(this.entry && this.#shown.resumable && (this.#turnBased || this.#shown.hasTokens));
+  }
+
+  // What the app has said of the present settings.
+  expect({ turnBased, voiceWarning }) {
+    this.#turnBased = turnBased;
+    if (voiceWarning) this.messages.show("info", { code: "voice", text: voiceWarning });
+    else this.messages.remove("voice");
+    this.render();
+  }
+
+  // A call that cannot be seen hangs up.
+  onHide() {
+    if (["starting", "running"].includes(this.state)) this.stop();
+  }
+
+  onForm({ patience }) {
+    if (patience >= 0 && patience !== this.#call.patience && this.#call.ready && this.#call.turnBased) {
+      this.socket.send("patience", { seconds: (this.#call.patience = patience) });
+    }
   }
 
   render() {
-    const { toggle, mute, hold, resume, typing, pushing, echo } = this.parts;
+    const { toggle, mute, hold, resume, pushing, echo } = this.parts;
     const [idle, running] = [this.state === "idle", this.state === "running"];
     const [deaf, muted] = [running && !this.sound?.capturing, running && Boolean(this.#call.muted)];
     toggle.textContent = idle ? "Start talking" : "Stop";
-    resume.hidden = !(idle && this.entry && this.#continuable);
+    resume.hidden = !(idle && this.#continuable);
     hold.hidden = !running || deaf || !this.#pushes;
     mute.hidden = !hold.hidden || !resume.hidden;
     mute.disabled = !running;
-    mute.setAttribute("aria-pressed", muted);
+    mute.setAttribute("aria-pressed", String(muted));
     mute.textContent = deaf ? "Use microphone" : muted ? "Muted" : "Mute";
-    typing.hidden = pushing.hidden = !(running ? this.#call : settings).commands;
+    pushing.hidden = !(running ? this.#call.turnBased : this.#turnBased);
     echo.disabled = !idle;
-    if (!running) return;
-    if (deaf) this.messages.status(`The microphone is off.${this.#call.commands ? " Type your turns." : ""}`);
+    if (!running || !this.#call.ready) return;
+    if (deaf) this.messages.status("The microphone is off. Type your turns.");
     else if (this.#pushes) this.messages.status("Hold the button or the space bar while you speak.");
     else this.messages.status(muted ? "Muted. You are not heard." : "Listening. Go ahead.");
   }
 
-  // The `microphone` is "needed", "wanted" or left off. The call opens with `question`, which may be the `example`
-  // of that index, and `continues` an entry of the history.
-  #start(how) {
+  // Starting and ending
+
+  // The `microphone` is "needed", "wanted" or left off. The call `continues` an entry of the history.
+  async #start(microphone, continues = null) {
     if (this.state !== "idle") return;
-    this.#call = { ...how, origin: null, delays: [] }; // `origin`: the first frame's time, on the sound's clock
-    const prepare = () => this.sound.openPlayer({ live: true }, (report) => this.#played(report));
+    const call = (this.#call = { microphone, kept: continues, options: {} });
     takeSpeakers(() => {}, this);
-    this.listen({ echoCancellation: this.parts.echo.checked }, prepare);
+    const prepare = async () => {
+      await this.sound.openPlayer({ live: true }, (report) => this.#played(report));
+      call.options = await (await mounted("call_setup")).options();
+    };
+    if (await this.openMicrophone({ echoCancellation: this.parts.echo.checked }, prepare)) this.#connect();
+  }
+
+  #connect() {
+    this.connect("talk", { ...this.#call.options, continues: this.#call.kept });
   }
 
   async openMicrophone(constraints, prepare) {
@@ -100,6 +131,156 @@ class TalkPanel extends Panel {
     }
     return current();
   }
+
+  on_accepted({ turnBased, resumable, earlier }) {
+    Object.assign(this.#call, { turnBased, resumable, earlier });
+  }
+
+  on_stored({ entry }) {
+    this.#call.entry = entry;
+  }
+
+  on_progress({ text, fraction = null }) {
+    if (this.#call.ready && this.state === "stopping") return this.messages.progress({ text, fraction });
+    super.on_progress({ text: this.#call.ready ? text : `Not listening yet. ${text}`, fraction });
+  }
+
+  // Until now, the last call has stayed on the screen.
+  on_ready({ model }) {
+    const call = this.#call;
+    const goesOn = this.state === "running";
+    if (!goesOn && !this.enter("running")) return;
+    this.clear();
+    this.#turns.clear(call.earlier);
+    this.#meters.clear(goesOn);
+    this.#shown = { resumable: call.resumable, hasTokens: !call.turnBased };
+    Object.assign(call, { ready: true, kept: call.entry, patience: call.options.patience, giveUpAt: null });
+    this.parts.model.textContent = model;
+    this.messages.remove("dropped");
+    if (call.microphone && !this.sound.capturing) this.#capture();
+    else this.#setTurnTaking();
+    this.onForm(this.form.values); // they may have changed while the models loaded
+    for (const text of this.#unsent) this.socket.send("typed", { text });
+    this.render();
+  }
+
+  stop() {
+    if (!this.#call.ready && this.state === "running") return this.reset("Stopped.");
+    if (this.state !== "running" || this.sound.capturing) return super.stop();
+    this.enter("stopping");
+    this.messages.progress({ text: "Finishing…" });
+    this.closeSound();
+    this.endAudio();
+  }
+
+  on_done(message) {
+    const { result } = message;
+    if (this.#call.ready && !result.entry) this.#call.kept = null;
+    this.reset(this.#call.ready && result.entry ? "The call has ended. It is kept in History." : "Stopped.");
+  }
+
+  async on_dropped(message) {
+    const call = this.#call;
+    call.giveUpAt ??= Date.now() + RECONNECT_MS;
+    if (this.state !== "running" || !call.resumable || message.text !== LOST) return super.on_dropped(message);
+    call.ready = false;
+    this.#turns.thinking = false;
+    this.messages.show("warning", { code: "dropped", text: RECONNECTING, passing: true });
+    this.messages.progress({ text: "Reconnecting…" });
+    const current = this.watchRun();
+    while (current() && Date.now() < call.giveUpAt) {
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      if (!(await trouble()) && current()) return this.#connect();
+    }
+    if (current()) super.on_dropped(message);
+  }
+
+  reset(status) {
+    const { kept } = this.#call;
+    this.#call = {};
+    this.#turns.thinking = false;
+    this.#takeBack(this.#unsent);
+    if (kept) this.#offer((this.entry = kept));
+    super.reset(status);
+  }
+
+  async #offer(entry) {
+    const { formats } = await ask(`/history/${entry}`).catch(() => ({ formats: ["txt", "wav"] }));
+    if (entry === this.entry) this.downloads.offer(entry, formats);
+  }
+
+  async show({ id, settings }) {
+    const setup = await mounted("call_setup");
+    await setup.attempt("stored", async () => {
+      const { turns, notes, hasTokens } = await ask(`/calls/${id}`);
+      this.#shown = { resumable: true, hasTokens };
+      this.parts.model.textContent = settings.model ?? "";
+      this.#meters.clear();
+      this.#turns.clear();
+      for (const turn of turns) this.#turns.show(turn);
+      await setup.notes.select(notes);
+    });
+  }
+
+  on_error(error) {
+    if (error.code !== "gated") return super.on_error(error);
+    const action = async () => {
+      await this.form.set({ model: "cascade" });
+      this.messages.status("The light model is chosen. Start when you are ready.");
+    };
+    this.messages.show("error", error, { label: "Use the light model instead", action });
+  }
+
+  // Typed turns
+
+  // They go on with the call that is shown.
+  async #askTyped() {
+    const shown = this.state === "idle" ? this.entry : null;
+    if (shown && !this.#continuable && !(await confirm(NEW_CALL, "Start a new call"))) return;
+    if (this.state === "stopping") return;
+    const question = this.parts.text.value.trim();
+    this.parts.text.value = "";
+    this.#ask(question, this.#continuable ? shown : null);
+  }
+
+  #ask(text, continues = null) {
+    this.messages.remove("typed");
+    this.#setUnsent([...this.#unsent, text]);
+    if (this.#call.ready) this.socket.send("typed", { text });
+    this.#start(null, continues);
+  }
+
+  #setUnsent(texts) {
+    this.#turns.unsent = this.#unsent = texts;
+    this.#keepTyped();
+  }
+
+  #keepTyped() {
+    remember("talk.typed", [...this.#unsent, this.parts.text.value].join(" ").trim() || null);
+  }
+
+  // Into the box.
+  #takeBack(texts) {
+    if (texts.length) this.parts.text.value = [...texts, this.parts.text.value].join(" ").trim();
+    this.#setUnsent(this.#unsent.filter((text) => !texts.includes(text)));
+  }
+
+  on_refused({ text }) {
+    this.#takeBack([text]);
+  }
+
+  on_turn(turn) {
+    if (turn.speaker === "user" && turn.text === this.#unsent[0]) this.#setUnsent(this.#unsent.slice(1));
+    this.#turns.show(turn);
+    const wait = this.#turns.lastWait;
+    if (wait) this.#meters.answered(wait);
+  }
+
+  on_thinking({ on }) {
+    this.#turns.thinking = on;
+  }
+
+  // Sound
 
   // Tells whether it is open. The call can do without.
   async #tryMicrophone() {
@@ -122,69 +303,6 @@ class TalkPanel extends Panel {
     this.stop();
   }
 
-  trigger(event) {
-    super.trigger(event, { continues: this.#call.continues });
-  }
-
-  clear({ model = "", continuable, earlier }) {
-    super.clear();
-    const { parts } = this;
-    this.#continuable = continuable;
-    parts.model.textContent = model;
-    parts.delay.textContent = parts.reply.textContent = "–";
-    this.#turns.clear(earlier);
-    for (const wave of [this.#userWave, this.#agentWave]) wave.clear();
-  }
-
-  async accept({ commands }) {
-    const [call, { sampleRate }] = [this.#call, this.sound];
-    call.commands = commands;
-    if (commands || call.example === undefined) return;
-    this.on_progress({ text: "Preparing the question…" });
-    const current = this.watchRun();
-    try {
-      const question = await fetchExample(call.example, sampleRate);
-      [call.addToUser, call.addToAgent] = [mixer(question, sampleRate), mixer(question, sampleRate)];
-    } catch (error) {
-      if (current()) this.fail(error.message, "example");
-    }
-  }
-
-  offerDownloads() {
-    super.offerDownloads();
-    this.render();
-  }
-
-  on_progress({ text, fraction }) {
-    super.on_progress({ text: this.state === "starting" ? `Not listening yet. ${text}` : text, fraction });
-  }
-
-  on_ready({ model }) {
-    if (!this.enter("running")) return;
-    this.parts.model.textContent = model;
-    if (this.#call.microphone) this.#capture();
-    this.followSettings(); // they may have changed while the models loaded
-    if (this.#call.question && this.#call.commands) this.#ask(this.#call.question);
-  }
-
-  followSettings() {
-    this.render();
-    if (settings.patience >= 0) this.#command("patience", { seconds: settings.patience });
-  }
-
-  #command(type, fields) {
-    if (this.state === "running" && this.#call.commands) this.socket.send(type, fields);
-  }
-
-  // The text stays in its box until it has been sent.
-  #ask(question) {
-    this.messages.remove("typed");
-    if (this.state === "idle") return this.#start({ question });
-    if (this.state !== "running") return void (this.#call.question = question);
-    this.#command("typed", { text: question });
-    if (this.parts.text.value === question) this.parts.text.value = "";
-  }
-
   #capture() {
     this.messages.remove("sound");
     this.sound.capture(({ samples, time }) => this.#send(samples, time));
@@ -192,10 +310,9 @@ class TalkPanel extends Panel {
   }
 
   #send(samples, time) {
-    this.#call.origin ??= time;
-    this.#call.addToUser?.(samples);
-    this.#userWave.push(samples.reduce((peak, sample) => Math.max(peak, Math.abs(sample)), 0) / 32768);
-    this.socket?.sendAudio(samples);
+    if (!this.#call.ready) return;
+    this.#meters.sent(samples, time);
+    this.socket.sendAudio(samples);
   }
 
   #mute(muted) {
@@ -206,8 +323,8 @@ class TalkPanel extends Panel {
 
   #setTurnTaking() {
     if (this.state !== "running" || !this.sound.capturing) return;
-    this.#command("push_to_talk", { on: this.#pushes });
-    this.#mute(false);
+    if (this.#call.turnBased) this.socket.send("push_to_talk", { on: this.#pushes });
+    this.#mute(Boolean(this.#call.muted));
   }
 
   #hold(held) {
@@ -217,77 +334,33 @@ class TalkPanel extends Panel {
     if (call.release) return void (call.release = clearTimeout(call.release)); // a slip of the finger
     this.messages.remove("unheard");
     this.sound.muted = false;
-    this.#command("press");
+    this.socket.send("press");
   }
 
   #release() {
     this.#call.release = null;
-    this.#command("release");
-    if (this.state === "running") this.#mute(false);
-  }
-
-  // Without a microphone, the player is the call's clock.
-  #played({ peak, position, time }) {
-    const call = this.#call;
-    if (this.state === "running" && !this.sound.capturing) {
-      this.#send(new Int16Array(FRAME_SECONDS * this.sound.sampleRate), time - FRAME_SECONDS);
-    }
-    if (call.origin === null) return;
-    this.#agentWave.push(peak);
-    // The agent's audio has one sample for each of the microphone's, so its position tells the delay.
-    call.delays.push(time - call.origin - position + this.sound.outputDelay);
-    if (call.delays.length < REPORTS_PER_READING) return;
-    this.#delay = call.delays.splice(0).sort((a, b) => a - b)[REPORTS_PER_READING / 2];
-    this.parts.delay.textContent = `${Math.round(this.#delay * 1000)} ms`;
-  }
-
-  stop() {
-    if (this.state !== "running" || this.sound.capturing) return super.stop();
-    this.enter("stopping");
-    this.messages.progress({ text: "Finishing…" });
-    this.closeSound();
-    this.endAudio();
-  }
-
-  on_audio(samples) {
-    this.#call.addToAgent?.(samples); // so that the user hears the question too
-    this.sound?.play(samples);
-  }
-
-  on_turn(turn) {
-    this.#turns.show(turn);
-    const wait = this.#turns.lastWait;
-    if (wait) this.parts.reply.textContent = `${(wait + this.#delay).toFixed(1)} s`;
+    if (this.state !== "running") return;
+    this.socket.send("release");
+    this.#mute(Boolean(this.#call.muted));
   }
 
   on_unheard() {
-    if (this.#pushes) this.messages.show("info", { code: "unheard", text: UNHEARD });
+    if (this.#pushes) this.messages.show("info", { code: "unheard", text: UNHEARD, passing: true });
   }
 
-  on_error(error) {
-    if (error.code !== "gated") return super.on_error(error);
-    const action = () => {
-      this.trigger("select");
-      this.messages.status("The cascade is chosen. Start when you are ready.");
-    };
-    this.messages.show("error", error, { label: "Use the cascade instead", action });
+  // Without a microphone, the player is the call's clock.
+  #played(report) {
+    if (this.state === "running" && !this.sound.capturing) {
+      this.#send(new Int16Array(FRAME_SECONDS * this.sound.sampleRate), report.time - FRAME_SECONDS);
+    }
+    this.#meters.played(report, this.sound.outputDelay);
   }
 
-  on_done({ result }) {
-    this.entry = result.entry ?? this.#call.continues; // a call that failed to start can be tried again
-    if (result.entry) this.offerDownloads();
-    this.reset(result.entry ? "The call has ended. It is kept in History." : "Stopped.");
-  }
-
-  on_dropped(message) {
-    if (this.#call.origin !== null) this.offerDownloads();
-    super.on_dropped(message);
+  on_audio(samples) {
+    if (!this.sound) return;
+    this.#meters.received(samples.length / this.sound.sampleRate);
+    this.sound.play(samples);
   }
 }
 
-export const mount = (gradio) => (panel = new TalkPanel(gradio));
-
-export function follow(changed) {
-  settings = changed;
-  panel?.followSettings();
-}
+export const mount = (gradio) => new TalkPanel(gradio);

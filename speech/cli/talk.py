@@ -21,10 +21,13 @@ from speech.cli.arguments import (
 )
 from speech.cli.console import Running, warn
 from speech.cli.desktop import Meter, add_device_arguments
+from speech.cli.personas import add_notes_argument
 from speech.engine import Engine
 from speech.events import Audio, Event, Ready, Said
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.visitors import owner
+from speech.library.voices_format import one_line
+from speech.outputs import check_output
 from speech.paths import atomic_path
 from speech.runtime.context import CALL_RATE
 from speech.text.turns import Turn, Turns
@@ -38,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", type=Path, metavar="FILE", help="the agent's side, on your timeline"
     )
     add_voice_argument(parser)
+    add_notes_argument(parser)
     add_options(parser, TalkRequest, but={"interruptible"})  # --headphones decides that
     parser.add_argument("--headphones", action="store_true", help="the microphone cannot hear the agent")
     add_device_arguments(parser, "input", "output")
@@ -48,7 +52,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     source = AudioFile(arguments.input) if arguments.input else None
     given = given_voice(arguments) | given_options(arguments, TalkRequest)
-    request = TalkRequest.of(owner(), source=source, model=arguments.model, **given)
+    if arguments.output:
+        files = (arguments.input, arguments.voice and Path(arguments.voice).expanduser(), *arguments.notes)
+        check_output(arguments.output, filter(None, files))
+    request = TalkRequest.of(owner(), source=source, model=arguments.model, notes=arguments.notes, **given)
     arguments.model = request.model  # a persona may name one
     if not source:
         devices.check("input", arguments.input_device)
@@ -100,4 +107,5 @@ def _through_devices(
 
 def _print(turns: list[Turn], meter: Meter) -> None:
     for turn in turns:
-        meter.write(f"{turn}\n")
+        sources = (f"  from {s.note}: {one_line(f'{s.heading} {s.text}')}\n" for s in turn.sources)
+        meter.write("".join([f"{turn}\n", *sources]))

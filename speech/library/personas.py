@@ -22,20 +22,31 @@ MAX_NAME_CHARACTERS = 100
 class Persona:
     name: str
     instructions: str
-    settings: Mapping[str, Any] = field(default_factory=dict)  # `model`, `voice`, and a call's options
+    settings: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # `model`, `voice`, `notes` and a call's options
     built_in: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < len(self.name) <= MAX_NAME_CHARACTERS:
             raise InputError(f"A persona needs a name of 1 to {MAX_NAME_CHARACTERS} characters.")
         declared = TalkOptions.declared()
-        types = {"model": str, "voice": str} | {name: option.type for name, option in declared.items()}
+        types = {"model": str, "voice": str, "notes": list} | {
+            name: option.type for name, option in declared.items()
+        }
         for name, value in self.fields.items():
             if not isinstance(
                 value, int | float if types.get(name) in (int, float) else types.get(name, object)
             ):
                 raise InputError(f"A persona's {name} cannot be {type(value).__name__}.")
+        if not all(isinstance(note_id, str) for note_id in self.notes):
+            raise InputError("A persona's notes are named by their ids.")
         TalkOptions(**{name: value for name, value in self.fields.items() if name in declared})
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """Their ids in the `NoteLibrary`."""
+        return self.settings.get("notes", ())
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -55,6 +66,10 @@ class PersonaLibrary:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def __contains__(self, name: str) -> bool:
+        """Whether one is saved under this name, even if it is damaged."""
+        return self._file(name).exists()
+
     def list(self) -> Sequence[Persona]:
         """The built-in ones, then the saved ones by name."""
         found = (persona for persona in self._saved() if isinstance(persona, Persona))
@@ -73,7 +88,7 @@ class PersonaLibrary:
 
     def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
         """It replaces one of the same name. Settings that are None, or that no persona has, are left out."""
-        known = {"model", "voice", *TalkOptions.declared()} - {"persona"}
+        known = {"model", "voice", "notes", *TalkOptions.declared()} - {"persona"}
         kept = {key: value for key, value in (settings or {}).items() if key in known and value is not None}
         persona = Persona(one_line(name), instructions, kept)
         with storage_errors("The persona cannot be saved"):
@@ -83,7 +98,7 @@ class PersonaLibrary:
         return persona
 
     def remove(self, name: str) -> None:
-        if not self._file(name).exists():
+        if name not in self:
             cause = "is built in" if self.find(name) else "does not exist"
             raise InputError(f"The persona {name!r} {cause}, so it cannot be removed.")
         with storage_errors("The persona cannot be removed"):

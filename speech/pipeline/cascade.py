@@ -13,6 +13,7 @@ from speech.models.chat import ChatChoice
 from speech.models.chat.opening import open_chat
 from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import TalkOptions, Voice
+from speech.notes import NotesChat, NotesIndex
 from speech.pipeline import Run
 from speech.pipeline.background import background_tasks
 from speech.pipeline.llm import LLMService, ResponseConfig
@@ -33,6 +34,7 @@ from speech.runtime.feed import Feed
 class Cascade:
     options: TalkOptions
     chat: ChatChoice
+    notes: NotesIndex | None
     earlier: Sequence[Item]  # the turns of the call that this one continues
     clocked: bool
     realtime: bool  # the audio does not wait for the models
@@ -46,10 +48,12 @@ class Cascade:
         if options.transcriber is None:
             raise InputError("This conversation model cannot listen without a transcriber.")
         stt_spec = catalogue.find(options.transcriber, "transcribe")
-        tts_spec = catalogue.find(options.synthesizer, "speak")
+        tts_spec = catalogue.find(options.synthesizer or "piper", "speak")
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             chat = await enter(open_chat(context, self.chat))
+            if self.notes:
+                chat = NotesChat(chat, self.notes)
             tts = TTSService(context, await enter(context.borrow(tts_spec, Synthesizer)), tts_spec)
             transcriber = await enter(context.borrow(stt_spec, Transcriber))
             llm = LLMService(context, chat, options.text_sampling)
@@ -79,7 +83,8 @@ class Cascade:
             await chat.prefill(context, llm.messages(task.history, task.config))
 
             async def run(microphone: Feed) -> None:
-                await context.emit(Ready(f"Cascade: {stt_spec.title}, {chat.title}, {tts_spec.title}"))
+                title = catalogue.find("cascade").title
+                await context.emit(Ready(f"{title}: {stt_spec.title}, {chat.title}, {tts_spec.title}"))
                 if (greeting := (options.greeting or "").strip()) and not self.earlier:
                     await task.respond(text=greeting)
                 transport = ClockedTransport if self.clocked else UnclockedTransport

@@ -7,7 +7,7 @@ from typing import Self
 
 from speech.commands import Respond, Tool, ToolChoice, Update
 from speech.errors import InputError
-from speech.events import FunctionCall
+from speech.events import FunctionCall, Passage
 from speech.models.chat import Chat, Message, Tools
 from speech.models.options import Sampling
 from speech.pipeline.llm_context import LLMContext
@@ -45,7 +45,9 @@ class LLMService:
         with suppress(InputError):  # too long a prompt is reported with the response that needs it
             await self.chat.prefill(self.context, self.messages(history, config))
 
-    def reply(self, history: LLMContext, config: ResponseConfig) -> AsyncGenerator[str | FunctionCall]:
+    def reply(
+        self, history: LLMContext, config: ResponseConfig
+    ) -> AsyncGenerator[str | FunctionCall | Passage]:
         tools = Tools(config.tools, config.tool_choice)
         return self.chat.reply(self.context, self.messages(history, config), self.sampling, tools)
 

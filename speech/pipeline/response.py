@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from speech.errors import AntiphonError, ModelError
-from speech.events import FunctionCall
+from speech.events import FunctionCall, Passage
 from speech.pipeline.background import Spawn
 from speech.pipeline.llm import LLMService, ResponseConfig
 from speech.pipeline.llm_context import Item, LLMContext
@@ -28,6 +28,7 @@ class Response:
     id: str = field(default_factory=lambda: f"resp_{secrets.token_hex(8)}")
     playback: Playback = field(default_factory=Playback)
     calls: list[FunctionCall] = field(default_factory=list)
+    sources: list[Passage] = field(default_factory=list)  # of the notes; they come before any text
     awaits_llm: bool = False  # rather than the synthesizer
     complete: bool = False
     error: AntiphonError | None = None  # what cut it short
@@ -99,10 +100,12 @@ class ResponseGenerator:
             async for part in parts:
                 if isinstance(part, FunctionCall):
                     response.calls.append(part)
-                    continue
-                response.awaits_llm = False
-                yield part
-                response.awaits_llm = True
+                elif isinstance(part, Passage):
+                    response.sources.append(part)
+                else:
+                    response.awaits_llm = False
+                    yield part
+                    response.awaits_llm = True
 
     async def _speak(self, playback: Playback, clause: str, config: ResponseConfig) -> None:
         if not (clause := without_markdown(clause) if config.speaks else clause):

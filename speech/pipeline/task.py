@@ -147,7 +147,9 @@ class PipelineTask:
             while self._warnings:
                 await self.context.emit(Resolved(self._warnings.pop()))
         status: ResponseStatus = "cancelled" if cancelled else "failed" if error else "completed"
-        await self.context.emit(ResponseEnded(response.id, status, item.text, str(error or "")))
+        await self.context.emit(
+            ResponseEnded(response.id, status, item.text, str(error or ""), tuple(response.sources))
+        )
 
     async def warn(self, notice: Notice) -> None:
         """Of trouble with a response. The next one that is heard resolves it."""

@@ -123,7 +123,8 @@ class ClockedTransport:
         pcm, words = response.playback.take(CALL_FRAME)
         now = self._clock.seconds + self._ahead * FRAME_SECONDS
         for word in words:
-            await self._context.emit(Said("agent", word.text, now - FRAME_SECONDS, now, response.id))
+            sources = tuple(response.sources) if word is response.playback.heard[0] else ()
+            await self._context.emit(Said("agent", word.text, now - FRAME_SECONDS, now, response.id, sources))
         if response.complete and response.playback.empty and response.playback.all_heard:
             await self._end(response)
         return np.pad(pcm, (0, CALL_FRAME - len(pcm))) if len(pcm) else SILENT_FRAME

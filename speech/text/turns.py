@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
 
-from speech.events import Said
+from speech.events import Passage, Said
 
 PAUSE_SECONDS = 1.5  # a longer pause starts a new turn
 
@@ -16,6 +16,7 @@ class Turn:
     text: str
     start: float = 0.0
     end: float = 0.0
+    sources: tuple[Passage, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.speaker}: {' '.join(self.text.split())}"
@@ -34,6 +35,7 @@ class Turns:
             turn = self._latest[key] = self.begin(said.speaker, "", said.start)
         turn.text = (turn.text + said.text).lstrip()
         turn.end = max(turn.end, said.end)
+        turn.sources = tuple(dict.fromkeys((*turn.sources, *said.sources)))
         return turn
 
     def _is_over(self, turn: Turn, now: float) -> bool:
@@ -51,7 +53,7 @@ class Turns:
         self._latest = {key: turn for key, turn in self._latest.items() if turn not in over}
         return over
 
-    def begin(self, speaker: str, text: str, start: float) -> Turn:
+    def begin(self, speaker: str, text: str, start: float, sources: tuple[Passage, ...] = ()) -> Turn:
         """A turn of its own."""
-        self._turns.append(Turn(next(self._ids), speaker, text, start, start))
+        self._turns.append(Turn(next(self._ids), speaker, text, start, start, sources))
         return self._turns[-1]

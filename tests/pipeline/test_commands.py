@@ -151,7 +151,7 @@ def test_a_command_or_speech_cancels_the_response(call, interrupt):
 
 def test_a_typed_turn_cuts_into_a_clocked_answer(call):
     live = call("aaa bbb ccc ddd eee fff", clocked=True).do(TypedTurn("Go."), silence(0.08))
-    while sum(audio.pcm.any() for audio in live.all(Audio)) < 4:
+    while sum(audio.pcm.any() for audio in live.all(Audio)) < 2:  # two more are on their way
         live.until(Audio)
     assert live.do(TypedTurn("Why?")).until(ResponseEnded).status == "cancelled"
     live.until(ResponseEnded)
@@ -196,9 +196,9 @@ def test_a_bad_command_or_a_failing_server_does_not_end_the_call(call):
     assert live.do(Respond()).until(ResponseEnded).text == "Fine."
 
 
-def test_a_model_without_commands_says_so_and_goes_on(engine, monkeypatch):
+def test_a_model_without_turns_says_so_and_goes_on(engine, monkeypatch):
     monkeypatch.setitem(CATALOGUE, "echo", stand_ins.ENTRIES["echo"])
     with talk(engine, TalkRequest(model="echo")) as stream:
-        live = LiveCall(stream).do(TypedTurn("Hello?"))
+        live = LiveCall(stream).do(Commit())
         assert live.until(Refused).code == "no_commands" and "cascade" in live.all(Notice)[0].text
         assert len(live.do(silence(0.08)).until(Audio).pcm) == 1920

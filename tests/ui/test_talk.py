@@ -22,8 +22,12 @@ def words_in(engine, pcm, sample_rate):
     return set(re.findall(r"\w+", text.lower()))
 
 
+def more(page):
+    page.locator("#tab-talk .settings").get_by_role("button", name="More").click()
+
+
 def start_greedy_call(page):
-    page.get_by_role("button", name="More settings").first.click()
+    more(page)
     page.get_by_label("number input for Text temperature").fill("0")
     start_call(page)
 
@@ -32,7 +36,7 @@ def test_a_question_asked_aloud_is_answered_aloud(visit, app, engine, say):
     question = say("What is the capital of France?", ASKER)
     page = visit()
     start_greedy_call(page)
-    expect(page.locator("[data-part=model]")).to_contain_text("Cascade")
+    expect(page.locator("[data-part=model]")).to_contain_text("Whisper")
     browser.say(page, question)
     expect(page.locator(".turn.user").first).to_contain_text("capital of France", ignore_case=True)
     expect(page.locator(".turn.agent").first).to_contain_text("Paris")
@@ -44,14 +48,14 @@ def test_a_question_asked_aloud_is_answered_aloud(visit, app, engine, say):
     page.get_by_role("button", name="Stop").click()
     expect(page.locator(".turn.user").last).to_contain_text("bye")
 
-    assert re.match(r"user: .*France.*\nagent: .*Paris", download(page, "Transcript").read_text(), re.I)
+    assert re.match(r"user: .*France.*\nagent: .*Paris", download(page, "TXT").read_text(), re.I)
     assert "paris" in words_in(engine, played.pcm, played.sample_rate)
-    stereo, rate = soundfile.read(download(page, "Recording"), dtype="float32")
+    stereo, rate = soundfile.read(download(page, "WAV"), dtype="float32")
     assert "what" in words_in(engine, stereo[:, 0].copy(), rate)
     user_starts, agent_starts = np.argmax(np.abs(stereo) > AUDIBLE, axis=0) / rate
     assert agent_starts > user_starts + question.duration / 2
     entry = app.history.list()[0]
-    assert (entry.kind, entry.settings["voice"]) == ("call", "en_US-ljspeech-medium")
+    assert (entry.kind, entry.request["model"]) == ("call", "cascade")
 
 
 @pytest.mark.slow
@@ -77,17 +81,20 @@ def test_speaking_over_the_reply_stops_it(visit, say):
     assert not page.locator(".turn.agent p").first.inner_text().endswith("."), "the reply ended by itself"
 
 
+@pytest.mark.slow
 def test_personaplex_runs_through_the_same_tab_and_hears_an_example(visit, app, say):
     greeting = say("Good morning, how are you?", ASKER)
     page = visit()
     choose(page, "Model", "PersonaPlex")
-    expect(page.get_by_label("Voice", exact=True).first).to_have_value("NATF2")
-    page.get_by_role("button", name="More settings").first.click()
+    expect(page.locator(".room")).to_contain_text(re.compile(r"take \d+% of the prompt's room"))
+    page.get_by_role("button", name="Hear this voice").click()
+    page.wait_for_function("document.querySelector('.call_setup audio').currentTime > 0")
+    more(page)
     expect(page.get_by_text("Audio temperature")).to_be_visible()
     expect(page.get_by_text("Speaks with")).to_be_hidden()
-    for label in ("Type a turn", "Push to talk", "Talk in", "number input for Patience"):
+    for label in ("Push to talk", "Talk in", "number input for Patience"):
         expect(page.get_by_label(label)).to_be_hidden()
-    expect(page.get_by_text("Chat model")).to_be_hidden()
+    expect(page.get_by_label("Chat model")).to_be_hidden()
     page.get_by_label("Seed").first.fill("7")
     page.get_by_label("number input for Text top-k").fill("2.5")
     page.get_by_role("button", name="Why is the sky blue?").click()
@@ -101,7 +108,7 @@ def test_personaplex_runs_through_the_same_tab_and_hears_an_example(visit, app, 
     assert np.abs(browser.playback(page).pcm).max() > 0
     page.get_by_role("button", name="Stop").click()
 
-    transcript = download(page, "Transcript").read_text(encoding="utf-8")
+    transcript = download(page, "TXT").read_text(encoding="utf-8")
     assert {line.partition(":")[0] for line in transcript.splitlines()} >= {"user", "agent"}
     assert app.history.list()[0].settings["seed"] == 7
     assert app.history.list()[0].settings["text_top_k"] in (2, 3)

@@ -11,6 +11,7 @@ import soundfile
 from playwright.sync_api import expect
 
 from speech.audio.clip import Clip
+from speech.models.catalogue import CATALOGUE
 from tests.support import browser, stand_ins
 from tests.support.browser import AUDIBLE, INSECURE_HOST, choose, download, running_app, start_call
 
@@ -82,11 +83,13 @@ def test_the_transcript_is_in_time_order_and_markup_stays_text(visit):
     page.get_by_role("tab", name="Transcribe").click()
     expect(page.get_by_text("Microphone on")).to_be_hidden()
     page.get_by_role("tab", name="Talk").click()
-    assert download(page, "Transcript").read_text().endswith(f"user: Who are you?\nagent: {MARKUP}\n")
+    assert download(page, "TXT").read_text().endswith(f"user: Who are you?\nagent: {MARKUP}\n")
 
 
 def test_a_call_by_keyboard_at_phone_width_survives_fast_presses_and_mutes(visit):
     page = visit(viewport={"width": 360, "height": 740})
+    for first_screen in (page.get_by_label("Voice", exact=True).first, page.get_by_role("log")):
+        expect(first_screen).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Start talking").focus()
     for pause in (0, 0, 50, 0, 150, 0, 0):
         page.keyboard.press("Enter")
@@ -122,6 +125,9 @@ def test_a_blocked_microphone_a_long_persona_and_an_insecure_origin_say_what_to_
     for _ in range(2):
         page.get_by_role("button", name="Start talking").click()
         expect(message(page, "input")).to_contain_text("the limit is 4,000")
+    page.get_by_label("Type a turn").fill("Not lost.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".live-talk[data-state=idle]").get_by_label("Type a turn")).to_have_value("Not lost.")
 
     page = visit(url=app.url.replace("127.0.0.1", INSECURE_HOST))
     page.get_by_role("button", name="Start talking").click()
@@ -138,8 +144,13 @@ def test_a_gated_model_asks_for_consent_then_offers_the_cascade(visit):
     page.get_by_role("button", name="Download it").click()
     expect(message(page, "gated")).to_contain_text("HF_TOKEN")
     expect(page.get_by_role("link", name="personaplex-7b")).to_be_visible()
-    page.get_by_role("button", name="Use the cascade instead").click()
-    expect(page.get_by_label("Model", exact=True).first).to_have_value(re.compile("Cascade"))
+    page.get_by_role("button", name="Use the light model instead").click()
+    expect(page.get_by_label("Model", exact=True).first).to_have_value(
+        re.compile(CATALOGUE["cascade"].title.split()[0])
+    )
+    assert (
+        not page.get_by_text("kept in History").count() and not page.get_by_label("Format").first.is_visible()
+    )
 
 
 @pytest.mark.slow

@@ -1,55 +1,92 @@
-"""A call in the page: the browser's commands, the messages that show it, and its example questions."""
+"""A call in the page: its options, the browser's commands, and the messages that show it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
-from fastapi import Path, Query, Response
+from fastapi import APIRouter
+from pydantic import Field
 
-from speech.audio.pcm import to_int16
-from speech.audio.resample import Resampler
 from speech.commands import Cancel, Clear, Command, Commit, TypedTurn, Update
 from speech.engine import Engine, Stream
 from speech.errors import InputError
-from speech.events import Audio, Event, Refused, TurnCommitted
-from speech.jobs.request import Caller
-from speech.jobs.speak import SpeakRequest, speak
+from speech.events import Event, Refused, ResponseBegan, ResponseEnded, Said, TurnCommitted
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.documents.call import Call
-from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
-from speech.server.page.routes import SignedIn
-from speech.server.page.session import Message, Session, TurnView, turn_message
-from speech.server.page.tickets import Sessions
+from speech.models import catalogue
+from speech.server.page.jobs import Jobs, request_fields
+from speech.server.page.routes import PREFIX, SignedIn
+from speech.server.page.session import Message, Session
+from speech.server.validation import Name, option_fields
+from speech.text.turns import Turns
 
 EXAMPLES = ("Why is the sky blue?", "What should I cook tonight?", "Tell me a short joke.")
 MAX_TYPED_CHARACTERS = 2000
+MAX_NOTES = 50
+
+router = APIRouter(prefix=PREFIX + "/calls")
 
 
-def call_session(engine: Engine, request: TalkRequest, visitor: Visitor) -> Session:
-    spec = engine.choose(request.job, request.model)
-    earlier = turn_messages(visitor.history.get_closed(request.continues)) if request.continues else []
-    details = {"commands": spec.turn_based, "continuable": spec.resumable, "earlier": earlier}
-    commands = {kind: partial(_obey, meaning) for kind, meaning in _COMMANDS.items()}
-    start = partial(talk, engine, request)
-    return Session(start, visitor, CallView(), listens=True, commands=commands, details=details)
+class CallOptions(option_fields(TalkRequest)):  # type: ignore[misc]
+    model: Name | None = None
+    voice: Name | None = None
+    notes: list[Name] = Field([], max_length=MAX_NOTES)
+    continues: Name | None = None
 
 
-def turn_messages(entry: HistoryEntry) -> list[Message]:
-    return [turn_message(turn) for turn in entry.document(Call).turns]
+def call_fields(engine: Engine, options: CallOptions) -> dict[str, Any]:
+    """For a `TalkRequest` or a persona. A model that cannot do without a transcriber gets its usual one."""
+    fields = request_fields(engine, TalkRequest, options)
+    if fields.get("transcriber") == "none" and catalogue.find(fields["model"]).turn_based:
+        del fields["transcriber"]
+    return fields | {"notes": options.notes}
 
 
-class CallView(TurnView):
-    """The turns, and why a command did nothing."""
+def call_session(jobs: Jobs, engine: Engine, visitor: Visitor, options: CallOptions) -> Session:
+    request = TalkRequest(**call_fields(engine, options), continues=options.continues)
+    spec, earlier = engine.choose(request.job, request.model), Call()
+    if request.continues:
+        jobs.cancel_writer_of(request.continues)
+        earlier = visitor.history.get_closed(request.continues).document(Call)
+    return Session(
+        partial(talk, engine, request),
+        view=CallView(),
+        listens=True,
+        commands={kind: partial(_apply, meaning) for kind, meaning in _COMMANDS.items()},
+        details={"turnBased": spec.turn_based, "resumable": spec.resumable, "earlier": _turns(earlier)},
+    )
+
+
+@router.get("/{entry_id}")
+def stored_call(visitor: SignedIn, entry_id: str) -> Message:
+    call = visitor.history.salvage(entry_id).document(Call)
+    return {"turns": _turns(call), "notes": call.notes, "hasTokens": call.tokens is not None}
+
+
+def _turns(call: Call) -> list[Message]:
+    return [asdict(turn) for turn in call.turns]
+
+
+class CallView:
+    """The turns, each sent again as it grows, whether an answer is awaited, and why a command did nothing."""
+
+    def __init__(self) -> None:
+        self._turns = Turns()
 
     def __call__(self, event: Event) -> Iterator[Message]:
-        yield from super().__call__(event)
         match event:
+            case Said(text=text) if text:
+                yield {"type": "turn", **asdict(self._turns.add(event))}
+            case ResponseBegan() | ResponseEnded():
+                yield {"type": "thinking", "on": isinstance(event, ResponseBegan)}
             case Refused(Cancel() | Commit()):  # a press while the agent is silent, or a mere tap
                 pass
-            case Refused(_, text, code):
+            case Refused(command, text, code):
                 yield {"type": "notice", "text": text, "code": code, "warning": True}
+                if isinstance(command, TypedTurn):
+                    yield {"type": "refused", "text": command.text}
             case TurnCommitted(text=""):
                 yield {"type": "unheard"}
 
@@ -75,28 +112,6 @@ _COMMANDS: dict[str, Callable[[Message], list[Command]]] = {
 }
 
 
-def _obey(meaning: Callable[[Message], list[Command]], stream: Stream, message: Message) -> None:
+def _apply(meaning: Callable[[Message], list[Command]], stream: Stream, message: Message) -> None:
     for command in meaning(message):
         stream.command(command)
-
-
-def serve_examples(engine: Engine, sessions: Sessions) -> None:
-    """For a model that takes no text, the browser plays an example in place of its microphone."""
-
-    @sessions.router.get("/examples/{index}")
-    def spoken_example(
-        visitor: SignedIn,
-        index: Annotated[int, Path(ge=0, lt=len(EXAMPLES))],
-        rate: Annotated[int, Query(ge=8000, le=384_000)],
-    ) -> Response:
-        """Mono 16-bit samples."""
-        audio = spoken(engine, SpeakRequest(text=EXAMPLES[index], model="piper"), visitor)
-        resampler = Resampler(audio.sample_rate, rate)
-        return Response(to_int16(np.concatenate([resampler(audio.pcm), resampler.flush()])).tobytes())
-
-
-def spoken(engine: Engine, request: SpeakRequest, visitor: Visitor) -> Audio:
-    """A short text in one piece, which is not kept. Blocks."""
-    with speak(engine, request, Caller(visitor)) as stream:
-        chunks = [event for event in stream if isinstance(event, Audio)]
-    return Audio(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate)

@@ -9,12 +9,12 @@ from speech.errors import InputError
 from speech.events import Refused
 from speech.jobs.talk import TalkRequest
 from speech.library.visitors import Visitor
-from speech.server.page.call import MAX_TYPED_CHARACTERS, call_session
+from speech.server.page.call import MAX_TYPED_CHARACTERS, CallOptions, call_fields, call_session
 
 
 @pytest.fixture
 def session(engine, tmp_path):
-    return call_session(engine, TalkRequest(model="cascade"), Visitor(tmp_path))
+    return call_session(None, engine, Visitor(tmp_path), CallOptions(model="cascade"))
 
 
 def obeyed(session, kind, **fields):
@@ -48,3 +48,11 @@ def test_a_refusal_is_shown_unless_it_comes_of_a_mere_press(session):
     assert not list(session.view(Refused(Cancel(), "No response is in progress.", "not_responding")))
     (notice,) = session.view(Refused(Update(patience=99), "Too long.", "input"))
     assert (notice["type"], notice["text"]) == ("notice", "Too long.")
+
+
+def test_a_model_that_needs_a_transcriber_is_not_left_without_one(engine):
+    fields = [
+        call_fields(engine, CallOptions(model=model, transcriber="none"))
+        for model in ("cascade", "personaplex")
+    ]
+    assert [TalkRequest(**each).transcriber for each in fields] == ["whisper", "none"]

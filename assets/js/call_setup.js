@@ -1,0 +1,125 @@
+// The settings of the next call that Gradio does not draw: notes, personas, the voice's sample and the prompt's room.
+// speech/server/page/call_setup.py answers it.
+
+import { Component } from "./component.js";
+import { takeSpeakers } from "./dom.js";
+import { recall, remember } from "./memory.js";
+import { Notes } from "./notes.js";
+import { Personas } from "./personas.js";
+import { ask, BASE, LOST } from "./server.js";
+import { mounted } from "./tabs.js";
+
+const SETTLE_MS = 150; // after the last change, before the app is asked
+const MAX_PREFERENCES = 12;
+const percent = (share) => `${Math.floor(100 * share)}%`;
+
+class CallSetup extends Component {
+  notes;
+  #personas;
+  // The voices that the user has chosen, the latest first. One that the model or the language rules out comes
+  // back with them.
+  #preferences = recall("talk.voices") ?? [];
+  #voice; // the form's, as this script last saw or set it
+  #timer;
+  #changes = 0;
+  #described = Promise.resolve();
+
+  constructor(gradio) {
+    super(gradio);
+    this.notes = new Notes(this, gradio.suffixes);
+    this.#personas = new Personas(this);
+    this.parts.hear.onclick = () => this.attempt("sample", () => this.#playSample());
+  }
+
+  // For a call or a persona.
+  async options() {
+    await this.notes.added;
+    await this.form.read();
+    await (this.#timer ? this.#describeNow() : this.#described);
+    return { ...(await this.form.read()), notes: this.notes.chosen };
+  }
+
+  // Shows the error of an action that fails, until one with the same code works.
+  async attempt(code, action) {
+    try {
+      await action();
+      this.messages.remove(code);
+    } catch (error) {
+      this.messages.show("error", { code, text: error.message });
+    }
+  }
+
+  onShow() {
+    this.attempt("lists", () => Promise.all([this.notes.load(), this.#personas.load()]));
+    this.changed();
+  }
+
+  onForm({ voice, language }) {
+    const first = this.#voice === undefined;
+    if (voice !== this.#voice && !(first && (this.#preferences.length || !recall("talk.voice")))) {
+      this.prefer(voice, language);
+    }
+    this.#voice = voice;
+    this.changed();
+  }
+
+  // Without a voice, the default speaks.
+  prefer(voice, language) {
+    const others = this.#preferences.filter((preference) => preference.voice !== voice);
+    this.#preferences = [{ voice: voice ?? "", language: language ?? "" }, ...others].slice(0, MAX_PREFERENCES);
+    remember("talk.voices", this.#preferences);
+    this.changed();
+  }
+
+  changed() {
+    this.#changes++;
+    this.#personas.follow();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#describeNow(), SETTLE_MS);
+  }
+
+  #describeNow() {
+    this.#timer = clearTimeout(this.#timer);
+    return (this.#described = this.#describe());
+  }
+
+  // A request that fails is not reported here: the call itself says what is wrong with its settings.
+  async #describe() {
+    const values = await this.form.read();
+    const changes = this.#changes;
+    const body = { ...values, notes: this.notes.chosen, preferences: this.#preferences };
+    const setup = await ask("/call-setup", body).catch(() => null);
+    if (!setup || changes !== this.#changes) return;
+    const { hear, room, meter, roomText, held } = this.parts;
+    hear.hidden = !setup.canHear;
+    room.hidden = setup.roomUsed === undefined;
+    meter.value = setup.roomUsed ?? 0;
+    roomText.textContent = `Voice and instructions take ${percent(setup.roomUsed)} of the prompt's room.`;
+    if (setup.roomUsed > 1) roomText.append(" They will fade in a long call.");
+    held.hidden = room.hidden || !this.notes.chosen.length;
+    held.textContent = `The prompt holds ${setup.notesHeld < 1 ? `the first ${percent(setup.notesHeld)}` : "all"} of the notes.`;
+    mounted("talk").then((panel) => panel.expect(setup));
+    if (setup.voice !== values.voice) await this.form.set({ voice: (this.#voice = setup.voice) });
+  }
+
+  async #playSample() {
+    const { hear, sample } = this.parts;
+    hear.disabled = true;
+    this.messages.progress({ text: "Preparing the voice…" });
+    try {
+      const post = { method: "POST", headers: { "content-type": "application/json" } };
+      const body = JSON.stringify(await this.options());
+      const response = await fetch(`${BASE}/call-setup/sample`, { ...post, body }).catch(() => null);
+      if (!response?.ok) throw new Error((await response?.json().catch(() => null))?.detail ?? LOST);
+      URL.revokeObjectURL(sample.src);
+      sample.src = URL.createObjectURL(await response.blob());
+      takeSpeakers(() => sample.pause(), this);
+      await sample.play();
+    } finally {
+      hear.disabled = false;
+      this.messages.status("");
+    }
+  }
+}
+
+export const mount = (gradio) => new CallSetup(gradio);
