@@ -101,6 +101,7 @@ class Antiphon:
         *,
         model: str | None = None,
         voice: str | Path | None = None,
+        notes: File | Iterable[File] = (),
         chat_url: str | None = None,
         chat_model: str | None = None,
         chat_options: Mapping[str, Any] | str | None = None,
@@ -114,7 +115,8 @@ class Antiphon:
             (_source(user), None) if isinstance(user, str | os.PathLike | Audio) else (None, user)
         )
         caller, chat = self._caller(), chat_server.named(chat_url, chat_model, chat_options)
-        given = {"model": model, "source": source, "chat": chat, **_voice(voice), **options}
+        files = [Path(file) for file in ([notes] if isinstance(notes, str | os.PathLike) else notes)]
+        given = {"model": model, "source": source, "chat": chat, "notes": files, **_voice(voice), **options}
         events = _follow(talk(self._engine, TalkRequest.of(caller.visitor, **given), caller), microphone)
         yield from (event for event in events if isinstance(event, Audio | Said))
 

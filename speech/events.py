@@ -97,6 +97,7 @@ class Said:
     start: float
     end: float
     turn: str = ""  # the id of its turn or response, in a call that has turns
+    sources: tuple[Passage, ...] = ()  # that an answer rests on, or that match the user's words
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,7 @@ class ResponseEnded:
     status: ResponseStatus
     text: str  # as much as went out
     error: str = ""
+    sources: tuple[Passage, ...] = ()
 
 
 @dataclass(frozen=True)

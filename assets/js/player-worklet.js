@@ -23,6 +23,7 @@ class Player extends AudioWorkletProcessor {
   dry = true;
   ended = false;
   quiet = 0; // the length of the silence at the end of the queue
+  silence = 0; // samples at the head of the queue that belong to a pause
   peak = 0;
   unreported = 0;
 
@@ -42,6 +43,9 @@ class Player extends AudioWorkletProcessor {
     const kept = this.live ? chunk.subarray(this.excess(chunk)) : chunk;
     if (kept.length) this.chunks.push(kept);
     this.queued += kept.length;
+    if (this.quiet >= Math.max(PAUSE, this.queued)) this.silence = this.wait + this.queued;
+    // An answer that begins with several chunks at once is its own buffer, and need not wait behind silence.
+    else while (this.silence && this.wait + this.queued > CUSHION + chunk.length) this.next();
   }
 
   excess(chunk) {
@@ -68,6 +72,7 @@ class Player extends AudioWorkletProcessor {
   }
 
   next() {
+    if (this.silence) this.silence--;
     if (this.wait && !this.ended) {
       this.wait--;
       return 0;

@@ -14,6 +14,7 @@ from typing import Any
 
 from speech.audio.clip import Clip
 from speech.library.history import History
+from speech.library.notes import NoteLibrary
 from speech.library.personas import Persona, PersonaLibrary
 from speech.library.quota import Identity, Limits, Quota
 from speech.library.voices import SavedVoice, VoiceLibrary
@@ -39,6 +40,10 @@ class Visitor:
     @property
     def personas(self) -> PersonaLibrary:
         return PersonaLibrary(self.folder / "personas")
+
+    @property
+    def notes(self) -> NoteLibrary:
+        return NoteLibrary(self.folder / "notes")
 
     @property
     def history(self) -> History:

@@ -166,6 +166,7 @@ _PERSONAPLEX = ModelSpec(
         "text_temperature text_top_k audio_temperature audio_top_k seed restore_prompt transcriber"
     ),
     voices=personaplex.VOICES,
+    resumable=True,
 )
 
 _CASCADE = ModelSpec(

@@ -101,7 +101,9 @@ class TalkOptions(Options):
         step=0.1,
         per_model=True,
     )
-    synthesizer: str = option("piper", "Speaks with", "The speech model.", metavar="NAME", per_model=True)
+    synthesizer: str | None = option(
+        None, "Speaks with", "The speech model. By default the voice's own.", metavar="NAME", per_model=True
+    )
     transcriber: str | None = option(
         "whisper", "Writes your words with", "A transcription model, or none.", metavar="NAME", per_model=True
     )

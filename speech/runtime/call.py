@@ -1,7 +1,6 @@
 """The clock of a conversation: the microphone, frame by frame."""
 
 import time
-from collections.abc import Awaitable, Callable
 
 import numpy as np
 
@@ -19,17 +18,9 @@ CATCHING_UP = 0.75  # seconds of work per second of audio
 
 
 class CallClock:
-    """`tap` gets all of the user's audio, also the frames that are dropped to keep up."""
-
-    def __init__(
-        self,
-        context: Context,
-        microphone: Feed,
-        advice: str,
-        tap: Callable[[Pcm], Awaitable[None]] | None = None,
-    ) -> None:
+    def __init__(self, context: Context, microphone: Feed, advice: str) -> None:
         self.live = microphone.live
-        self._context, self._microphone, self._tap = context, microphone, tap
+        self._context, self._microphone = context, microphone
         self._frames = 0
         self._tail_frames = 0
         self._pacer = Pacer(context, microphone, advice)
@@ -51,8 +42,6 @@ class CallClock:
                 await self._pacer.report()
                 return None
         self._frame_given_at = time.monotonic()
-        if self._tap and len(frame):
-            await self._tap(frame)
         self._frames += 1
         return np.pad(frame, (0, CALL_FRAME - len(frame)))
 
@@ -62,9 +51,7 @@ class CallClock:
         frames, rest = divmod(self._microphone.backlog, CALL_FRAME)
         if frames <= MAX_BACKLOG_FRAMES or pacer.took < max(PATIENCE_SECONDS, CATCHING_UP * pacer.heard):
             return
-        dropped = await pacer.skip(keep=CALL_FRAME + rest)
-        if self._tap:
-            await self._tap(dropped)
+        await pacer.skip(keep=CALL_FRAME + rest)
         self._frames += frames - 1
         for _ in range(frames - 1):  # so that both sides stay on one timeline
             await self._context.emit(Audio(SILENT_FRAME, CALL_RATE))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Feed:
         self._arrived = asyncio.Event()
         self._taken = asyncio.Event()
         self._wanted = 0
+        self._process: Callable[[Pcm], Awaitable[Pcm]] | None = None
 
     @classmethod
     def of(cls, pcm: Pcm, sample_rate: int) -> "Feed":
@@ -46,6 +48,10 @@ class Feed:
         self.ended = True
         self._arrived.set()
 
+    def process_with(self, process: Callable[[Pcm], Awaitable[Pcm]]) -> None:
+        """All that is read from now on passes through `process`, which keeps its length."""
+        self._process = process
+
     async def room(self) -> None:
         """Wait until the reader is close enough to the writer to need more."""
         while not self.realtime and self.backlog >= max(
@@ -61,7 +67,8 @@ class Feed:
         while self.backlog < samples and not self.ended:
             self._arrived.clear()
             await self._arrived.wait()
-        return self._take(min(self.backlog, at_most or samples))
+        pcm = self._take(min(self.backlog, at_most or samples))
+        return await self._process(pcm) if self._process and len(pcm) else pcm
 
     def skip(self, samples: int) -> None:
         """Drop the oldest samples, to catch up with the clock."""

@@ -57,7 +57,9 @@ class Work:
             [resample(clip.pcm, clip.sample_rate, CALL_RATE), np.zeros(4 * CALL_RATE, np.float32)]
         )
         self._url = f"ws{app.url[4:]}{PREFIX}/socket"
-        self._start = {"job": "ticket", "options": {"ticket": ticket(app.url, kind, clip)}}
+        self._start = {"job": "talk"}
+        if kind != "talk":
+            self._start = {"job": "ticket", "options": {"ticket": ticket(app.url, kind, clip)}}
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 

@@ -32,8 +32,8 @@ def play(browser):
     source = (ASSETS / "js" / "player-worklet.js").read_text(encoding="utf-8")
     with browser.new_page() as page:
 
-        def play(values, *, live, stall=STALL):
-            arrivals = [max(n, 3 + stall) if n >= 3 else n for n in range(len(values))]
+        def play(values, *, live, stall=STALL, arrivals=None):
+            arrivals = arrivals or [max(n, 3 + stall) if n >= 3 else n for n in range(len(values))]
             return page.evaluate(PLAY, [source, live, values, arrivals])
 
         yield play
@@ -63,3 +63,8 @@ def test_a_call_with_no_pause_stays_within_about_a_second(play):
 def test_speech_is_never_trimmed(play):
     played = play(SCRIPT, live=False)
     assert played[played.index(1003) :] == SCRIPT[3:]
+
+
+def test_an_answer_that_begins_with_two_frames_at_once_is_played_at_once(play):
+    played = play([0] * 6 + [1000, 1001, 1002, 1003], live=True, arrivals=[*range(7), 6, 7, 8])
+    assert played[6:10] == [1000, 1001, 1002, 1003]

@@ -23,11 +23,12 @@ def test_edits_outlast_other_clicks_and_a_reload(visit):
     expect(page.get_by_label("Instructions")).to_have_value(re.compile("teacher"))
     page.get_by_label("Instructions").fill("You are a pirate.")
     expect(shown(page, "Persona")).to_have_value("Your own")
+    page.locator(".live-talk summary").click()
     page.get_by_label("Cancel echo").uncheck()
     shown(page, "Persona").click()
     shown(page, "Voice").fill(TYPED_VOICE)
     page.keyboard.press("Enter")
-    page.get_by_role("button", name="More settings").first.click()
+    page.get_by_role("button", name="More").first.click()
     shown(page, "number input for Text top-k").fill("40")
     show(page, "Speak")
     page.get_by_placeholder("Type or paste").fill("Not <b>lost</b>.")
@@ -37,7 +38,7 @@ def test_edits_outlast_other_clicks_and_a_reload(visit):
     for reloaded in (False, True):
         show(page, "Talk")
         if reloaded:
-            page.get_by_role("button", name="More settings").first.click()
+            page.get_by_role("button", name="More").first.click()
         expect(shown(page, "number input for Text top-k")).to_have_value("40")
         expect(page.get_by_label("Instructions")).to_have_value("You are a pirate.")
         expect(shown(page, "Voice")).to_have_value(TYPED_VOICE)

@@ -1,22 +1,18 @@
 """A call with PersonaPlex, from its prompt to its last frame."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from speech.audio.pcm import level_db
-from speech.audio.resample import Resampler
-from speech.errors import AntiphonError, NonFiniteError
+from speech.errors import NonFiniteError
 from speech.events import Audio, Notice, Pcm, Progress, Ready, Said, Tokens
 from speech.layers.placement import Placement
 from speech.models import catalogue
-from speech.models.contracts import Transcriber
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
-from speech.models.options import TalkOptions, TranscribeOptions
+from speech.models.options import TalkOptions
 from speech.models.personaplex.batch import CallBatch, CallState, Reply
 from speech.models.personaplex.checkpoint import load_language_model
 from speech.models.personaplex.resume import resume
@@ -29,7 +25,6 @@ from speech.runtime.slots import Slots
 
 QUIET_DB = -42.0
 FINISHED_SECONDS = 3.0  # with both sides quiet, after a recording's end
-TRANSCRIBER_RATE = 16_000  # of every transcriber, so that audio can queue while one loads
 ADVICE = "Use a faster GPU, or choose the model `cascade`."
 PROMPT_TOO_LONG = Notice(
     "The voice and persona are too long to keep in the model's window, so they will fade. "
@@ -67,11 +62,10 @@ class PersonaPlex:
                 await resume(context, self.batch, call, earlier)
             if options.restore_prompt and not self.batch.can_pin(prompt):
                 await context.emit(PROMPT_TOO_LONG)
-            async with _user_transcription(context, options.transcriber, microphone.live) as tap:
-                with context.join_batch(self.batch.advance, live=microphone.live) as advance:
-                    await context.emit(Ready(catalogue.find("personaplex").title))
-                    clock = CallClock(context, microphone, ADVICE, tap)
-                    await self._run(context, clock, lambda heard: advance((call, heard)), resumed)
+            with context.join_batch(self.batch.advance, live=microphone.live) as advance:
+                await context.emit(Ready(catalogue.find("personaplex").title))
+                clock = CallClock(context, microphone, ADVICE)
+                await self._run(context, clock, lambda heard: advance((call, heard)), resumed)
 
     async def _run(
         self, context: Context, clock: CallClock, advance: Callable[[Pcm], Awaitable[Reply]], resumed: bool
@@ -94,43 +88,3 @@ class PersonaPlex:
             if text or max(level_db(reply.pcm), level_db(heard)) > QUIET_DB:
                 last_sound = clock.seconds
             heard = await clock.next_frame(agent_finished=clock.seconds - last_sound >= FINISHED_SECONDS)
-
-
-@asynccontextmanager
-async def _user_transcription(
-    context: Context, model: str | None, live: bool
-) -> AsyncIterator[Callable[[Pcm], Awaitable[None]]]:
-    """Gives a function that takes the user's audio, since PersonaPlex writes only its own words.
-
-    The call neither waits for the transcriber nor fails with it.
-    """
-    feed = Feed(TRANSCRIBER_RATE, live=live)
-    resampler = Resampler(CALL_RATE, TRANSCRIBER_RATE)
-
-    async def tap(pcm: Pcm) -> None:
-        if model:
-            feed.write(resampler(pcm))
-            await feed.room()
-
-    async with asyncio.TaskGroup() as tasks:
-        if model:
-            tasks.create_task(_transcribe(context, catalogue.find(model, "transcribe").name, feed))
-        yield tap
-        feed.end()
-
-
-async def _transcribe(context: Context, model: str, feed: Feed) -> None:
-    try:
-        async with (
-            context.borrow(model, Transcriber) as transcriber,
-            aclosing(transcriber.transcribe(context, feed, TranscribeOptions())) as updates,
-        ):
-            async for words in updates:
-                for word in words.final:
-                    await context.emit(Said("user", word.text, word.start, word.end))
-    except AntiphonError as error:
-        await context.emit(
-            Notice(f"Your side of the call is not being written down. {error}", "no_transcriber")
-        )
-        while len(await feed.read(feed.sample_rate)):
-            pass

@@ -48,7 +48,8 @@ async def serve(client: Client) -> None:
     if spec.name == "personaplex":  # the protocol has no place for the user's words
         options["transcriber"] = None
     voice = _voice(spec, asked.voice_prompt.removesuffix(".pt")) or given.voice
-    request = TalkRequest(model=spec.name, voice=voice, **TalkRequest.supported_options(spec, options))
+    options = TalkRequest.supported_options(spec, options)
+    request = TalkRequest(model=spec.name, voice=voice, notes=given.notes, **options)
     with talk(client.engine, request, client.caller) as stream:
         await _Relay(client, stream).run()
 

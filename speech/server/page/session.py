@@ -6,12 +6,11 @@ from typing import Any, TypeAlias
 
 from speech.engine import Stream
 from speech.errors import AntiphonError
-from speech.events import Event, Said, Words, text_of
+from speech.events import Event, Words, text_of
 from speech.jobs.request import Caller
 from speech.library.documents.transcript import Transcript
 from speech.library.visitors import Visitor
 from speech.text import subtitles
-from speech.text.turns import Turn, Turns
 
 Message: TypeAlias = dict[str, Any]  # JSON for the browser
 View: TypeAlias = Callable[[Event], Iterable[Message]]
@@ -34,21 +33,6 @@ class Session:
 
 def error_message(error: AntiphonError) -> Message:
     return {"type": "error", "code": error.code, "text": str(error)}
-
-
-def turn_message(turn: Turn) -> Message:
-    return {"type": "turn", **asdict(turn)}
-
-
-class TurnView:
-    """A call's turns. Each is sent again as it grows."""
-
-    def __init__(self) -> None:
-        self._turns = Turns()
-
-    def __call__(self, event: Event) -> Iterator[Message]:
-        if isinstance(event, Said) and event.text:
-            yield turn_message(self._turns.add(event))
 
 
 class LineView:

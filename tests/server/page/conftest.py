@@ -12,8 +12,9 @@ from websockets.sync.client import connect
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.visitors import Guests, owner
 from speech.models.catalogue import CATALOGUE
+from speech.server.page.call import CallView
 from speech.server.page.routes import PREFIX
-from speech.server.page.session import Session, TurnView
+from speech.server.page.session import Session
 from tests.support import stand_ins
 from tests.support.browser import free_port
 from ui.serve import serving
@@ -82,7 +83,7 @@ def _stand_ins(monkeypatch):
 
 
 def call_session(engine, visitor=None, **fields):
-    return Session(partial(talk, engine, TalkRequest(**fields)), visitor or owner(), TurnView(), listens=True)
+    return Session(partial(talk, engine, TalkRequest(**fields)), visitor or owner(), CallView(), listens=True)
 
 
 def entry_path(messages):

@@ -115,7 +115,9 @@ class Session(Answering):
         if self._long_instructions and not spec.turn_based:
             options["persona"] = self.instructions  # refused, with the limit of this model's prompt
         options["lossless"] = spec.turn_based
-        return TalkRequest(model=spec.name, voice=voice or persona.voice, clocked=False, **options)
+        return TalkRequest(
+            model=spec.name, voice=voice or persona.voice, notes=persona.notes, clocked=False, **options
+        )
 
     def _options(self) -> dict[str, Any]:
         heard, turns = self.audio.input.transcription or Transcription(), self.audio.input.turn_detection
