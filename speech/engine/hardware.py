@@ -101,10 +101,9 @@ def _measure_bandwidth(device: str) -> float:
 def free_memory(device: str) -> int:
     if not device.startswith("cuda"):
         return machine.memory()[0]
-    import torch
+    from speech.layers.placement import free_gpu_memory
 
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+    return free_gpu_memory(device)
 
 
 def usable_memory(card: str) -> int:

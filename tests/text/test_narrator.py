@@ -120,11 +120,11 @@ def test_volumes_that_repeat_their_chapters_numbers_keep_them(tmp_path):
 
 
 def test_front_matter_with_headings_of_its_own_does_not_hide_the_chapters(tmp_path):
-    front = "<h1>Tides</h1><h2>Dedication</h2><p>For my crew.<h2>Preface</h2><p>I wrote it at sea."
+    front = "<h1>Tides</h1><h2>Invocation</h2><p>For my crew.<h2>Credits</h2><p>I wrote it at sea."
     stories = "".join(f"<h3>{name}</h3><p>{'It rained all day. ' * 20}" for name in ("Ebb", "Flood", "Calm"))
     assert titles(saved(tmp_path, "a.html", front + stories)) == [
-        "Dedication",
-        "Preface",
+        "Invocation",
+        "Credits",
         "Ebb",
         "Flood",
         "Calm",

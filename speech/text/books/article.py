@@ -13,6 +13,7 @@ from speech.text.books.html import Page
 
 MAX_DEPTH = 250  # the extractor reads no deeper
 MIN_SHARE = 0.6  # of a block's runs of three words that the extracted article has
+MIN_WORDS = 20  # of a whole paragraph; captions and teasers are shorter
 _SITE_TAGS = {"main", "article", "nav", "form", "footer", "script", "iframe"}
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{L}+")
 
@@ -52,6 +53,12 @@ def _mark_furniture(page: Page, html: str) -> None:
     for block, place in own:
         votes[place.kind] += len(words := _words(block.text)) * (1 if words and extracted(block.text) else -1)
     kinds = {kind for kind, vote in votes.items() if vote > 0}
+    within = [index for index, (_, place) in enumerate(own) if place.kind in kinds] or [0]
+    # So is any whole paragraph between two of the article's.
+    inner = own[within[0] : within[-1]]
+    kinds |= {
+        place.kind for block, place in inner if not block.omitted and len(_words(block.text)) > MIN_WORDS
+    }
     kept: set[int] = set()
     under = 0  # the level of the headings that have kept text below them, from here on
     for block, place in reversed(own):

@@ -28,7 +28,7 @@ CHAPTER = regex.compile(  # a heading that no style marks as one
     r"|(?=\p{Lu})(?i:prologue|epilogue|preface|foreword|afterword|introduction)\.?"
     r"|第[\d一二三四五六七八九十百千零]+[章回](?:\s.{0,30})?"
 )
-_BARE_LABEL = regex.compile(rf"(?:{_LABEL}|\d{{1,3}}|[IVXLC]+)[.:]?")
+_BARE_LABEL = regex.compile(rf"(?:{_LABEL}|\d{{1,3}}|[IVXLC]+)\b[.:]?")
 # Such as "IV. The Quay", "ADVENTURE II. THE LEAGUE", or a numeral by itself.
 NUMBERED = regex.compile(
     r"(?:\p{Lu}\p{L}{3,} )?(?P<number>\d{1,3}|[IVXLC]{1,8})(?:[.:]|[.:—–)]? +(?P<title>[\p{Lu}\"“‘].{0,90}))?"

@@ -177,7 +177,9 @@ class Page:
             return
         mark, is_raised = _NOTE_MARK.fullmatch(text), any(outer.tag == "sup" for outer in self._open[-4:])
         is_to_note = _NOTE_LINK.search(element.href) and not regex.search(r"\p{L} $", before)
-        if not before.strip():
+        if text.strip() in ("#", "¶", "🔗"):  # a heading's link to itself
+            del self._parts[start:]
+        elif not before.strip():
             self._is_note |= bool(mark and not element.level and (mark["open"] or mark["sign"] or is_to_note))
         elif (is_raised and _NOTE_SIGNS.fullmatch(text)) or (
             mark
