@@ -39,6 +39,11 @@ class ChatFacts:
         return cls(choice.model, math.inf, sent_to=destination(choice))
 
     @property
+    def writes_minutes(self) -> bool:
+        """A repository may yet turn out to be too small."""
+        return not 0 < self.parameters < SUMMARISES_FROM
+
+    @property
     def trust(self) -> str:
         if not self.parameters:
             text = "The app has not tested this model. Check what it says."

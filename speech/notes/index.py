@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from speech.events import Passage
+from speech.events import Notice, Passage
 from speech.models.embedding.network import MODEL, WIDTH, Embedder, Vectors, normalized
 from speech.notes.passages import Note, Section, sections
 from speech.paths import atomic_path
@@ -55,6 +55,8 @@ async def open_notes(
         found: list[Section] = []
         sentences, headings = [np.zeros((0, WIDTH), np.float32)], [np.zeros((0, WIDTH), np.float32)]
         for note in notes:
+            if note.notice:
+                await context.emit(Notice(note.notice, "encoding", warning=False))
             found += (own := await context.work(list, sections(note)))
             texts = [text for section in own for text in section.sentences]
             above = [section.heading for section in own for _ in section.sentences]

@@ -1,7 +1,7 @@
 """A document as passages: paragraphs of sentences, each under its heading or its question."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from speech.text.books import read_book
 from speech.text.clean import paragraphs
 from speech.text.split import fit, sentences, with_stop
 
+SEARCHED_KINDS = ("notes", "code")  # of the parts of a document that are not spoken
 MAX_SENTENCES = 6  # of a passage
 MAX_SENTENCE_SECONDS = 40  # a longer sentence is cut
 HEADING_WORDS = 6  # a line without a stop that is this short, and above prose, is a heading
@@ -25,6 +26,7 @@ _BULLET = regex.compile(r" *(?:[-*+•◦‣●]|\d{1,2}[.)]) ")
 _BLOCK_END = regex.compile(
     rf"(?m)\n\n+|\n(?={_BULLET.pattern}|\**[QA][:.])|(?:\n(?=[\p{{Lu}}\d])|(?<=:)\n)(?<=^[^|\n]{{1,55}}\n)"
 )
+_FENCE = regex.compile(r"(?m)^ *(?:```|~~~).*$|^\[\^[\w-]+\]: *")  # and the mark of a footnote
 _LABEL = regex.compile(r"(?:Q|A|Question|Answer) ?\d*[:.] +")
 _STOP = regex.compile(r"(?r)[\p{Sentence_Terminal}…:][\"'”’)]*$")
 
@@ -33,6 +35,7 @@ _STOP = regex.compile(r"(?r)[\p{Sentence_Terminal}…:][\"'”’)]*$")
 class Note:
     name: str
     text: str  # Markdown
+    notice: str | None = field(default=None, compare=False)  # about how its file was read
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,13 @@ class Section:
 
 def read_note(path: Path, name: str | None = None) -> Note:
     """Any document that can be spoken. Blocks, and raises `InputError`."""
-    return Note(name or path.name, read_book(path).text)
+    book = read_book(path)
+    aside = (
+        f"# {part.kind.capitalize()}\n\n{_FENCE.sub('', part.text)}"
+        for part in book.left_out
+        if part.kind in SEARCHED_KINDS
+    )
+    return Note(name or path.name, "\n\n".join([book.text, *aside]), book.notice)
 
 
 def excerpt(notes: Iterable[Note], characters: int) -> tuple[str, float]:

@@ -155,6 +155,14 @@ def test_a_heading_that_negates_is_always_said(ask):
     assert answer == "Items not taken back: Swimwear items."
 
 
+def test_footnotes_and_code_are_searched_though_a_book_does_not_speak_them(tmp_path):
+    (file := tmp_path / "a.md").write_text(
+        "Dial in.[^1]\n\n```\nDial 555 0100\n```\n\n[^1]: Not on Sundays.\n"
+    )
+    found = {sentence for section in sections(read_note(file)) for sentence in section.sentences}
+    assert found == {"Dial in.", "Dial 555 0100", "Not on Sundays."}
+
+
 def test_an_excerpt_has_whole_sentences_and_says_its_share():
     notes = [Note("a", "# Hours\nWe open at nine. We close at five.")]
     assert excerpt(notes, 100) == ("Hours: We open at nine. We close at five.", 1)

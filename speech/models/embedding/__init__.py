@@ -1,1 +1,1 @@
-"""A sentence embedding model, which finds passages in notes and ranks sentences for minutes."""
+"""A sentence embedding model, which finds passages in notes."""

@@ -1,0 +1,1 @@
+"""From a transcript to the items of its minutes: chosen by `extraction`, or written and then verified."""
