@@ -19,14 +19,17 @@ from speech.errors import InputError
 from speech.events import Audio, Event, Notice, Progress, Ready, Said, Words
 from speech.jobs.audiobook import FileRequest, speak_to_file
 from speech.jobs.enrol import EnrolRequest, enrol
+from speech.jobs.minutes import MinutesRequest, make_minutes
 from speech.jobs.request import Caller
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library import chat_server
+from speech.library.documents.minutes import Minutes
 from speech.library.documents.transcript import Transcript
 from speech.models import catalogue
 from speech.runtime.context import CALL_RATE, Out
+from speech.text import transcript_files
 from speech.text.books import read_book
 
 File: TypeAlias = str | os.PathLike[str]
@@ -119,6 +122,26 @@ class Antiphon:
         given = {"model": model, "source": source, "chat": chat, "notes": files, **_voice(voice), **options}
         events = _follow(talk(self._engine, TalkRequest.of(caller.visitor, **given), caller), microphone)
         yield from (event for event in events if isinstance(event, Audio | Said))
+
+    def minutes(
+        self,
+        meeting: File | Transcript,
+        *,
+        chat_url: str | None = None,
+        chat_model: str | None = None,
+        chat_options: Mapping[str, Any] | str | None = None,
+    ) -> Minutes:
+        """Of a recording, a transcript, or a transcript's file in JSON, SRT or VTT."""
+        chat = chat_server.named(chat_url, chat_model, chat_options)
+        if isinstance(meeting, Transcript):
+            request = MinutesRequest(transcript=meeting, chat=chat)
+        elif (path := Path(meeting)).suffix.lower() in transcript_files.SUFFIXES:
+            request = MinutesRequest.of_file(
+                path, Transcript(tuple(transcript_files.read_words(path)), None), chat
+            )
+        else:
+            request = MinutesRequest.of_file(path, self.transcribe(path, speakers=True), chat)
+        return _result(make_minutes(self._engine, request, self._caller()))
 
     def enrol(self, name: str, recording: File | Audio, **options: Any) -> None:
         """Save the voice in a recording under this name. Its speaker must have agreed."""

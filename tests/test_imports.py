@@ -18,6 +18,7 @@ TIERS = [
     {"speech.notes"},
     {"speech.engine", "speech.library"},
     {"speech.pipeline"},
+    {"speech.minutes"},
     {"speech.jobs"},
     {"speech.verify"},
     {"speech.server"},

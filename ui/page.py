@@ -5,7 +5,7 @@ from collections.abc import Callable
 import gradio as gr
 
 from speech.engine import Engine
-from speech.server.page import history
+from speech.server.page import history, minutes
 from ui import models, speak, talk, transcribe, voices
 from ui.context import App
 from ui.shell import Shell
@@ -36,6 +36,8 @@ def build(engine: Engine, *, public: bool, login: bool = False) -> tuple[gr.Bloc
                     build_tab(app)
         shell.connect(blocks, app.tabs, app.memory)
         app.router.include_router(history.router)
+        app.router.include_router(minutes.router(engine))
+        app.jobs.add("minutes", minutes.MinutesOptions, minutes.session)
         app.router.include_router(app.sessions.router)
         # With a listener for this, an open page holds a connection, which keeps its visitor present.
         blocks.unload(lambda: None)

@@ -18,6 +18,7 @@ COMMANDS = {
     "talk": "have a spoken conversation",
     "speak": "turn text into speech",
     "transcribe": "turn speech into text",
+    "minutes": "turn a meeting into minutes",
     "voices": "manage saved voices",
     "personas": "manage saved personas",
     "models": "list, download and remove models",
