@@ -19,7 +19,7 @@ from speech.library.entry import HistoryEntry
 from speech.minutes.extraction import extract
 from speech.minutes.sentences import Sentence, sentences
 from speech.minutes.writing import MAX_ANSWER_TOKENS, write
-from speech.models.chat import SUMMARISES_FROM, ChatChoice
+from speech.models.chat import PARAPHRASES_FROM, SUMMARISES_FROM, ChatChoice
 from speech.models.chat.opening import open_chat
 from speech.runtime.context import Context
 from speech.text.language import detect_language
@@ -84,6 +84,11 @@ def make_minutes(engine: Engine, request: MinutesRequest, caller: Caller | None 
     return caller.run(engine, job)
 
 
+def _missed(extracted: list[Item], written: list[Item]) -> list[Item]:
+    quotes = "\n".join(item.quote for item in written if item.kind != "summary")
+    return [item for item in extracted if item.kind != "summary" and item.quote not in quotes]
+
+
 def _language(transcript: Transcript) -> str | None:
     return detect_language(transcript.text, prior="en")
 
@@ -97,6 +102,8 @@ async def _written(context: Context, choice: ChatChoice, said: Sequence[Sentence
     async with open_chat(context, choice, MAX_ANSWER_TOKENS) as chat:
         capable = chat.parameters >= SUMMARISES_FROM
         if capable and (items := await write(context, chat, said)):
+            if chat.parameters < PARAPHRASES_FROM:  # SmolLM2 1.7B writes one item of each kind, and stops
+                items += _missed(await context.work(extract, said), items)
             return items, chat.title
     reason = "wrote no item that the transcript supports" if capable else "is too small to write minutes"
     await context.emit(

@@ -1,9 +1,11 @@
 """Minutes that a chat model writes, a part of the meeting at a time."""
 
 import json
+import math
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing, suppress
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import regex
@@ -66,13 +68,14 @@ async def write(context: Context, chat: Chat, sentences: Sequence[Sentence]) -> 
 
 
 def _parts(sentences: Sequence[Sentence], characters: int) -> Iterator[Sequence[Sentence]]:
-    start = size = 0
-    for index, sentence in enumerate(sentences):
-        size += len(sentence.fluent.encode()) + len(sentence.speaker or "") + 3  # bytes follow tokens better
-        if size > characters and index > start + OVERLAP:
-            yield sentences[start:index]
-            start, size = index - OVERLAP, len(sentence.fluent.encode())
-    yield sentences[start:]
+    """Of about equal size. Bytes are counted, since they follow tokens in any script."""
+    ends = list(
+        accumulate(len(f"{each.speaker}: {each.fluent}".encode(errors="replace")) for each in sentences)
+    )
+    count = math.ceil(ends[-1] / characters)
+    cuts = sorted({0, *(bisect(ends, ends[-1] * part / count) for part in range(1, count)), len(sentences)})
+    for start, end in pairwise(cuts):
+        yield sentences[max(start - OVERLAP, 0) : end]
 
 
 async def _answer(context: Context, chat: Chat, part: Sequence[Sentence]) -> str:

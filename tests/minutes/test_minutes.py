@@ -13,6 +13,7 @@ from speech.library.documents.transcript import Transcript
 from speech.minutes import writing
 from speech.minutes.sentences import sentences
 from speech.minutes.verification import Verifier
+from speech.models.chat.remote import RemoteChat
 from speech.models.options import ChatEndpoint
 from speech.text.transcript_files import read_words
 from tests.support.cli import run_cli
@@ -107,6 +108,16 @@ def test_a_server_writes_in_passes_and_what_it_invents_is_dropped(engine, monkey
     assert (minutes.written_by, notices) == ("llama", ["unsupported_items"])
     sent = [request["messages"][-1]["content"] for request in requests]
     assert len(sent) > 1 and "Ada: Good morning." in sent[0] and "Ben: Yes, it is." in sent[-1]
+
+
+def test_what_a_middling_model_misses_is_added_in_the_speakers_words(engine, monkeypatch):
+    monkeypatch.setattr(RemoteChat, "parameters", 1.7e9)
+    with chat_server(written({"kind": "action", "text": "Ben orders the print.", "quote": ORDER})) as (
+        url,
+        _,
+    ):
+        texts = [item.text for item in made(engine, chat=ChatEndpoint(url, "llama"))[0].items]
+    assert texts[:2] == ["Ben orders the print.", MEETING[4][1]] and MEETING[5][1] not in texts
 
 
 def test_a_server_that_writes_nothing_usable_gives_way(engine):
