@@ -63,7 +63,8 @@ def make_minutes(engine: Engine, request: MinutesRequest, caller: Caller | None 
     async def job(context: EngineContext) -> Minutes:
         if not (said := await context.work(sentences, request.transcript.words)):
             raise InputError("There are no words to make minutes of.")
-        items, author = [], ""
+        items: list[Item] = []
+        author = ""
         if not request.own_sentences:
             choice = await context.work(choose_chat, engine, caller, request.chat)
             items, author = await _written(context, choice, said)

@@ -39,7 +39,9 @@ def extract(sentences: Sequence[Sentence]) -> list[Item]:
         if score >= ENOUGH and room and index not in chosen and not _repeats(sentences[index], of_kind[kind]):
             chosen[index] = kind, owner
             of_kind[kind].append(sentences[index])
-    picks = [(index, ("summary", None)) for index in _summary(sentences, weights, set(chosen))]
+    picks: list[tuple[int, tuple[ItemKind, str | None]]] = [
+        (index, ("summary", None)) for index in _summary(sentences, weights, set(chosen))
+    ]
     return [
         item(kind, _capitalised(sentences[index].fluent), [sentences[index]], owner)
         for index, (kind, owner) in [*picks, *sorted(chosen.items())]

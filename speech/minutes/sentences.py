@@ -50,8 +50,10 @@ def sentences(words: Iterable[Word]) -> list[Sentence]:
 
 
 def item(kind: ItemKind, text: str, quoted: Sequence[Sentence], owner: str | None = None) -> Item:
-    times = (round(quoted[0].start, 3), round(quoted[-1].end, 3)) if quoted[-1].end else (None, None)
-    return Item(kind, text, " ".join(sentence.text for sentence in quoted), quoted[0].speaker, *times, owner)
+    start, end = (round(quoted[0].start, 3), round(quoted[-1].end, 3)) if quoted[-1].end else (None, None)
+    return Item(
+        kind, text, " ".join(sentence.text for sentence in quoted), quoted[0].speaker, start, end, owner
+    )
 
 
 def _ends_before(word: Word, group: list[Word]) -> bool:

@@ -74,7 +74,7 @@ class NotesIndex:
         self._embedder, self._sections, self._sentences = embedder, found, sentences
         self._starts = [0, *accumulate(len(section.sentences) for section in found)]
         weights = [_heading_weight(section) for section in found for _ in section.sentences]
-        self._headed = normalized(sentences + np.float32(weights)[:, None] * headings)
+        self._headed = normalized(sentences + np.array(weights)[:, None] * headings)
         self._rows: defaultdict[str, list[int]] = defaultdict(list)  # of the sentences with each keyword
         for section, start in zip(found, self._starts, strict=False):
             above = keywords(section.heading)

@@ -39,9 +39,8 @@ class Item:
         """Who said it and when, with the words if the text does not repeat them."""
         seconds = int(self.start or 0)
         hours = f"{seconds // 3600}:{seconds // 60 % 60:02}" if seconds >= 3600 else seconds // 60
-        where = ", ".join(
-            filter(None, (self.speaker, self.start is not None and f"{hours}:{seconds % 60:02}"))
-        )
+        clock = None if self.start is None else f"{hours}:{seconds % 60:02}"
+        where = ", ".join(filter(None, (self.speaker, clock)))
         said = f"“{self.quote}”" if self.quote not in ("", self.text) else ""
         return ": ".join(filter(None, (where, said)))
 

@@ -57,8 +57,7 @@ class Completion:
 
     def _add_calls(self, parts: Any) -> None:
         for part in parts if isinstance(parts, list) else [None]:
-            function = (part.get("function") or {}) if isinstance(part, dict) else None
-            if not isinstance(function, dict):
+            if not (isinstance(part, dict) and isinstance(function := part.get("function") or {}, dict)):
                 raise ChatServerError(MALFORMED_CALL)
             index, call_id, name = part.get("index") or 0, part.get("id") or "", function.get("name") or ""
             arguments = function.get("arguments") or ""

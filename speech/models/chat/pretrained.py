@@ -40,7 +40,7 @@ def _load(folder: Path, placement: Placement) -> "Pretrained":
     logging.disable_progress_bar()
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=placement.dtype,
             trust_remote_code=False,
@@ -50,6 +50,7 @@ def _load(folder: Path, placement: Placement) -> "Pretrained":
     except Exception as error:  # the library's errors share no narrower base
         reason = str(error).replace(str(folder), "it").partition("\n")[0][:200]
         raise ModelError(f"This is no chat model that transformers can load: {reason}") from error
+    network, report = loaded
     if not tokenizer.chat_template or report["missing_keys"]:
         raise ModelError("This is no chat model: it lacks a chat template, or some of its weights.")
     _place(network, placement)
