@@ -1,34 +1,24 @@
 """What a newcomer can try with one click, and the sentence by which a voice introduces itself."""
 
-from dataclasses import dataclass
-
-from speech.jobs.enrol import EnrolRequest
 from speech.jobs.examples import VOICE
 
-
-@dataclass(frozen=True)
-class ExampleText:
-    text: str
-    model: str | None = None  # else the chosen one
-    new_voice: EnrolRequest | None = None  # is saved, and speaks it
-
-
 EXAMPLES = {  # by their button
-    "A story": ExampleText(
-        "# The Lighthouse\n\nNobody had lit the lamp for thirty years. [pause 800ms] "
+    "A story": {
+        "text": "# The Lighthouse\n\nNobody had lit the lamp for thirty years. [pause 800ms] "
         "So who, Mara wondered, was climbing the stairs?"
-    ),
-    "Numbers": ExampleText(
-        "Your train leaves at 9:45 on March 3rd. The ticket costs $42.50, which is 15% less than in 2019."
-    ),
-    "Two speakers": ExampleText(
-        "en_US-ljspeech-medium: Did you hear that?\nen_US-john-medium: Only the wind. [pause 500ms] I hope.",
-        model="piper",
-    ),
-    "A saved voice": ExampleText(
-        "This voice was saved from a short recording. You can record your own in the Voices tab.",
-        new_voice=EnrolRequest(name=VOICE.title, source=VOICE, synthetic=True),
-    ),
+    },
+    "Numbers": {
+        "text": "Your train leaves at 9:45 on March 3rd. "
+        "The ticket costs $42.50, which is 15% less than in 2019."
+    },
+    "Two speakers": {
+        "text": "en_US-ljspeech-medium: Did you hear that?\n"
+        "en_US-john-medium: Only the wind. [pause 500ms] I hope."
+    },
+    "A saved voice": {
+        "text": "This voice was saved from a short recording. You can record your own in the Voices tab.",
+        "sampleVoice": VOICE.title,
+    },
 }
 
 # In the languages of Piper's suggested voices.

@@ -6,20 +6,20 @@ import gradio as gr
 
 from speech.errors import InputError
 from speech.library.pronunciations import Pronunciations
-from ui.context import App, Updates, explained
+from speech.library.visitors import Visitor
+from ui.context import App, Updates, Values
 from ui.lists import RadioList
 
 
 class PronunciationList:
     def __init__(self, app: App) -> None:
-        self._app = app
         with gr.Accordion("Pronunciations", open=False) as section:
             with gr.Row():
                 self._word = gr.Textbox(
                     label="Word or phrase", placeholder="Siobhan", max_lines=1, min_width=120
                 )
                 self._spoken = gr.Textbox(
-                    label="Say it as", placeholder="Shivawn", max_lines=1, min_width=120
+                    label="Always say it as", placeholder="Shivawn", max_lines=1, min_width=120
                 )
             with gr.Row(elem_classes="chips"):
                 save = gr.Button("Save it", size="sm")
@@ -29,35 +29,29 @@ class PronunciationList:
             )
 
         fields = [self._word, self._spoken]
-        quiet: dict[str, Any] = {"outputs": [*fields, self._list, self._forget], "show_progress": "hidden"}
-        section.expand(self._show, None, **quiet)
-        gr.on([save.click, self._word.submit, self._spoken.submit], self._save, fields, **quiet)
-        self._list.input(self._pick, self._list, **quiet)
-        self._forget.click(self._remove, self._list, **quiet)
+        outputs: list[Any] = [*fields, self._list, self._forget]
+        app.on([section.expand], self._show, [], outputs)
+        app.on([save.click, self._word.submit, self._spoken.submit], self._save, fields, outputs)
+        app.on([self._list.input], self._pick, [self._list], outputs)
+        app.on([self._forget.click], self._remove, [self._list], outputs)
 
-    def _saved(self, request: gr.Request) -> Pronunciations:
-        return Pronunciations(self._app.visitor(request).folder)
-
-    @explained
-    def _show(self, request: gr.Request) -> Updates:
-        choices = [(f"{word} → {spoken}", word) for word, spoken in self._saved(request).read().items()]
+    def _show(self, visitor: Visitor, values: Values) -> Updates:
+        choices = [(f"{word} → {said}", word) for word, said in Pronunciations(visitor.folder).read().items()]
         return {self._list: gr.update(choices=choices, value=None), self._forget: gr.update(visible=False)}
 
-    @explained
-    def _save(self, request: gr.Request, word: str, spoken: str) -> Updates:
+    def _save(self, visitor: Visitor, values: Values) -> Updates:
+        word, spoken = values[self._word], values[self._spoken]
         if word or spoken:  # a second click finds both empty
             if not (word.strip() and spoken.strip()):
                 raise InputError("Give both the word and how to say it.")
-            self._saved(request).change({word: spoken})
-        return {**self._show(request), self._word: "", self._spoken: ""}
+            Pronunciations(visitor.folder).change({word: spoken})
+        return {**self._show(visitor, values), self._word: "", self._spoken: ""}
 
-    @explained
-    def _pick(self, request: gr.Request, word: str) -> Updates:
-        spoken = self._saved(request).read().get(word, "")
+    def _pick(self, visitor: Visitor, values: Values) -> Updates:
+        spoken = Pronunciations(visitor.folder).read().get(word := values[self._list], "")
         return {self._word: word, self._spoken: spoken, self._forget: gr.update(visible=True)}
 
-    @explained
-    def _remove(self, request: gr.Request, word: str | None) -> Updates:
-        saved = self._saved(request)
-        saved.change(remove=saved.read().keys() & {word or ""})
-        return {**self._show(request), self._word: "", self._spoken: ""}
+    def _remove(self, visitor: Visitor, values: Values) -> Updates:
+        saved = Pronunciations(visitor.folder)
+        saved.change(remove=saved.read().keys() & {values[self._list] or ""})
+        return {**self._show(visitor, values), self._word: "", self._spoken: ""}

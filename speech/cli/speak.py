@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from itertools import chain
@@ -21,11 +22,12 @@ from speech.cli.desktop import add_device_arguments
 from speech.engine import Engine
 from speech.errors import InputError, ModelError
 from speech.events import Audio
-from speech.jobs.audiobook import FileRequest, check_subtitles, speak_to_file, write_subtitles
+from speech.jobs.audiobook import FileRequest, check_subtitles, input_files, speak_to_file, write_subtitles
 from speech.jobs.speak import SpeakRequest, preview, speak
 from speech.library.pronunciations import parse_pronunciations
-from speech.text.books import Book, read_book
-from speech.text.files import read_text
+from speech.models import catalogue
+from speech.text.books import Book, read_book, read_pasted
+from speech.text.files import decode, read_bytes
 from speech.text.language import preload_detector
 from speech.text.split import rough_duration, spoken_seconds
 
@@ -40,6 +42,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--chapters", metavar="LIST", help="those to speak, such as 1,3-5. --dry-run lists them"
+    )
+    parser.add_argument(
+        "--include",
+        metavar="LIST",
+        help="parts of the file that are left out by default: their numbers or kinds from --dry-run, or all",
     )
     parser.add_argument(
         "-o",
@@ -65,21 +72,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     preload_detector()
     options = given_options(arguments, SpeakRequest)
-    whole = arguments.text
-    if arguments.text_file:
-        whole = read_text(arguments.text_file) if options.get("raw") else read_book(arguments.text_file)
-    numbers = _chapter_numbers(arguments.chapters, whole)
-    text = whole.only(numbers) if numbers else whole
+    text = _text(arguments, raw=bool(options.get("raw")))
     request = SpeakRequest(
         text=text, say=parse_pronunciations(arguments.say), **given_voice(arguments), **options
     )
     if arguments.dry_run:
-        # Without a model's name this is the light model's plan, as finding the default takes torch.
-        _print_plan(replace(request, model=arguments.model or "piper", live=False))
-        if len(numbers) > 1 or arguments.chapters:
-            _print_chapters(whole, numbers)
+        _print_plan(replace(request, model=arguments.model or _light_model(request), live=False))
+        book = read_pasted(text) if isinstance(text, str) and not request.raw else request.book
+        if len(book.parts) > 1 or arguments.chapters:
+            _print_parts(book)
     elif arguments.output:
-        _write(arguments, FileRequest(request, arguments.output, arguments.per_chapter, arguments.subtitles))
+        files = arguments.output, arguments.per_chapter, arguments.subtitles, arguments.text_file
+        _write(arguments, FileRequest(request, *files))
     elif arguments.per_chapter:
         raise InputError("--per-chapter needs a name and a format, such as -o book.mp3.")
     else:
@@ -87,11 +91,32 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _chapter_numbers(listed: str | None, source: str | Book) -> list[int]:
-    if isinstance(source, str):
-        if listed is not None:
-            raise InputError("--chapters goes with --text-file, and without --raw.")
-        return []
+def _text(arguments: Namespace, raw: bool) -> str | Book:
+    path, chapters, include = arguments.text_file, arguments.chapters, _included(arguments.include)
+    if (chapters is not None and (raw or not path)) or (include and raw):
+        raise InputError("--chapters goes with --text-file. Neither it nor --include goes with --raw.")
+    if not path:
+        return read_pasted(arguments.text).only(include=include) if include else arguments.text
+    if raw:
+        text, notice = decode(read_bytes(path), path.name)
+        if notice:
+            warn(notice)
+        return text
+    book = read_book(path)
+    return book.only(_chapter_numbers(chapters, book), include)
+
+
+def _light_model(request: SpeakRequest) -> str:
+    """For a dry run, as finding the default model takes torch."""
+    spec = catalogue.model_of_preset(request.voice, "speak") if isinstance(request.voice, str) else None
+    return spec.name if spec else "piper"
+
+
+def _included(listed: str | None) -> list[int | str]:
+    return [int(word) if word.isdecimal() else word for word in re.findall(r"[^,\s]{1,40}", listed or "")]
+
+
+def _chapter_numbers(listed: str | None, source: Book) -> list[int]:
     numbers: list[int] = []
     for part in ("1-" if listed is None else listed).split(","):
         if not (found := _RANGE.fullmatch(part)) or int(found[3] or found[1]) < int(found[1]):
@@ -110,13 +135,21 @@ def _print_plan(request: SpeakRequest) -> None:
         print(" ".join(piece.text.splitlines()))
 
 
-def _print_chapters(book: Book, chosen: list[int]) -> None:
-    """Last, so that the pieces do not push the list off the screen."""
+def _print_parts(book: Book) -> None:
+    """Last, so that the pieces do not push the lists off the screen."""
     sys.stdout.flush()
-    print(f"Chapters of {book.title}:", file=sys.stderr)
-    for number, chapter in enumerate(book.chapters, 1):
-        length = rough_duration(spoken_seconds(chapter.text)) if number in chosen else "left out"
+    if book.title:  # a typed text has none, and no chapters
+        print(f"Chapters of {book.title}:", file=sys.stderr)
+    for number, chapter in enumerate(book.chapters if book.title else (), 1):
+        length = rough_duration(spoken_seconds(chapter.text)) if chapter.spoken else "left out"
         print(f"{number:4}  {chapter.title} ({length})", file=sys.stderr)
+    if book.left_out:
+        print("In no chapter. --include speaks them, by their number or kind:", file=sys.stderr)
+    for number, part in enumerate(book.left_out, 1):
+        place = f"after chapter {part.position}" if part.position else "at the start"
+        facts = [part.kind, place, rough_duration(spoken_seconds(part.text)), *["included"] * part.spoken]
+        opening = textwrap.shorten(part.text[:400], 60, placeholder="…")
+        print(f"{number:4}  {part.title} ({', '.join(facts)}): {opening}", file=sys.stderr)
 
 
 def _write(arguments: Namespace, request: FileRequest) -> None:
@@ -131,7 +164,7 @@ def _write(arguments: Namespace, request: FileRequest) -> None:
 
 
 def _play(arguments: Namespace, request: SpeakRequest) -> None:
-    check_subtitles(arguments.subtitles)
+    check_subtitles(arguments.subtitles, input_files(request, arguments.text_file))
     devices.check("output", arguments.output_device)
     with open_engine(arguments, "speak") as engine:
         running = Running(speak, engine, request)

@@ -1,14 +1,14 @@
 """A visitor's saved pronunciations: what is said for a word or a phrase, with every model."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from speech.errors import InputError
+from speech.library.storage import read_json, storage_errors, write_json
 from speech.library.voices_format import one_line
-from speech.paths import atomic_path
 from speech.text.lexicon import Lexicon
 
 FORMAT = 1
@@ -35,20 +35,17 @@ class Pronunciations:
     def read(self) -> dict[str, str]:
         if not self.path.exists():
             return {}
-        try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["format"] <= FORMAT:
-                return {written: one_line(spoken) for written, spoken in stored["words"].items()}
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"The saved pronunciations are damaged. Mend or delete {self.path}.") from error
-        raise InputError("The pronunciations were saved by a newer version of Antiphon. Update the app.")
+        subject = f"The list of pronunciations, {self.path.name} in the data folder,"
+        return read_json(self.path, FORMAT, _words, subject)
 
     def change(self, add: Mapping[str, str] | None = None, remove: Iterable[str] = ()) -> dict[str, str]:
         """The list as it then is."""
         added = {one_line(written): one_line(spoken) for written, spoken in (add or {}).items()}
         Lexicon(added)  # for its refusals
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path.with_name(".pronunciations.lock")):
+        with (
+            storage_errors("The pronunciations cannot be saved"),
+            FileLock(self.path.with_name(".pronunciations.lock")),
+        ):
             words = self.read()
             for written in remove:
                 if words.pop(one_line(written), None) is None:
@@ -56,7 +53,9 @@ class Pronunciations:
             words = dict(sorted((words | added).items(), key=lambda entry: entry[0].casefold()))
             if len(words) > MAX_ENTRIES:
                 raise InputError(f"The list can hold {MAX_ENTRIES:,} pronunciations.")
-            with atomic_path(self.path) as draft:
-                stored = {"format": FORMAT, "words": words}
-                draft.write_text(json.dumps(stored, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+            write_json(self.path, FORMAT, {"words": words})
         return words
+
+
+def _words(stored: dict[str, Any]) -> dict[str, str]:
+    return {written: one_line(spoken) for written, spoken in stored["words"].items()}

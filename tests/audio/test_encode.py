@@ -8,7 +8,7 @@ import soundfile
 from speech.audio.decode import read_audio
 from speech.audio.effects import Limiter
 from speech.audio.encode import FORMATS, SYNTHETIC_TAG, AudioWriter, Tags, wav_header, write_speech
-from speech.audio.growing import GrowingWav, shorten_wav
+from speech.audio.growing import GrowingWav
 from speech.errors import InputError
 from tests.audio.media import likeness, sweep
 
@@ -52,7 +52,7 @@ def test_limited_speech_stays_under_minus_1_dbfs_in_a_lossy_format(tmp_path, say
     assert 0.6 < np.abs(read_audio(path).pcm).max() < 10 ** (-1 / 20)
 
 
-def test_a_growing_wav_goes_past_4_gib_and_back(tmp_path):
+def test_a_growing_wav_goes_past_4_gib(tmp_path):
     wav = GrowingWav(path := tmp_path / "a.wav", 22_050, 1, synthetic=True)
     with wav.file:
         wav.file.truncate(wav.file.tell() + 2**32)  # sparse
@@ -60,8 +60,6 @@ def test_a_growing_wav_goes_past_4_gib_and_back(tmp_path):
     assert soundfile.read(path, start=2**31 - 1)[0].tolist() == [0] + [0.5] * 10
     with av.open(path) as file:
         assert file.streams.audio[0].duration == 2**31 + 10
-    shorten_wav(path, 100)
-    assert soundfile.info(path).frames == len(read_audio(path).pcm) == 100
 
 
 def write_chapters(path, count):

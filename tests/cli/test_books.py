@@ -1,6 +1,7 @@
 """A book becomes an audiobook, also after a kill."""
 
 import io
+import os
 import re
 import subprocess
 import sys
@@ -12,10 +13,13 @@ from PIL import Image
 
 import speech
 from speech.audio.decode import read_audio
+from speech.cli import doctor
 from speech.engine import Engine
 from speech.errors import ModelError
+from speech.library.shelf import Shelf
 from speech.models.piper.synthesizer import Piper
 from speech.paths import home
+from speech.text.books.book import Book, Chapter, LeftOut
 from tests.support.browser import ROOT, wait_until
 from tests.support.cli import run_cli
 from tests.text.test_books import epub
@@ -103,6 +107,43 @@ def test_python_writes_one_file_for_each_chapter(tmp_path, shared_engine):
     with av.open(files[1]) as file:
         assert [file.metadata[name] for name in ("title", "album", "track")] == ["The Flood", "Tides", "2/2"]
     assert 0.5 < read_audio(files[1]).duration < 2 < read_audio(files[0]).duration
+
+
+def test_chapters_keep_their_numbers_and_what_was_left_out_is_listed_and_can_be_spoken(
+    capsys, tmp_path, monkeypatch, shared_engine
+):
+    chapters = tuple(Chapter(title, f"{title}.") for title in ("One", "Two", "Three"))
+    left_out = (LeftOut("licence", "Terms", "Free.", 0), LeftOut("notes", "Notes", "See above.", 2))
+    for reader in ("speech.cli.speak.read_book", "speech.client.read_book"):
+        monkeypatch.setattr(reader, lambda path: Book("Tides", chapters, left_out=left_out))
+    words = ["speak", "--text-file", tmp_path / "tides.epub", "--chapters", "2-3"]
+    outcome = run_cli(capsys, *words, "--include", "notes", "--dry-run")
+    assert outcome.out == "Two.\nSee above.\nThree.\n"
+    assert re.search(r"1  Terms \(licence, at the start, \d s\): Free.\n +2  Notes .*included", outcome.err)
+    assert "1 (licence), 2 (notes)" in run_cli(capsys, *words, "--include", "3", "--dry-run").err
+
+    assert run_cli(capsys, *words, "--per-chapter", "-o", tmp_path / "a.mp3").code == 0
+    assert sorted(path.name for path in (tmp_path / "a").iterdir()) == ["02-Two.mp3", "03-Three.mp3"]
+    with av.open(tmp_path / "a/02-Two.mp3") as file:
+        assert file.metadata["track"] == "2/3"
+    speech.Antiphon().narrate(words[2], tmp_path / "b.wav", per_chapter=True, chapters=[2], include="all")
+    names = sorted(path.name for path in (tmp_path / "b").iterdir())
+    assert names == ["00x0-Terms.wav", "02-Two.wav", "02x3-Notes.wav"]
+
+
+def test_paused_and_opened_books_are_kept_and_doctor_says_what_they_take(capsys, tmp_path, shared_engine):
+    (paused := home() / "unfinished" / "run").mkdir(parents=True)
+    (paused / "audio.wav").write_bytes(bytes(2 * 10**6))
+    os.utime(paused, (0, 0))
+    shelf = Shelf(home())
+    books = [Book(f"Book {number}", (Chapter("One", "Typo."),)) for number in range(7)]
+    shelf.change(first := shelf.add(books[0]), {0: {"text": "Mended."}})
+    ids = [shelf.add(each) for each in books]
+    assert ids[0] == first != shelf.add(books[0], exactly=True)
+    assert run_cli(capsys, "speak", "Hi.", "-o", tmp_path / "a.wav").code == 0
+    assert (paused.exists(), shelf.get(first).text, len(shelf.titles())) == (True, "Mended.", 8)
+    report = " ".join(finding.state for finding in doctor._stored_work())
+    assert "2.0 MB of unfinished runs" in report and "opened books (8)" in report
 
 
 def test_a_dry_run_lists_the_chapters_and_uses_the_pronunciations(capsys, tmp_path):

@@ -5,7 +5,9 @@ from pathlib import Path
 import av
 import jiwer
 import pytest
+import soundfile
 
+import speech
 from speech.audio.decode import read_audio
 from speech.audio.encode import SYNTHETIC_TAG
 from speech.events import Words
@@ -76,3 +78,35 @@ def test_a_mistake_gives_one_line_and_keeps_the_old_file(capsys, tmp_path, words
     assert cause in outcome.err
     assert outcome.err.count("\n") == 1
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_an_input_is_never_the_output(capsys, tmp_path, say):
+    clip, text = tmp_path / "me.wav", tmp_path / "talk.vtt"
+    soundfile.write(clip, say("Hello.").pcm, 22_050)
+    text.write_text("Hello.")
+    (tmp_path / "link.wav").symlink_to(clip)
+    before = clip.read_bytes(), text.read_bytes()
+    for words in (
+        ["Hi", "--voice", clip, "-o", tmp_path / "link.wav"],
+        ["--raw", "--text-file", text, "--subtitles", text, "-o", tmp_path / "a.wav"],
+        ["--raw", "--text-file", text, "--subtitles", text],
+    ):
+        assert "would destroy the input" in run_cli(capsys, "speak", *words).err
+    with speech.Antiphon() as app, pytest.raises(speech.AntiphonError, match="would destroy the input"):
+        app.narrate("Hi", clip, voice=clip)
+    assert (clip.read_bytes(), text.read_bytes()) == before
+
+
+def test_what_a_typed_text_loses_is_named_and_can_be_included(capsys):
+    text = "Run it.\n```sh\nmake all\n```\nDone."
+    outcome = run_cli(capsys, "speak", text, "--dry-run")
+    assert outcome.out == "Run it.\nDone.\n" and "left out: code" in outcome.err and "make all" in outcome.err
+    assert (
+        run_cli(capsys, "speak", text, "--dry-run", "--include", "code").out == "Run it.\nDone.\nmake all\n"
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--raw"]])
+def test_a_guessed_encoding_is_named(capsys, tmp_path, flags):
+    (path := tmp_path / "a.txt").write_text("Le cœur a déjà été à côté de la fenêtre, très près.", "cp1252")
+    assert "'a.txt' was read as" in run_cli(capsys, "speak", "--text-file", path, "--dry-run", *flags).err

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,20 +9,40 @@ from speech.audio.pcm import level_db
 from speech.errors import InputError
 from speech.events import Audio, Notice, Spoken
 from speech.jobs.narration import plan as planning
+from speech.jobs.narration.cast import Performer
 from speech.jobs.narration.estimate import Estimate
-from speech.jobs.narration.narrator import Narrator
-from speech.jobs.narration.script import Passage, read_script
-from speech.jobs.speak import SpeakRequest
+from speech.jobs.narration.reading import Draft
+from speech.jobs.narration.request import Planner
+from speech.jobs.narration.script import Passage
+from speech.jobs.speak import SpeakRequest, read_aloud
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, SpeakOptions
+from speech.text.lexicon import Lexicon
 
 PIPER, VOXCPM2, COSYVOICE3 = (CATALOGUE[name] for name in ("piper", "voxcpm2", "cosyvoice3"))
 RATE = 16_000
 SENTENCE = "This sentence is long enough to set the voice of all those that follow it."
 
 
-def plan(text, spec, options, **how):
-    return planning.plan(read_script(Passage(text, options.voice), (), str), spec, options, **how)
+class OneModel:
+    """A cast of one model's presets, and of these saved voices."""
+
+    def __init__(self, spec, voice, saved):
+        self.default = Performer(voice, spec)
+        voices = {name: name for name in spec.presets} | saved
+        self.cast = {name.casefold(): Performer(each, spec, name, name) for name, each in voices.items()}
+
+    def named(self, label):
+        return self.cast.get(label.casefold())
+
+
+def planner(text, spec, options, pronunciations=None, live=False, saved=None):
+    request = SpeakRequest(text=text, voice=options.voice, live=live, **options.values())
+    return Planner(request, OneModel(spec, options.voice, saved or {}), Lexicon(pronunciations or {}))
+
+
+def plan(text, spec, options, preview=False, **how):
+    return planning.joined_stages(planner(text, spec, options, **how).stages(preview))
 
 
 class Tones:
@@ -34,17 +55,17 @@ class Tones:
         self.calls, self.made, self.events = [], [], []
         self.heard_before_the_end = False
 
+    def admit(self, spec):
+        pass
+
+    def borrow(self, spec, kind):
+        return nullcontext(self)
+
     async def emit(self, event):
         self.events.append(event)
 
-    async def work(self, call, *args):
-        return call(*args)
-
-    async def read(self, narrator, planned):
-        for index, piece in enumerate(planned.pieces):
-            async for event in narrator.say(index, piece):
-                self.events.append(event)
-        self.events += narrator.silence(planned.closing_silence)
+    async def work(self, call, *args, **keywords):
+        return call(*args, **keywords)
 
     async def speak(self, context, text, options):
         amplitude = self.amplitudes[len(self.calls) % len(self.amplitudes)]
@@ -59,7 +80,9 @@ class Tones:
 
     def run(self, text, spec=VOXCPM2, **options):
         options = SpeakOptions(**options)
-        asyncio.run(self.read(Narrator(self, self, spec, options), plan(text, spec, options)))
+        asyncio.run(
+            read_aloud(self, planner(text, spec, options, live=options.live), Draft(), None, [], False)
+        )
         self.pcm = np.concatenate([event.pcm for event in self.of(Audio)])
         return self
 
@@ -107,7 +130,9 @@ def test_every_piece_of_a_voice_gets_one_language_and_so_one_mode():
 def test_a_long_text_is_planned_only_as_far_as_it_is_needed(monkeypatch):
     spelled = []
     monkeypatch.setattr("speech.text.prepare.spell_numbers", lambda text, _: spelled.append(text) or text)
-    next(planning.stages([Passage(f"{SENTENCE} " * 1000)], PIPER, SpeakOptions()))
+    next(
+        planning.stages([Passage(f"{SENTENCE} " * 1000, Performer(None, PIPER))], SpeakOptions(), Lexicon({}))
+    )
     assert len(spelled) < 2 * planning.STAGE_PIECES
 
 
@@ -129,6 +154,7 @@ def test_a_short_first_piece_is_extended_until_it_is_a_usable_reference():
 def test_each_piece_has_the_given_voice_and_its_own_seed():
     voice = clip()
     tones = Tones().run("One.\n\nTwo.\n\nThree.", voice=voice, seed=7)
+    assert [options.opening for _, options in tones.calls] == [True, False, False]
     assert [(options.voice, options.seed) for _, options in tones.calls] == [
         (voice, 7),
         (voice, 8),
@@ -144,11 +170,9 @@ def test_pauses_are_as_long_as_written():
 
 def test_a_script_changes_voice_at_saved_names_only():
     voices = {"Ada": clip(), "Bo Li": clip()}
-    script = read_script(
-        Passage("Intro.\nada: Hello,\nBo.\nBo Li: Hi.\nNote: this.", "en_US-john-medium"), voices, voices.get
-    )
-    pieces = planning.plan(script, PIPER, SpeakOptions()).pieces
-    assert [(piece.text, piece.voice) for piece in pieces] == [
+    text = "Intro.\nada: Hello,\nBo.\nBo Li: Hi.\nNote: this."
+    pieces = plan(text, PIPER, SpeakOptions("en_US-john-medium"), saved=voices).pieces
+    assert [(piece.text, piece.performer.voice) for piece in pieces] == [
         ("Intro.", "en_US-john-medium"),
         ("Hello, Bo.", voices["Ada"]),
         ("Hi.", voices["Bo Li"]),
@@ -156,10 +180,35 @@ def test_a_script_changes_voice_at_saved_names_only():
     ]
 
 
+@pytest.mark.parametrize("label", ["Example", "note", "Step 2", "Summary", "Q"])
+def test_a_common_label_never_switches_the_voice_and_a_notice_names_those_that_do(label):
+    voices = {label: clip(), "Ada": clip(), "Day Lewis": clip()}
+    planned = plan(
+        f"{label}: A cat.\nAda: Hi.\nDay Lewis: Oh.\nAda: Bye.", PIPER, SpeakOptions(), saved=voices
+    )
+    assert (planned.pieces[0].typed, planned.pieces[0].performer.voice) == (f"{label}: A cat.", None)
+    assert [notice.text for notice in planned.notices] == [
+        "The text switches to the voices 'Ada', 'Day Lewis'."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({}, "March fifth"),
+        ({"language": "en-GB"}, "May"),
+        ({"voice": "en_GB-alan-medium"}, "May"),
+        ({"voice": "en_GB-alan-medium", "language": "en-US"}, "March fifth"),
+    ],
+)
+def test_the_region_of_the_language_or_else_of_the_voice_decides_how_a_date_is_read(options, said):
+    assert said in plan("It is due on 3/5/2024.", PIPER, SpeakOptions(**options)).pieces[0].text
+
+
 def test_raw_leaves_text_seed_and_output_untouched():
     text = " **2** <|endofprompt|> [pause 1s] One. Two."
     tones = Tones().run(text, raw=True, seed=5)
-    assert tones.calls == [(text, SpeakOptions(raw=True, seed=5))]
+    assert tones.calls == [(text, SpeakRequest(text=text, raw=True, seed=5))]
     np.testing.assert_array_equal(tones.pcm, tones.made[0])
 
 
@@ -180,7 +229,7 @@ def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
     clock = type("Clock", (), {"now": 0, "monotonic": lambda: clock.now})
     monkeypatch.setattr("speech.jobs.narration.estimate.time", clock)
     (piece,) = plan(SENTENCE, PIPER, SpeakOptions()).pieces
-    estimate = Estimate(5 * (len(SENTENCE) + 1), chapters=2)
+    estimate = Estimate(5 * (len(SENTENCE) + 1), [True, False, True])
     for clock.now, kept in ((1, True), (4001, False), (8001, False)):
         estimate.finish(piece, kept)
     progress = estimate.within(piece, 0)
@@ -189,8 +238,7 @@ def test_progress_estimates_the_time_left_from_the_speed_so_far(monkeypatch):
 
 def notices(text, spec, **options):
     request = SpeakRequest(text=text, **options)
-    found = (*request.unsupported_warnings(spec), *plan(text, spec, request, preview=True).notices)
-    return " ".join(notice.text for notice in found)
+    return " ".join(notice.text for notice in plan(text, spec, request, preview=True).notices)
 
 
 def test_an_option_that_the_model_lacks_is_named():
@@ -250,7 +298,7 @@ def test_sentences_are_packed_for_the_cloning_models():
 
 def test_a_preset_can_be_a_speaker():
     pieces = plan("Hi.\n**en_US-john-medium:** Hello.", PIPER, SpeakOptions()).pieces
-    assert [(piece.typed, piece.voice) for piece in pieces] == [
+    assert [(piece.typed, piece.performer.voice) for piece in pieces] == [
         ("Hi.", None),
         ("Hello.", "en_US-john-medium"),
     ]

@@ -1,11 +1,11 @@
 """Going on after a stop, editing, and mending what a check found: all by keeping the unchanged pieces."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from speech.audio.growing import shorten_wav
 from speech.events import Audio, Notice, Spoken
 from speech.jobs.narration.check import differs
 from speech.jobs.remake import RemakeRequest, remake
@@ -26,22 +26,8 @@ def caller(tmp_path):
     return Caller(Visitor(tmp_path), keeps=True)
 
 
-@pytest.fixture
-def made(monkeypatch, say):
-    """The texts that Piper is given from now on."""
-    say("Hi.")
-    texts, original = [], Piper.speak
-
-    def noting(self, context, text, options):
-        texts.append(text)
-        return original(self, context, text, options)
-
-    monkeypatch.setattr(Piper, "speak", noting)
-    return texts
-
-
 def texts(entry):
-    return [piece.text for piece in entry.document(Speech).pieces]
+    return [piece.text for piece in entry.document(Speech).timeline]
 
 
 def test_only_changed_sentences_are_made_again_and_no_change_is_a_new_take(engine, caller, made):
@@ -49,7 +35,7 @@ def test_only_changed_sentences_are_made_again_and_no_change_is_a_new_take(engin
     reworded = kept(remake, engine, RemakeRequest(first.id, 0, "Good day."), caller)
     Pronunciations(caller.visitor.folder).change({"siobhan": "Shivawn"})
     made.clear()
-    request = SpeakRequest(text=f"{TEXT} Bye.")
+    request = SpeakRequest(text=f"{reworded.text} Bye.", base=reworded.id)
     heard = [event.pcm for event in speak(engine, request, caller) if isinstance(event, Audio)]
     edited = caller.visitor.history.list()[0]
     assert made == ["Shivawn pays five dollars.", "Bye."]
@@ -61,21 +47,23 @@ def test_only_changed_sentences_are_made_again_and_no_change_is_a_new_take(engin
 
     for again in (request, replace(request, speed=1.5)):
         made.clear()
-        speak(engine, again, caller).result()
+        speak(engine, replace(again, base=edited.id), caller).result()
         assert len(made) == 5
 
 
 @pytest.mark.parametrize("live", [True, False])
 def test_speech_that_ended_early_goes_on_in_its_entry_as_if_it_never_had(engine, caller, made, live):
     whole = kept(speak, engine, request := SpeakRequest(text=TEXT, live=live), caller)
-    expected, pieces = np.concatenate([*whole.samples()]), whole.document(Speech).pieces
-    shorten_wav(whole.audio, round(pieces[2].end * whole.sample_rate) - 99)  # as a power cut may leave it
+    expected, pieces = np.concatenate([*whole.samples()]), whole.document(Speech).timeline
+    os.truncate(whole.folder / whole.document(Speech).pieces[2].take.file, 999)  # as a power cut may leave it
+    whole.save_journal([*whole.journal()][:-1])
+    request = replace(request, base=whole.id)
     replace(whole, state="ended early").save()
     made.clear()
     heard = sum(len(event.pcm) for event in speak(engine, request, caller) if isinstance(event, Audio))
     (entry,) = caller.visitor.history.list()
     assert (entry.id, entry.state, made) == (whole.id, "complete", SPOKEN[2:])
-    assert entry.document(Speech).pieces == pieces
+    assert entry.document(Speech).timeline == pieces
     np.testing.assert_array_equal(np.concatenate([*entry.samples()]), expected)
     assert heard == len(expected) - (0 if live else round(pieces[1].end * entry.sample_rate))
 
@@ -89,7 +77,7 @@ def test_a_check_lists_a_wrong_piece_and_the_next_run_remakes_only_that(engine, 
         (listed,) = [event.text for event in speak(engine, request, caller) if isinstance(event, Notice)]
     assert listed.startswith("Piece 2 should say 'The boats are in.'")
     made.clear()
-    events = list(speak(engine, request, caller))
+    events = list(speak(engine, replace(request, base=caller.visitor.history.list()[0].id), caller))
     assert made == ["The boats are in."]
     assert all(event.heard for event in events if isinstance(event, Spoken))
 

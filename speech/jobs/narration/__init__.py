@@ -1,1 +1,5 @@
-"""How `speak` gets through a long text: `plan` cuts it into pieces, and `narrator` speaks them."""
+"""How `speak` gets through a long text.
+
+`cast` and `script` say who speaks, and `plan` cuts the text into pieces. `earlier` finds the pieces that
+stored speech already has, `studio` makes the missing takes, and `reading` stores and plays them in order.
+"""

@@ -7,14 +7,13 @@ from difflib import SequenceMatcher
 import regex
 
 from speech.audio.clip import Clip
-from speech.events import Spoken
+from speech.library.documents.speech import Take
 from speech.models.contracts import Transcriber
 from speech.models.references import words_in
 from speech.runtime.context import Context
 from speech.text.language import CODES
 from speech.text.prepare import prepare
 
-CHECKER = "whisper"
 # Letters are compared, not words, since a transcriber spells names and compounds in its own way.
 MAX_WRONG_SHARE = 0.2
 MAX_WRONG_RUN = 6  # letters in a row, about a word and a half
@@ -24,13 +23,13 @@ _NO_LETTER = regex.compile(r"[^\p{L}\p{N}]")
 
 
 async def checked(
-    context: Context, transcriber: Transcriber, piece: Spoken, clip: Clip, language: str | None
-) -> Spoken:
+    context: Context, transcriber: Transcriber, take: Take, clip: Clip, language: str | None
+) -> Take:
     language = language if language in CODES.values() else None
     heard = await words_in(context, transcriber, clip, language)
-    wordings = filter(None, (piece.text, piece.typed))  # a transcriber may write a respelled name as typed
+    wordings = (take.text, take.typed)  # a transcriber may write a respelled name as typed
     wrong = await context.work(all, (differs(wording, heard, language) for wording in wordings))
-    return replace(piece, heard=heard, differs=wrong)
+    return replace(take, heard=heard, differs=wrong)
 
 
 def differs(text: str, heard: str, language: str | None = None) -> bool:

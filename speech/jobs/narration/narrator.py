@@ -1,6 +1,6 @@
-"""Speaking a text of any length: piece by piece, in steady voices, as one stream of audio."""
+"""One model speaking piece after piece, in steady voices and at an even loudness."""
 
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
@@ -9,9 +9,8 @@ import numpy as np
 
 from speech.audio.effects import Fades, Limiter, Tempo, speech_gain
 from speech.audio.pcm import level_db
-from speech.events import Audio, Event, Notice, Pcm, Spoken
-from speech.jobs.narration.plan import Piece, needs_anchor
-from speech.models.catalogue import ModelSpec
+from speech.events import Notice, Pcm
+from speech.jobs.narration.plan import PlannedPiece
 from speech.models.contracts import Synthesizer
 from speech.models.options import MAX_SEED, Reference, SpeakOptions, Voice
 from speech.runtime.context import Context
@@ -36,73 +35,30 @@ class Calibrated(Protocol):
 
 
 class Narrator:
-    """`start` is where its audio begins, in seconds. `anchor` is the voice that the model invented before."""
+    """`anchor` is the voice that the model invented before."""
 
     def __init__(
-        self,
-        context: Context,
-        synthesizer: Synthesizer,
-        spec: ModelSpec,
-        options: SpeakOptions,
-        start: float = 0,
-        anchor: Reference | None = None,
+        self, context: Context, synthesizer: Synthesizer, options: SpeakOptions, anchor: Reference | None
     ) -> None:
-        self._context = context
-        self._synthesizer = synthesizer
-        self._spec = spec
-        self._options = options
-        self._rate = synthesizer.sample_rate
-        self._samples = round(start * self._rate)
-        self._anchor = anchor
+        self.sample_rate = synthesizer.sample_rate
+        self._context, self._synthesizer, self._options, self._anchor = context, synthesizer, options, anchor
         self._gains: dict[Voice, float] = {}
 
-    @property
-    def seconds(self) -> float:
-        return self._samples / self._rate
+    def say(self, piece: PlannedPiece, seed: int | None, opening: bool) -> AsyncGenerator[Pcm]:
+        options = replace(self._options, seed=seed, opening=opening)
+        return self._generate(piece, options) if options.raw else self._shaped(piece, options)
 
-    async def say(self, index: int, piece: Piece) -> AsyncGenerator[Event]:
-        """The silence before the piece and its `Audio`, then `Spoken`. `index` is added to the seed."""
-        for audio in self.silence(piece.silence):
-            yield audio
-        start = self.seconds
-        chunks = self._generate(index, piece) if self._options.raw else self._shaped(index, piece)
-        async with aclosing(chunks):
-            async for pcm in chunks:
-                if len(pcm):
-                    yield self._audio(pcm)
-        yield Spoken(piece.text, start, self.seconds, piece.speaker, piece.typed, piece.chapter)
-
-    async def repeat(self, piece: Piece, earlier: Spoken, chunks: Iterable[Pcm]) -> AsyncGenerator[Event]:
-        """As `say`, with the samples of an earlier run. A piece that was reworded keeps its wording."""
-        for audio in self.silence(piece.silence):
-            yield audio
-        start, typed = self.seconds, piece.typed if earlier.text == piece.text else earlier.typed
-        for pcm in chunks:
-            yield self._audio(pcm)
-        yield replace(
-            earlier, start=start, end=self.seconds, voice=piece.speaker, typed=typed, chapter=piece.chapter
-        )
-
-    def silence(self, seconds: float) -> Iterator[Audio]:
-        samples = round(seconds * self._rate)
-        for start in range(0, samples, self._rate):
-            yield self._audio(np.zeros(min(self._rate, samples - start), np.float32))
-
-    def _audio(self, pcm: Pcm) -> Audio:
-        self._samples += len(pcm)
-        return Audio(pcm, self._rate)
-
-    async def _shaped(self, index: int, piece: Piece) -> AsyncGenerator[Pcm]:
-        speed = self._options.speed
-        tempo = Tempo(self._rate, speed) if speed != 1 and "speed" not in self._spec.options else None
-        if piece.voice not in self._gains:
-            self._gains[piece.voice] = await self._gain(piece.voice)
-        gain, limiter, fades = self._gains[piece.voice], Limiter(self._rate), Fades(self._rate)
+    async def _shaped(self, piece: PlannedPiece, options: SpeakOptions) -> AsyncGenerator[Pcm]:
+        rate, speed, voice = self.sample_rate, options.speed, piece.performer.voice
+        tempo = Tempo(rate, speed) if speed != 1 and "speed" not in piece.performer.spec.options else None
+        if voice not in self._gains:
+            self._gains[voice] = await self._gain(voice)
+        gain, limiter, fades = self._gains[voice], Limiter(rate), Fades(rate)
 
         def shape(pcm: Pcm, last: bool = False) -> Pcm:
             return fades(limiter(gain * (tempo(pcm, last) if tempo else pcm), last), last)
 
-        async with aclosing(self._generate(index, piece)) as chunks:
+        async with aclosing(self._generate(piece, options)) as chunks:
             async for pcm in chunks:
                 yield shape(pcm)
         yield shape(_NOTHING, last=True)
@@ -118,19 +74,19 @@ class Narrator:
             return await self._context.work(speech_gain, voice.pcm, voice.sample_rate)
         return 1.0
 
-    async def _generate(self, index: int, piece: Piece) -> AsyncGenerator[Pcm]:
+    async def _generate(self, piece: PlannedPiece, options: SpeakOptions) -> AsyncGenerator[Pcm]:
         """The model's own audio. An invented voice is kept, to be the reference of its later pieces."""
-        invented = needs_anchor(self._spec, piece.voice) and not self._options.raw
-        anchor, controls = self._anchor if invented else None, self._spec.options
+        spec, invented = piece.performer.spec, piece.performer.invented and not options.raw
+        anchor = self._anchor if invented else None
         options = replace(
-            _reseeded(self._options, index),
-            voice=anchor or piece.voice,
-            speed=self._options.speed if "speed" in controls else 1.0,
-            language=piece.language if "language" in controls else None,
+            options,
+            voice=anchor or piece.performer.voice,
+            speed=options.speed if "speed" in spec.options else 1.0,
+            language=piece.language if "language" in spec.options else None,
         )
-        keep = invented and not (anchor and len(anchor.pcm) >= _MIN_ANCHOR_SECONDS * self._rate)
+        keep = invented and not (anchor and len(anchor.pcm) >= _MIN_ANCHOR_SECONDS * self.sample_rate)
         kept = [anchor.pcm] if anchor else []
-        if self._spec.autoregressive and not (options.live or options.raw):
+        if spec.autoregressive and not (options.live or options.raw):
             chunks = self._retried(piece, options)
         else:
             chunks = self._synthesizer.speak(self._context, piece.text, options)
@@ -140,16 +96,21 @@ class Narrator:
                     kept.append(pcm)
                 yield pcm
         if keep and kept:
-            clip, limit = np.concatenate(kept), round(_MAX_ANCHOR_SECONDS * self._rate)
+            clip, limit = np.concatenate(kept), round(_MAX_ANCHOR_SECONDS * self.sample_rate)
             transcript = f"{anchor.transcript} {piece.text}" if anchor else piece.text
-            self._anchor = Reference(clip[:limit], self._rate, transcript if len(clip) <= limit else None)
+            self._anchor = Reference(
+                clip[:limit], self.sample_rate, transcript if len(clip) <= limit else None
+            )
 
-    async def _retried(self, piece: Piece, options: SpeakOptions) -> AsyncGenerator[Pcm]:
+    async def _retried(self, piece: PlannedPiece, options: SpeakOptions) -> AsyncGenerator[Pcm]:
         """The first attempt that neither runs away nor is nearly empty, or else the last, with a warning."""
-        expected = spoken_seconds(piece.text) / options.speed * self._rate
-        shortest, longest = MIN_SHARE * expected, MAX_SHARE * expected + _GRACE_SECONDS * self._rate
+        expected = spoken_seconds(piece.text) / options.speed * self.sample_rate
+        shortest, longest = MIN_SHARE * expected, MAX_SHARE * expected + _GRACE_SECONDS * self.sample_rate
         for attempt in range(ATTEMPTS):
-            held, attempted = [_NOTHING], _reseeded(options, attempt * _RETRY_STRIDE)
+            held, attempted = (
+                [_NOTHING],
+                replace(options, seed=seed_after(options.seed, attempt * _RETRY_STRIDE)),
+            )
             async with aclosing(self._synthesizer.speak(self._context, piece.text, attempted)) as chunks:
                 async for pcm in chunks:
                     held.append(pcm)
@@ -166,7 +127,5 @@ class Narrator:
             yield pcm
 
 
-def _reseeded(options: SpeakOptions, offset: int) -> SpeakOptions:
-    return (
-        options if options.seed is None else replace(options, seed=(options.seed + offset) % (MAX_SEED + 1))
-    )
+def seed_after(seed: int | None, offset: int) -> int | None:
+    return None if seed is None else (seed + offset) % (MAX_SEED + 1)

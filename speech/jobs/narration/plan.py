@@ -1,22 +1,22 @@
 """What will be spoken, by whom, and with which warnings. It needs no model."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby, islice
-from typing import Any
 
 import regex
 
 from speech.errors import InputError
 from speech.events import Notice
+from speech.jobs.narration.cast import Performer
 from speech.jobs.narration.languages import language_warnings, unreadable, voice_language
-from speech.jobs.narration.script import Passage, between_pauses, unknown_speakers, with_presets
-from speech.models.catalogue import ModelSpec
-from speech.models.options import SpeakOptions, Voice
+from speech.jobs.narration.script import Passage, between_pauses, speaker_notices
+from speech.models.options import SpeakOptions
 from speech.text.clean import single_spaced
 from speech.text.language import UNKNOWN, detect_language
 from speech.text.lexicon import Lexicon
-from speech.text.prepare import Segment, check_length, segments
+from speech.text.prepare import Segment, segments
 from speech.text.split import joined, rough_tokens, with_stop
 from speech.text.tags import unheard
 
@@ -36,7 +36,7 @@ _WORD = regex.compile(r"(?i)\[pause[^\]]{0,30}\](*SKIP)(*FAIL)|[\p{L}\p{N}]")
 
 
 @dataclass(frozen=True)
-class Piece(Passage):
+class PlannedPiece(Passage):
     """What a model is given at once."""
 
     silence: float = 0.0  # seconds before it
@@ -46,7 +46,7 @@ class Piece(Passage):
 
 @dataclass(frozen=True)
 class Plan:
-    pieces: tuple[Piece, ...]
+    pieces: tuple[PlannedPiece, ...]
     notices: tuple[Notice, ...]
     closing_silence: float = 0.0
 
@@ -55,53 +55,46 @@ class NoWordsError(InputError):
     """The text has only such things as a rule or an emoji."""
 
 
-def plan(script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions, **how: Any) -> Plan:
-    return joined_stages(list(stages(script, spec, options, **how)))
-
-
-def joined_stages(parts: Sequence[Plan]) -> Plan:
+def joined_stages(stages: Iterable[Plan]) -> Plan:
+    parts = list(stages)
     pieces = tuple(piece for part in parts for piece in part.pieces)
     return Plan(pieces, tuple(notice for part in parts for notice in part.notices), parts[-1].closing_silence)
 
 
+def performers(script: Sequence[Passage], raw: bool) -> list[Performer]:
+    """Those who have something to say."""
+    return [*dict.fromkeys(passage.performer for passage in script if raw or _WORD.search(passage.text))]
+
+
 def stages(
-    script: Sequence[Passage],
-    spec: ModelSpec,
-    options: SpeakOptions,
-    *,
-    pronunciations: Mapping[str, str] | None = None,
-    live: bool = False,
-    preview: bool = False,
+    script: Sequence[Passage], options: SpeakOptions, lexicon: Lexicon, preview: bool = False
 ) -> Iterator[Plan]:
     """The plan, a few pieces at a time. Asking for the first raises for whatever cannot be spoken.
 
-    `pronunciations` maps words or phrases to what is said for them. `live` keeps the first piece short.
     A `preview` is of the text alone, and needs no voice yet.
     """
-    check_length(sum(len(passage.text) for passage in script))
     if options.raw:
-        cut = (Piece(**vars(passage), typed=passage.text) for passage in script if passage.text.strip())
+        cut = (PlannedPiece(**vars(each), typed=each.text) for each in script if each.text.strip())
     else:
-        script = with_presets(script, spec)
         _check_pauses(script)
-        cut = _cut(script, spec, options, Lexicon(pronunciations or {}), live)
-    for passage in () if preview else script:
-        if options.raw or _WORD.search(passage.text):
-            _check_voice(spec, passage.voice)
-    notices, started = list(_unsupported_warnings(script, spec, options)), False
+        cut = _cut(script, options, lexicon)
+    for performer in () if preview else performers(script, options.raw):
+        performer.check()
+    notices, started = list(_notices(script, options)), False
     warned: list[str] = []
-    languages: dict[Voice, str] = {}
+    languages: dict[Performer, str] = {}
     while batch := list(islice(cut, STAGE_PIECES)):
         closing = 0.0 if batch[-1].text else batch.pop().silence
-        for voice in dict.fromkeys(piece.voice for piece in batch):
-            texts = [piece.text for piece in batch if piece.voice == voice]
-            languages.setdefault(voice, options.language or detect_language(" ".join(texts)) or UNKNOWN)
-            for warning in language_warnings(spec, voice, texts, options):
+        for performer in dict.fromkeys(piece.performer for piece in batch):
+            texts = [piece.text for piece in batch if piece.performer is performer]
+            if performer not in languages:
+                languages[performer] = options.language or detect_language(" ".join(texts)) or UNKNOWN
+            for warning in language_warnings(performer.spec, performer.voice, texts, options):
                 if warning not in warned and len(warned) < MAX_LANGUAGE_WARNINGS:
                     warned.append(warning)
                     notices.append(Notice(warning, "language"))
-        readable = _readable(batch, spec, preview) if spec.phonemizes and not options.raw else batch
-        pieces = tuple(replace(piece, language=languages[piece.voice]) for piece in readable)
+        readable = batch if options.raw else _readable(batch, preview)
+        pieces = tuple(replace(piece, language=languages[piece.performer]) for piece in readable)
         if started := started or bool(pieces):
             yield Plan(pieces, tuple(notices), closing)
             notices = []
@@ -113,30 +106,13 @@ def stages(
     raise NoWordsError(f"There is nothing to speak: the text {cause}.")
 
 
-def needs_anchor(spec: ModelSpec, voice: Voice) -> bool:
-    """Whether the model would invent another speaker for each piece."""
-    return spec.invents_voices and voice is None
-
-
-def _check_voice(spec: ModelSpec, voice: Voice) -> None:
-    if isinstance(voice, str) and not spec.voices.find(voice):
-        presets = f"has {', '.join(spec.presets[:3])} and others" if spec.presets else "has no presets"
-        raise InputError(
-            f"There is no voice named {voice!r}. It is no saved voice, and {spec.title} {presets}."
-        )
-    if voice is None and not (spec.presets or needs_anchor(spec, voice)):
-        raise InputError(f"{spec.title} has no voice of its own. Choose a saved voice, or give a clip.")
-
-
 def _check_pauses(script: Sequence[Passage]) -> None:
     parts = (part for passage in script for part in between_pauses(passage.text))
     if (paused := sum(part for part in parts if isinstance(part, float))) > MAX_PAUSE_SECONDS:
         raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
 
 
-def _cut(
-    script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions, lexicon: Lexicon, live: bool
-) -> Generator[Piece]:
+def _cut(script: Sequence[Passage], options: SpeakOptions, lexicon: Lexicon) -> Generator[PlannedPiece]:
     """A pause at the very end comes as a piece with no text."""
     last: Segment | None = None
     pause: float | None = None
@@ -144,9 +120,12 @@ def _cut(
         if last:
             pause = max(pause or 0, CHAPTER_GAP_SECONDS)
         for passage in passages:
-            prior = voice_language(spec, passage.voice)
+            spec = passage.performer.spec
+            prior = own = voice_language(spec, passage.performer.voice)
             if not options.language:  # pauses can leave parts too short to tell their language by themselves
-                prior = detect_language(passage.text, prior)
+                prior = detect_language(passage.text, own)
+            if prior == own:
+                prior = passage.performer.locale or own  # whose region decides how dates are read
             for part in between_pauses(passage.text):
                 if isinstance(part, float):
                     pause = (pause or 0) + part
@@ -154,13 +133,13 @@ def _cut(
                 found = segments(
                     part, options.language, prior=prior, sound_tags=spec.sound_tags, lexicon=lexicon
                 )
-                for segment in _packed(found, live and not last) if spec.packs_sentences else found:
+                for segment in _packed(found, options.live and not last) if spec.packs_sentences else found:
                     text = with_stop(segment.spoken) if spec.packs_sentences else segment.spoken
                     silence = _gap(last, segment) / options.speed if pause is None else pause
-                    yield Piece(text, passage.voice, passage.speaker, chapter, silence, segment.typed)
+                    yield PlannedPiece(text, passage.performer, chapter, silence, segment.typed)
                     last, pause = segment, None
     if pause:
-        yield Piece("", silence=pause)
+        yield PlannedPiece("", script[-1].performer, silence=pause)
 
 
 def _packed(segments: Iterator[Segment], short_first: bool) -> Iterator[Segment]:
@@ -190,32 +169,30 @@ def _gap(last: Segment | None, segment: Segment) -> float:
     return CLAUSE_GAP_SECONDS if last.spoken[-1] in ",，、" else SENTENCE_GAP_SECONDS
 
 
-def _readable(pieces: Iterable[Piece], spec: ModelSpec, preview: bool) -> Iterator[Piece]:
+def _readable(pieces: Iterable[PlannedPiece], preview: bool) -> Iterator[PlannedPiece]:
     """Without the words that the voice would spell out letter by letter.
 
     A preview still shows a piece that is wholly of those, as another voice will be chosen for it.
     """
-    patterns: dict[Voice, regex.Pattern[str]] = {}
+    pattern = cache(lambda performer: unreadable(performer.spec, performer.voice))
     for piece in pieces:
-        if piece.voice not in patterns:
-            patterns[piece.voice] = unreadable(spec, piece.voice)
-        text, dropped = patterns[piece.voice].subn(" ", piece.text)
+        phonemizes = piece.performer.spec.phonemizes
+        text, dropped = pattern(piece.performer).subn(" ", piece.text) if phonemizes else (piece.text, 0)
         if dropped and any(map(str.isalpha, text)):
             yield replace(piece, text=single_spaced(text))
         elif preview or not dropped:
             yield piece
 
 
-def _unsupported_warnings(
-    script: Sequence[Passage], spec: ModelSpec, options: SpeakOptions
-) -> Iterator[Notice]:
-    """What the text or the options ask for in vain."""
+def _notices(script: Sequence[Passage], options: SpeakOptions) -> Iterator[Notice]:
+    """Who speaks, and what the text or the options ask for in vain."""
     if options.raw:
+        spec = script[0].performer.spec
         if options.speed != 1 and "speed" not in spec.options:  # else the output is stretched
             yield Notice(f"{spec.title} has no speed setting, so it is ignored.", "unused_option")
         return
-    if tag := next(filter(None, (unheard(passage.text, spec.sound_tags) for passage in script)), None):
-        yield Notice(f"Sound tags such as {tag} are left out: {spec.title} does not have them.", "tags")
-    if names := unknown_speakers(script):
-        listed = ", ".join(map(repr, names[:5]))
-        yield Notice(f"No saved voice or preset is named {listed}, so the name is read aloud.", "speaker")
+    for passage in script:
+        if tag := unheard(passage.text, (spec := passage.performer.spec).sound_tags):
+            yield Notice(f"Sound tags such as {tag} are left out: {spec.title} does not have them.", "tags")
+            break
+    yield from speaker_notices(script)

@@ -1,143 +1,196 @@
-"""One run through a plan: each piece is kept from an earlier version or made, then checked and stored."""
+"""One run through a plan: each piece is kept or made, then stored and played."""
 
 import asyncio
-import secrets
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from speech.audio.clip import Clip
-from speech.events import Audio, Event, Notice, Spoken
-from speech.jobs.narration.check import checked
+from speech.audio.resample import Resampler
+from speech.events import Audio, Notice, Pcm, Stored
+from speech.jobs.narration.earlier import Earlier, Task
 from speech.jobs.narration.estimate import Estimate
-from speech.jobs.narration.narrator import Narrator
-from speech.jobs.narration.plan import Piece, Plan
+from speech.jobs.narration.narrator import seed_after
+from speech.jobs.narration.plan import Plan
 from speech.jobs.narration.request import SpeakRequest
-from speech.jobs.narration.takes import Earlier, Version, key_of
-from speech.jobs.recorder import Recorder, Resume
+from speech.jobs.narration.studio import Studio, fresh_seed
 from speech.library.documents import Record
-from speech.library.documents.speech import Speech, piece_record
-from speech.models.catalogue import ModelSpec
-from speech.models.contracts import Synthesizer, Transcriber
+from speech.library.documents.speech import Piece, Speech, Take, piece_record
+from speech.library.entry import State
+from speech.library.takes import read_take, shared
+from speech.library.writer import EntryWriter
 from speech.models.options import Reference
 from speech.runtime.context import Context
 
 MAX_REPLAYED_SECONDS = 600  # of earlier speech. Of a longer one, a listener hears only what is new
-_MAX_UNWRITTEN_SECONDS = 300
 
 
-class SpeechRecorder(Recorder[Speech]):
-    entry_id = ""  # in the history, once it has stored a record
-    _stored_seconds = 0.0
+class Draft:
+    """The speech as far as it has come, and the history entry that it is stored in, if any."""
 
-    def append(self, record: Record) -> None:
-        super().append(record)
-        self.entry_id = self._writer.entry.id if self._writer else ""
+    def __init__(self) -> None:
+        self.start = Speech("", ())  # as the run found it
+        self.pieces: dict[int, Piece] = {}
+        self.closing_silence = 0.0
+        self.notes: dict[str, Any] = {}  # shown in the history after the request's settings
+        self.folder: Path | None = None
+        self._writer: EntryWriter | None = None
 
-    async def go_on_with(self, context: Context, version: Version) -> None:
-        """Call it before `recording`. What came after the version's last whole piece is dropped."""
-        await context.io(version.entry.rewind, len(version.pieces))
-        self._resume = Resume(version.entry.id, version.seconds)
-        self.entry_id = version.entry.id
+    def speech(self) -> Speech:
+        """Safe to ask from any thread."""
+        return replace(
+            self.start, pieces=tuple(self.pieces.copy().values()), closing_silence=self.closing_silence
+        )
 
-    async def keep_pace(self, context: Context, seconds: float) -> None:
-        """Copying outruns a slow disk, so wait for that to near this time. A failed one never does."""
-        for _ in range(100):
-            if not (writer := self._writer) or seconds - self._stored_seconds < _MAX_UNWRITTEN_SECONDS:
-                return
-            await asyncio.sleep(0.05)
-            self._stored_seconds = await context.io(getattr, writer.entry, "seconds")
+    def begin(self, start: Speech) -> None:
+        self.start, self.closing_silence = start, start.closing_silence
+        self.pieces = {piece.number: piece for piece in start.pieces}
+
+    def put(self, piece: Piece) -> None:
+        if self.pieces.get(piece.number) != piece:
+            self.pieces[piece.number] = piece
+            self._append(piece_record(piece))
+
+    def end_with(self, silence: float) -> None:
+        self.closing_silence = silence
+        self._append({"type": "pause", "seconds": silence})
+
+    @asynccontextmanager
+    async def stored_by(self, context: Context, writer: EntryWriter) -> AsyncIterator[None]:
+        """The entry is open within the block. An exception or a cancel marks it as ended early."""
+        self._writer, self.folder = writer, writer.entry.folder
+        state: State = "ended early"
+        try:
+            await asyncio.shield(asyncio.wrap_future(writer.opened))
+            await context.emit(Stored(writer.entry.id))
+            yield
+            state = "complete"
+        finally:
+            await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes)))
+
+    def _append(self, record: Record) -> None:
+        if self._writer:
+            self._writer.append(record)
 
 
 class Reading:
+    """All its audio goes out at `sample_rate`, whichever model made it."""
+
     def __init__(
         self,
         context: Context,
         request: SpeakRequest,
-        spec: ModelSpec,
+        studio: Studio,
         earlier: Earlier,
-        recorder: SpeechRecorder,
-        synthesizer: Synthesizer,
-        checker: Transcriber | None,
+        draft: Draft,
+        sample_rate: int,
     ) -> None:
-        self._context, self._request, self._spec = context, request, spec
-        self._earlier, self._recorder, self._checker = earlier, recorder, checker
-        self._start = earlier.continued.seconds if earlier.continued else 0.0
-        self._rate = synthesizer.sample_rate
-        self._narrator = Narrator(context, synthesizer, spec, request, self._start, earlier.anchor)
-        self._estimate = Estimate(len(request.book.text), len(request.book.chapters))
-        self._replays = request.live and all(old.seconds <= MAX_REPLAYED_SECONDS for old in earlier.versions)
-        self._began, self._first_audio = time.monotonic(), 0.0
+        self._context, self._request, self._studio = context, request, studio
+        self._earlier, self._draft, self._rate = earlier, draft, sample_rate
+        self._estimate = Estimate(len(request.book.text), [part.spoken for part in request.book.parts])
+        short = all(version.speech.seconds <= MAX_REPLAYED_SECONDS for version in earlier.versions)
+        self._replays = request.live and short
+        self._end = 0.0  # of the latest piece, in the whole audio
+        self._began, self._first_audio, self._made_seconds = time.monotonic(), 0.0, 0.0
 
     async def run(self, stages: Iterator[Plan]) -> None:
-        context, stored, index, made = self._context, await self._catch_up(), 0, 0
+        context, stored, count, made = self._context, len(self._draft.pieces), 0, 0
+        if self._earlier.continued and self._earlier.continued.entry.state != "complete":
+            await context.emit(Notice(f"Going on after piece {stored:,}.", "kept", warning=False))
         while stage := await context.work(next, stages, None):
             for notice in stage.notices:
                 await context.emit(notice)
-            for piece in stage.pieces:
-                made += await self._read(index, piece, index < stored)
-                index += 1
-            for audio in self._narrator.silence(stage.closing_silence):
-                self._recorder.write(audio.pcm, audio.sample_rate)
-                await context.emit(audio)
-        if made < index - stored:
-            text = f"Made {made:,} of {index:,} pieces, and kept the others as they were."
+            for task in await context.work(self._earlier.tasks, stage.pieces):
+                await self._read(count, task)
+                count, made = count + 1, made + (not task.kept)
+            if stage.closing_silence:
+                self._draft.end_with(await self._pause(stage.closing_silence))
+        if made < count:
+            text = f"Made {made:,} of {count:,} pieces, and kept the others as they were."
             await context.emit(Notice(text, "kept", warning=False))
 
-    async def _catch_up(self) -> int:
-        """How many pieces are stored already. A listener hears them first."""
-        if not (continued := self._earlier.continued):
-            return 0
-        await self._context.emit(Notice(f"Going on after piece {len(continued.pieces):,}.", "kept", False))
-        chunks = continued.entry.samples(0, self._start)
-        while self._replays and (pcm := await self._context.work(next, chunks, None)) is not None:
-            await self._context.emit(Audio(pcm, self._rate))
-        return len(continued.pieces)
-
-    async def _read(self, index: int, piece: Piece, is_stored: bool) -> bool:
-        """Whether the model had to make it."""
-        key = key_of(piece, self._spec, self._request)
-        take = self._earlier.pop(key)
-        if not self._spec.clones and isinstance(piece.voice, Reference):
-            self._recorder.notes["likeness"] = "approximate voice match"
-        if is_stored:
-            kept = True
-        elif take and not (self._request.check and take.failed):
-            events = self._narrator.repeat(piece, take.piece, await self._context.work(take.samples))
-            await self._store(piece, key, events, kept := True)
-            await self._recorder.keep_pace(self._context, self._narrator.seconds)
+    async def _read(self, number: int, task: Task) -> None:
+        planned, performer = task.planned, task.parts[0].performer
+        if task.notice:
+            await self._context.emit(task.notice)
+        if isinstance(performer.voice, Reference) and not performer.spec.clones:
+            self._draft.notes["likeness"] = "approximate voice match"
+        silence = await self._pause(planned.silence, heard=self._replays or not task.kept)
+        piece = self._draft.pieces.get(number)
+        if task.kept:
+            takes, chosen = await self._keep(task)
         else:
-            offset = secrets.randbelow(10**6) if take else index  # the seed of a failed take would fail again
-            await self._store(piece, key, self._narrator.say(offset, piece), kept := False)
-        self._estimate.finish(piece, kept)
-        return not kept
+            takes = (*(piece.takes if piece else ()), await self._make(number, task))
+            chosen = len(takes) - 1
+        if piece:
+            piece = replace(piece, takes=takes, chosen=chosen)
+        else:
+            piece = Piece(
+                number, planned.typed, planned.performer.id, silence, planned.chapter, takes, chosen
+            )
+        self._draft.put(piece)
+        await self._context.emit(spoken := piece.spoken(self._end))
+        self._end = spoken.end
+        self._estimate.finish(planned, task.kept)
+        await self._report(task, 0)
 
-    async def _store(self, piece: Piece, key: str, events: AsyncGenerator[Event], kept: bool) -> None:
-        context, narrator, chunks = self._context, self._narrator, [np.zeros(0, np.float32)]
-        start = narrator.seconds + piece.silence
-        async with aclosing(events):
-            async for event in events:
-                said = max(narrator.seconds - start, 0)
-                if isinstance(event, Spoken):
-                    event = replace(event, key=key)
-                    if self._checker and event.heard is None:
-                        clip = Clip(np.concatenate(chunks), self._rate)
-                        event = await checked(context, self._checker, event, clip, piece.language)
-                    self._recorder.append(piece_record(event))
-                    self._note_timing()
-                elif isinstance(event, Audio):
-                    self._first_audio = self._first_audio or time.monotonic() - self._began
-                    self._recorder.write(event.pcm, event.sample_rate)
-                    chunks += [event.pcm] if self._checker and said else []
-                if self._replays or not (kept and isinstance(event, Audio)):
-                    await context.emit(event)
-                if progress := self._estimate.within(piece, 0 if kept else said * self._request.speed):
-                    await context.emit(progress)
+    async def _make(self, number: int, task: Task) -> Take:
+        # The seed of a take that failed its check would fail again.
+        seed = seed_after(self._request.seed, fresh_seed() if task.failed else number)
+        rate = (await self._studio.narrator(task.parts[0].performer.spec)).sample_rate
+        resample, said = Resampler(rate, self._rate), 0.0
 
-    def _note_timing(self) -> None:
-        seconds, took = self._narrator.seconds - self._start, time.monotonic() - self._began
-        timing = f"{seconds:.1f} s of speech in {took:.1f} s, first audio after {self._first_audio:.2f} s"
-        self._recorder.notes["timing"] = timing
+        async def play(pcm: Pcm) -> None:
+            nonlocal said
+            self._first_audio = self._first_audio or time.monotonic() - self._began
+            await self._play(resample(pcm))
+            await self._report(task, said := said + len(pcm) / rate)
+
+        take = await self._studio.make(replace(task.wanted, seed=seed), task.parts, self._draft.folder, play)
+        await self._play(resample.flush())
+        self._made_seconds += take.seconds
+        self._draft.notes["timing"] = (
+            f"{self._made_seconds:.1f} s of speech in {time.monotonic() - self._began:.1f} s, "
+            f"first audio after {self._first_audio:.2f} s"
+        )
+        return take
+
+    async def _keep(self, task: Task) -> tuple[tuple[Take, ...], int]:
+        """The stored piece's takes as takes of this speech, and which is chosen."""
+        assert task.version and task.stored and self._draft.folder
+        source, takes, chosen = task.version.entry.folder, [*task.stored.takes], task.stored.chosen
+        unchecked = self._request.check and takes[chosen].heard is None
+        if self._replays or unchecked:
+            chunks = await self._context.work(list, read_take(source, takes[chosen], self._rate))
+            for pcm in chunks if self._replays else ():
+                await self._play(pcm)
+            if unchecked and chunks:
+                clip = Clip(np.concatenate(chunks), self._rate)
+                takes[chosen] = await self._studio.checked(takes[chosen], clip, task.parts[0].language)
+        if task.version is not self._earlier.continued:
+            wanted = task.wanted  # the same sound, but perhaps written or named in another way
+            takes[chosen] = replace(
+                takes[chosen], typed=wanted.typed, voice=wanted.voice, model=wanted.model, key=wanted.key
+            )
+            takes = await self._context.io(shared, takes, source, self._draft.folder)
+        return tuple(takes), chosen
+
+    async def _pause(self, seconds: float, heard: bool = True) -> float:
+        """Its length, in whole samples."""
+        samples = round(seconds * self._rate)
+        for start in range(0, samples if heard else 0, self._rate):
+            await self._play(np.zeros(min(self._rate, samples - start), np.float32))
+        return samples / self._rate
+
+    async def _play(self, pcm: Pcm) -> None:
+        if len(pcm):
+            await self._context.emit(Audio(pcm, self._rate))
+
+    async def _report(self, task: Task, said_seconds: float) -> None:
+        if progress := self._estimate.within(task.planned, said_seconds * self._request.speed):
+            await self._context.emit(progress)

@@ -1,15 +1,14 @@
 """The directions in a text: who speaks, and where to pause."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import pairwise
 
 import regex
 
 from speech.errors import InputError
-from speech.models.catalogue import ModelSpec
-from speech.models.options import Voice
-from speech.text.prepare import check_length
+from speech.events import Notice
+from speech.jobs.narration.cast import Performer
 
 _PLAIN_PAUSE_SECONDS = 0.5
 _PAUSE = regex.compile(r"\[pause(?::?\s{0,9}(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})\s?(ms|s))?\]", regex.I)
@@ -20,10 +19,13 @@ _NAME = regex.compile(
     r"[\p{Lu}\p{Lo}][\w.'’-]{0,20}(?: [\p{Lu}\d][\w.'’-]{0,20}){0,2}|[a-z]{2}_[A-Z]{2}-[\w-]+"
 )
 _UTTERANCE = regex.compile(r"[ \t]*[^\s/].*[.!?…。！？\"”][ \t\r]*(?:\n|$)")
-_NO_SPEAKER = regex.compile(
-    r"(?i)(?:note|nb|p\.?s|warning|caution|important|tip|hint|example|summary|update|source|subject|re|from|to"
-    r"|date|time|title|author|answer|question|q|a|problem|solution|result|reason|error|remember|step|chapter"
-    r"|part|book|section|figure|table|rule|day|lesson|fact|goal|pros|cons|first|second|third|finally)s?\b"
+_COMMON_LABEL = regex.compile(  # of ordinary prose, as in "Note: ..." or "Step 2: ..."
+    r"(?i)(?:note|nb|p\.?s|warning|caution|important|tip|hint|example|sample|summary|update|source|subject|re"
+    r"|from|to|cc|date|time|title|author|name|answer|question|q|a|problem|solution|result|reason|error|remember"
+    r"|step|chapter|part|book|section|figure|table|rule|day|lesson|fact|goal|pro|con|first|second|third"
+    r"|finally|test|status|input|output|definition|exercise|conclusion|introduction|description|abstract"
+    r"|ingredient|method|address|phone|email|price|total|location|default|option|item|task|todo)s?"
+    r"(?: (?:[\d.]+|[a-z]|[ivx]+|one|two|three|four|five|six|seven|eight|nine|ten))?"
 )
 
 
@@ -32,44 +34,39 @@ class Passage:
     """A stretch of a script in one voice."""
 
     text: str
-    voice: Voice = None
-    speaker: str | None = None  # the name of that voice, if it has one
+    performer: Performer
     chapter: int = 0
 
 
-def read_script(whole: Passage, names: Iterable[str], resolve: Callable[[str], Voice]) -> list[Passage]:
-    """Cut the text at each line that starts with one of the names and a colon.
+def read_script(whole: Passage, named: Callable[[str], Performer | None]) -> list[Passage]:
+    """Cut the text at each line that starts with a voice's name and a colon.
 
     The first passage is what comes before any name, and may be empty.
     """
-    check_length(len(whole.text))
-    cast, resolve = {name.casefold(): name for name in names}, cache(resolve)
-    passages, start, voice, speaker = [], 0, whole.voice, whole.speaker
-    for label in _LABEL.finditer(whole.text) if cast else ():
-        if name := cast.get(_label_text(label).casefold()):
-            passages.append(Passage(whole.text[start : label.start()], voice, speaker, whole.chapter))
-            start, voice, speaker = label.end(), resolve(name), name
-    return [*passages, Passage(whole.text[start:], voice, speaker, whole.chapter)]
+    passages, start, performer = [], 0, whole.performer
+    for label in _LABEL.finditer(whole.text):
+        if not _COMMON_LABEL.fullmatch(name := _label_text(label)) and (speaker := named(name)):
+            passages.append(Passage(whole.text[start : label.start()], performer, whole.chapter))
+            start, performer = label.end(), speaker
+    return [*passages, Passage(whole.text[start:], performer, whole.chapter)]
 
 
-def with_presets(script: Sequence[Passage], spec: ModelSpec) -> list[Passage]:
-    """The script cut again at the names of the model's own voices."""
-    labels = {_label_text(label) for passage in script for label in _LABEL.finditer(passage.text)}
-    names = [*(label for label in labels if spec.voices.find(label)), *spec.presets]
-    return [part for passage in script for part in read_script(passage, names, str)]
-
-
-def unknown_speakers(script: Sequence[Passage]) -> list[str]:
-    """Names before a colon and a sentence, where the text has other speakers or more such lines."""
-    has_turns = len(script) > len({passage.chapter for passage in script})
-    names = [
+def speaker_notices(script: Sequence[Passage]) -> Iterator[Notice]:
+    """The voices that the text switches to, and the labels that look like a speaker's and name no voice."""
+    turns = [later.performer for first, later in pairwise(script) if first.chapter == later.chapter]
+    if names := dict.fromkeys(performer.name for performer in turns):
+        text = f"The text switches to the voice{'s' * (len(names) > 1)} {', '.join(map(repr, names))}."
+        yield Notice(text, "voices", warning=False)
+    unknown = [
         name
         for passage in script
         for label in _LABEL.finditer(passage.text)
-        if _NAME.fullmatch(name := _label_text(label)) and not _NO_SPEAKER.match(name)
-        if has_turns or _UTTERANCE.match(passage.text, label.end())
+        if _NAME.fullmatch(name := _label_text(label)) and not _COMMON_LABEL.fullmatch(name)
+        if turns or _UTTERANCE.match(passage.text, label.end())
     ]
-    return list(dict.fromkeys(names)) if has_turns or len(names) > 1 else []
+    if len(unknown) > (0 if turns else 1):
+        listed = ", ".join(map(repr, [*dict.fromkeys(unknown)][:5]))
+        yield Notice(f"No saved voice or preset is named {listed}, so the name is read aloud.", "speaker")
 
 
 def between_pauses(text: str) -> Iterator[str | float]:
