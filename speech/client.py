@@ -30,7 +30,7 @@ from speech.library.documents.transcript import Transcript
 from speech.models import catalogue
 from speech.runtime.context import CALL_RATE, Out
 from speech.text import transcript_files
-from speech.text.books import read_book
+from speech.text.books import read_book, read_pasted
 
 File: TypeAlias = str | os.PathLike[str]
 logger = logging.getLogger("speech")
@@ -67,6 +67,7 @@ class Antiphon:
         """The speech in chunks, as they are made. A `Path` is a book or a document.
 
         Further options are `say`, a mapping of pronunciations, and a book's `chapters`, counted from 1.
+        `include` adds parts that its reader leaves out: by their number or kind, or "all".
         """
         events = _follow(speak(self._engine, _speech(text, model, voice, **options), self._caller()))
         yield from (event for event in events if isinstance(event, Audio))
@@ -84,7 +85,13 @@ class Antiphon:
     ) -> None:
         """As `speak`, into a file with the book's chapters and tags. After a stop, the same call goes on."""
         speech = _speech(text, model, voice, **options)
-        request = FileRequest(speech, Path(file), per_chapter, Path(subtitles) if subtitles else None)
+        request = FileRequest(
+            speech,
+            Path(file),
+            per_chapter,
+            Path(subtitles) if subtitles else None,
+            text if isinstance(text, Path) else None,
+        )
         _result(speak_to_file(self._engine, request, self._caller()))
 
     def transcribe(self, recording: File | Audio, *, model: str | None = None, **options: Any) -> Transcript:
@@ -180,13 +187,15 @@ def _speech(
     model: str | None,
     voice: str | Path | None,
     chapters: Iterable[int] | None = None,
+    include: Iterable[int | str] | str = (),
     **options: Any,
 ) -> SpeakRequest:
     source = read_book(text) if isinstance(text, Path) else text
-    if chapters is not None:
-        if isinstance(source, str):
-            raise InputError("Only a book has chapters: give its Path.")
-        source = source.only(chapters)
+    if chapters is not None and isinstance(source, str):
+        raise InputError("Only a book has chapters: give its Path.")
+    if chapters is not None or include:
+        book = read_pasted(source) if isinstance(source, str) else source
+        source = book.only(chapters, [include] if isinstance(include, str) else include)
     return SpeakRequest(text=source, model=model, **_voice(voice), **options)
 
 

@@ -114,10 +114,9 @@ class Spoken:
     text: str
     start: float
     end: float
-    voice: str | None = None  # the name of its preset or saved voice
+    voice: str | None = None  # the id of its preset or saved voice
     typed: str | None = None  # "$5", where `text` has "five dollars"
     chapter: int = 0
-    key: str = ""  # a digest of all that decides its sound. A later run keeps a piece whose key it needs
     heard: str | None = None  # its transcript, if it has been checked
     differs: bool = False  # from that transcript
 

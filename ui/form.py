@@ -21,17 +21,21 @@ from ui.lists import Choices, picker
 class Form:
     """Controls by their field's name. One that the chosen model lacks is hidden, and its value unused."""
 
-    def __init__(self, app: App, request: type[Request]) -> None:
+    def __init__(
+        self, app: App, request: type[Request], by_voice: Callable[[Visitor, Values], ModelSpec] | None = None
+    ) -> None:
+        """Where the voice chooses the model, `by_voice` tells which that is."""
         self._app = app
+        self._by_voice = by_voice
         self._request = request
         self.controls: dict[str, Any] = {}
         named = app.engine.settings.defaults.get(request.job)
         # Unless the owner has named it, the default is known only once torch has been imported.
         self.first_spec = catalogue.find(named) if named else None
         models = _models(request.job, self.first_spec)
-        if not named:
-            models.insert(0, ("Best for this machine", ""))
-        self.model = picker(models, self.first_spec.name if self.first_spec else "", "Model")
+        if by_voice or not named:
+            models.insert(0, ("Automatic" if by_voice else "Best for this machine", ""))
+        self.model = picker(models, self.first_spec.name if self.first_spec and not by_voice else "", "Model")
         self.remember("model", self.model)
 
     @property
@@ -60,14 +64,18 @@ class Form:
             control.visible = bool(self.first_spec and name in self.first_spec.options)
 
         def adapt(visitor: Visitor, values: Values) -> Updates:
-            chosen, spec = values[self.model], self.spec(values)
+            spec = self._by_voice(visitor, values) if self._by_voice else self.spec(values)
+            shown = {control: gr.update(visible=name in spec.options) for name, control in optional.items()}
+            if self._by_voice:
+                return shown
+            chosen = values[self.model]
             models = _models(self._request.job, spec)
             # The value stays as it is, since the user may be choosing another right now.
             listed = [(title, chosen if name == spec.name else name) for title, name in models]
-            shown = {control: gr.update(visible=name in spec.options) for name, control in optional.items()}
             return {self.model: gr.update(choices=listed), **shown}
 
-        self.follow(adapt, [], [self.model, *optional.values()])
+        voice = [self.controls["voice"]] if self._by_voice else []
+        self.follow(adapt, voice, [self.model, *optional.values()], *(each.change for each in voice))
 
     def follow(
         self,

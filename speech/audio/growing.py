@@ -6,8 +6,6 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-import soundfile
-
 from speech.audio.encode import MAX_RIFF_BYTES, AudioWriter
 from speech.audio.pcm import to_int16
 from speech.events import Pcm
@@ -25,14 +23,6 @@ class GrowingWav:
         self.file.seek(0, os.SEEK_END)
         self.file.write(to_int16(pcm).tobytes())
         _state_sizes(self.file, self._header_bytes)
-
-
-def shorten_wav(path: Path, frames: int) -> None:
-    channels = soundfile.info(path).channels
-    with path.open("rb+") as file:
-        header_bytes = file.read(4096).index(b"data") + 8
-        file.truncate(header_bytes + 2 * channels * frames)
-        _state_sizes(file, header_bytes)
 
 
 def _state_sizes(file: BinaryIO, header_bytes: int) -> None:

@@ -162,6 +162,7 @@ def _storage() -> Iterator[Finding]:
         usable = os.access(existing, os.W_OK) and free > 2 * GB
         advice = "" if usable else f"It is read-only or nearly full. Set {variable} to another folder."
         yield Finding(topic, f"{folder}, {free / GB:.0f} GB free", advice)
+    yield from _stored_work()
     if get_token():
         yield Finding("Token", "a Hugging Face token is set")
     else:
@@ -171,6 +172,23 @@ def _storage() -> Iterator[Finding]:
             "none",
             f"Only PersonaPlex needs one: accept its licence at {licence}, then set HF_TOKEN.",
         )
+
+
+def _stored_work() -> Iterator[Finding]:
+    """The app deletes none of it by itself."""
+    for name, what, advice in (
+        ("history", "History", "Delete entries in the History tab."),
+        ("books", "opened books", "Delete them in the Speak tab, under Your books."),
+        ("unfinished", "unfinished runs of `speak -o`", "Run such a command again, or delete its folder."),
+        ("voices", "saved voices", ""),
+    ):
+        if items := [*(folder := home() / name).glob("[!.]*")]:
+            files = (file.stat() for file in folder.rglob("*") if file.is_file())
+            size = sum(
+                {(file.st_dev, file.st_ino): file.st_size for file in files}.values()
+            )  # links count once
+            state = f"{size / 10**6:,.1f} MB of {what} ({len(items):,}) in {folder}"
+            yield Finding("Stored", state, advice if size > GB else "")
 
 
 def _defaults(engine: Engine) -> Iterator[Finding]:

@@ -1,9 +1,7 @@
 """One entry of the history, as it lies in its folder. docs/history.md describes the files."""
 
 import json
-import tempfile
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,8 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 import soundfile
 
 from speech.audio.encode import FORMATS, MAX_RIFF_BYTES, AudioWriter
-from speech.audio.growing import shorten_wav
-from speech.errors import BusyError, InputError
+from speech.errors import InputError
 from speech.events import Pcm
 from speech.library.documents import Document, Kind, Record
 from speech.library.documents.call import Call
@@ -22,12 +19,12 @@ from speech.library.documents.speech import Speech
 from speech.library.documents.transcript import Transcript
 from speech.library.journal import Doc, Replay, append_lines, journal_line, read_lines, replay
 from speech.library.storage import MALFORMED, DamagedError, parse_json, read_json, typed, write_json
+from speech.library.takes import Assembly
 from speech.paths import atomic_path, discard_abandoned_drafts, file_stem
 
 FORMAT = 3
 MANIFEST, JOURNAL, AUDIO = "entry.json", "journal.jsonl", "audio.wav"
 CHAPTERS_FORMAT = "zip"
-REPORT_SECONDS = 120  # of audio, between two reports of an export's progress
 DOCUMENTS: dict[Kind, type[Document]] = {kind.kind: kind for kind in (Speech, Transcript, Call)}
 PREVIEW_CHARACTERS = 120
 # Format 1 named the model of a call or a transcript only by its title.
@@ -152,58 +149,40 @@ class HistoryEntry:
                 return self.document(DOCUMENTS[self.kind]).export(format)
             except MALFORMED as error:  # each record is sound, but together they make no sense
                 raise DamagedError("This history entry") from error
+        if self.kind == "speech":
+            return self._export_speech(format)
         if not (target := self.audio.with_suffix(f".{format}")).exists():
             discard_abandoned_drafts(self.folder)
-            speech = self.document(Speech) if self.kind == "speech" else None
-            with atomic_path(target) as draft:
-                if speech and format == CHAPTERS_FORMAT:
-                    self._pack_chapters(draft, speech)
-                else:
-                    self.write_audio(draft, speech)
+            info, long = soundfile.info(self.audio), self.audio.stat().st_size > MAX_RIFF_BYTES
+            with (
+                atomic_path(target) as draft,
+                AudioWriter(draft, info.samplerate, info.channels, long=long) as writer,
+            ):
+                for pcm in self.samples():
+                    writer.write(pcm)
         return target
 
-    def write_audio(
-        self,
-        path: Path,
-        speech: Speech | None,
-        chapter: int | None = None,
-        report: Callable[[float], None] = lambda fraction: None,
-    ) -> None:
-        """All of it or one chapter, in the format of the path's suffix. `speech` is its document, if any."""
-        info = soundfile.info(self.audio)
-        tags = speech.tags(info.duration, chapter) if speech else None
-        _, start, end = (
-            ("", 0, None) if chapter is None or not speech else speech.marks(info.duration)[chapter]
-        )
-        long = self.audio.stat().st_size > MAX_RIFF_BYTES
-        with AudioWriter(path, info.samplerate, info.channels, bool(speech), tags, long) as writer:
-            for second, pcm in enumerate(self.samples(start, end), round(start) + 1):
-                writer.write(pcm)
-                if second % REPORT_SECONDS == 0:
-                    report(min(second / info.duration, 1))
+    def _export_speech(self, format: str) -> Path:
+        target = self.folder / f"export-{self.revision}.{format}"
+        if not target.exists():
+            discard_abandoned_drafts(self.folder)
+            for outdated in self.folder.glob("export-*"):
+                if outdated.stem != target.stem:
+                    with suppress(OSError):  # Windows keeps a file that is being downloaded
+                        outdated.unlink()
+            with atomic_path(target) as draft:
+                audio = self.assembly()
+                (audio.write_chapters if format == CHAPTERS_FORMAT else audio.write)(draft)
+        return target
 
-    def chapter_names(self, speech: Speech, suffix: str) -> list[str]:
-        """For one file a chapter. They sort in reading order."""
-        marks = speech.marks(self.seconds)
-        digits = max(len(str(len(marks))), 2)
-        return [
-            file_stem(f"{number:0{digits}} {mark.title}") + suffix for number, mark in enumerate(marks, 1)
-        ]
+    @property
+    def revision(self) -> int:
+        """The journal's size, which every edit changes."""
+        return journal.stat().st_size if (journal := self.folder / JOURNAL).exists() else 0
 
-    def _pack_chapters(self, path: Path, speech: Speech) -> None:
-        with zipfile.ZipFile(path, "w") as archive, tempfile.TemporaryDirectory() as scratch:
-            for chapter, name in enumerate(self.chapter_names(speech, ".mp3")):
-                self.write_audio(file := Path(scratch) / "chapter.mp3", speech, chapter)
-                archive.write(file, name)
-
-    def rewind(self, pieces: int) -> None:
-        """Cut closed speech back to the end of so many pieces, to go on from there."""
-        if self.read(self.folder).state == "open":
-            raise BusyError("Another run is going on with this speech.")
-        records = list(self.journal())[: 1 + pieces]  # the first is the text
-        shorten_wav(self.audio, round(records[-1]["end"] * self.sample_rate))
-        self.save_journal(records)
-        self.audio.with_suffix(f".{CHAPTERS_FORMAT}").unlink(missing_ok=True)
+    def assembly(self) -> Assembly:
+        """The audio of speech, which is stored as takes."""
+        return Assembly(self.folder, self.document(Speech))
 
     def file_name(self, format: str) -> str:
         """For a download: its title or first words, in letters and digits that any system takes."""
@@ -212,18 +191,20 @@ class HistoryEntry:
 
     @property
     def sample_rate(self) -> int:
-        return soundfile.info(self.audio).samplerate
+        return self.assembly().sample_rate if self.kind == "speech" else soundfile.info(self.audio).samplerate
 
     @property
     def seconds(self) -> float:
         """Of its audio. 0 if there is none, or if a kill left less than a header."""
-        try:
-            return soundfile.info(self.audio).duration
-        except soundfile.LibsndfileError:
-            return 0.0
+        with suppress(soundfile.LibsndfileError, InputError):
+            return self.assembly().seconds if self.kind == "speech" else soundfile.info(self.audio).duration
+        return 0.0
 
     def samples(self, start: float = 0, end: float | None = None) -> Iterator[Pcm]:
         """Its audio between two times, a second at a time."""
+        if self.kind == "speech":
+            yield from self.assembly().samples(start, end)
+            return
         with soundfile.SoundFile(self.audio) as wav:
             first = wav.seek(round(min(start * wav.samplerate, wav.frames)))
             last = wav.frames if end is None else round(min(end * wav.samplerate, wav.frames))

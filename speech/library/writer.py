@@ -112,7 +112,7 @@ class EntryWriter:
         entry.save()
         for export in {entry.audio.with_suffix(f".{format}") for format in FORMATS} - {entry.audio}:
             export.unlink(missing_ok=True)
-        if entry.seconds:
+        if entry.kind != "speech" and entry.seconds:  # speech has a file for each take
             self._audio = _ReopenedWav(entry.audio)
             self._files.enter_context(self._audio.file)
 

@@ -54,7 +54,7 @@ _BEFORE_PARSING: list[tuple[regex.Pattern[str], Any]] = [
     )
 ]
 
-_UNSPOKEN = regex.compile(
+UNSPOKEN = regex.compile(
     r"(?P<reasoning>(?<!\\)<(?P<tag>think|thinking|reasoning)>(?P<words>(?s:(?!<(?P=tag)>).)*?)</(?P=tag)>)"
     # A row of tildes with no language after it more often parts two scenes.
     r"|(?P<code>^[ \t]*(?P<fence>`{3,}+|~{3,}+(?=\w))[^`\n]*\n(?P<words>(?:(?![ \t]*(?P=fence)).*\n)*+)"
@@ -136,7 +136,7 @@ def spoken_or_not(text: str) -> Iterator[tuple[Unspoken | None, str]]:
     ):  # a chat template opened it
         start = len(opening + closing)
         yield "reasoning", opening
-    for found in _UNSPOKEN.finditer(text, start):
+    for found in UNSPOKEN.finditer(text, start):
         yield None, text[start : found.start()]
         yield next(kind for kind in get_args(Unspoken) if found[kind]), found["words"]
         start = found.end()

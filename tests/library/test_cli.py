@@ -51,7 +51,7 @@ def voice_argument(engine, voice, ref_text=None, raw=False):
     """The voice that `speak` would use."""
     given = given_voice(Namespace(voice=voice, ref_text=ref_text))
     request = SpeakRequest(text="Hi.", ref_text=ref_text, raw=raw, **given)
-    return Running(preview, engine, request).result().pieces[0].voice
+    return Running(preview, engine, request).result().pieces[0].performer.voice
 
 
 def test_voice_means_a_saved_voice_a_file_or_a_preset(engine, library, clip, recording):

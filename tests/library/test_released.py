@@ -12,6 +12,7 @@ from speech.audio.decode import read_audio
 from speech.jobs.remake import RemakeRequest, remake
 from speech.jobs.request import Caller
 from speech.library import chat_server
+from speech.library.documents.speech import Speech
 from speech.library.pronunciations import Pronunciations
 from speech.library.shelf import Shelf
 from speech.library.visitors import Visitor, owner
@@ -52,12 +53,13 @@ def test_every_entry_gives_its_text_settings_and_files_again(visitor, amended):
 
 def test_a_sentence_of_stored_speech_can_be_remade(engine, visitor):
     old = visitor.history.list()[-1]
-    speech = remake(engine, RemakeRequest(old.id, 0, "Good evening."), Caller(visitor, keeps=True)).result()
-    assert [(piece.text, piece.voice) for piece in speech.pieces] == [
+    remake(engine, RemakeRequest(old.id, 0, "Good evening."), Caller(visitor, keeps=True)).result()
+    speech = old.document(Speech)
+    assert [(piece.text, piece.voice) for piece in speech.timeline] == [
         ("Good evening.", None),
         ("two boats.", NAME),
     ]
-    assert read_audio(visitor.history.list()[0].audio).duration == pytest.approx(speech.pieces[-1].end)
+    assert read_audio(old.export("wav")).duration == pytest.approx(speech.timeline[-1].end)
 
 
 @pytest.mark.slow
@@ -66,8 +68,8 @@ def test_a_remake_follows_a_renamed_voice_and_not_its_old_name(engine, visitor):
     old = visitor.history.amend(old.id, created=old.created.replace(year=2020))  # whatever today's date is
     visitor.voices.edit(NAME, new_name="Grace")
     visitor.voices.import_(RELEASED / "exported.voice.zip")  # another voice takes the name
-    speech = remake(engine, RemakeRequest(old.id, 1, "Three boats."), Caller(visitor, keeps=True)).result()
-    assert speech.pieces[1].voice == "Grace"
+    piece = remake(engine, RemakeRequest(old.id, 1, "Three boats."), Caller(visitor, keeps=True)).result()
+    assert visitor.voices.name_of(piece.take.voice) == "Grace"
 
 
 @pytest.fixture

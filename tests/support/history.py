@@ -1,15 +1,16 @@
 """Puts entries into a history without running a job."""
 
-from speech.events import Spoken
-from speech.library.documents.speech import piece_record, text_record
-
 
 def add_call(history, text="Hello", settings=None):
     return add(history, "call", [{"type": "turn", "speaker": "user", "text": text, "start": 0}], settings)
 
 
 def add_speech(history, text, clip, **request):
-    records = [text_record(text), piece_record(Spoken(text, 0, clip.duration))]
+    """With one recording of all of it, as in format 2."""
+    records = [
+        {"type": "text", "text": text},
+        {"type": "piece", "text": text, "start": 0, "end": clip.duration},
+    ]
     return add(history, "speech", records, clip=clip, request=request)
 
 

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import numpy as np
 import soundfile
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 
+from speech.audio.encode import MAX_RIFF_BYTES
 from speech.events import Pcm
 from speech.jobs.request import Request
 from speech.jobs.speak import SpeakRequest
@@ -22,6 +23,7 @@ from speech.library.visitors import Visitor
 from speech.library.voices_format import one_line
 from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, download_headers, json_response
 from speech.server.page.session import Message
+from speech.server.page.wav import wav_response
 
 MAX_EXCERPT_SECONDS = 60
 MAX_TITLE_CHARACTERS = 200
@@ -96,8 +98,10 @@ def rename(visitor: SignedIn, entry_id: str, title: Annotated[str, Body(embed=Tr
 
 
 @router.get("/{entry_id}/export/{format}")
-def export(visitor: SignedIn, entry_id: str, format: str) -> Response:
+def export(visitor: SignedIn, entry_id: str, format: str, range: Annotated[str, Header()] = "") -> Response:
     entry = visitor.history.salvage(entry_id)
+    if (entry.kind, format) == ("speech", "wav") and 2 * (audio := entry.assembly()).frames < MAX_RIFF_BYTES:
+        return wav_response(audio, range, download_headers(entry.file_name(format)))
     content, headers = entry.export(format), download_headers(entry.file_name(format))
     if isinstance(content, str):
         return PlainTextResponse(content.encode(errors="replace"), headers=headers)

@@ -1,6 +1,7 @@
 """Markdown, and plain text, which is read as Markdown like the text that people paste."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import regex
 import yaml
@@ -36,7 +37,8 @@ def read_pasted(text: str) -> Book:
     """One chapter with no title, exactly as typed. The list has what `prepare` will not speak of it."""
     check_length(len(text))
     omitted = [Block(part, omitted=kind) for kind, part in spoken_or_not(text) if kind]
-    return Book("", (Chapter("", text),), left_out=assemble(omitted, None, "").left_out)
+    left_out = tuple(replace(part, position=1) for part in assemble(omitted, None, "").left_out)
+    return Book("", (Chapter("", text),), left_out=left_out)
 
 
 def _front_matter(text: str) -> tuple[dict[str, str], str]:
