@@ -101,7 +101,10 @@ class Antiphon:
     def caption(
         self, microphone: Iterable[Audio], *, model: str | None = None, **options: Any
     ) -> Iterator[Words]:
-        """Words while live audio is still coming. `microphone` is read on a thread of its own."""
+        """Words while live audio is still coming. `microphone` is read on a thread of its own.
+
+        A model that falls behind skips audio. With `lossless=True` the reading waits for it instead.
+        """
         stream = transcribe(self._engine, TranscribeRequest(model=model, **options), self._caller())
         yield from (event for event in _follow(stream, microphone) if isinstance(event, Words))
 
@@ -220,7 +223,7 @@ def _follow(stream: Stream, microphone: Iterable[Audio] | None = None) -> Iterat
                 if over.is_set():
                     return
                 resampler = resampler or Resampler(chunk.sample_rate, CALL_RATE)
-                stream.send(resampler(chunk.pcm))
+                stream.send(resampler(chunk.pcm)).result()
             stream.end()
         except Exception as error:
             failures.append(error)

@@ -3,15 +3,15 @@
 import hashlib
 import os
 import shutil
-import threading
 from collections.abc import Callable
 from pathlib import Path
+
+from filelock import FileLock
 
 from speech.errors import ModelError
 from speech.paths import atomic_path, cache_folder
 
 _CHECKPOINT_SUFFIXES = {".json", ".safetensors", ".bin"}
-_one_at_a_time = threading.Lock()
 
 
 def converted(folder: Path, convert: Callable[[Path, Path], None], recipe: str) -> Path:
@@ -20,8 +20,14 @@ def converted(folder: Path, convert: Callable[[Path, Path], None], recipe: str) 
         raise ModelError(f"{folder} does not hold a model: it has no config.json.")
     target = _versions(folder) / _fingerprint(folder, recipe)
     if not target.is_dir():
-        with _one_at_a_time:
-            _replace_versions(folder, target, convert)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(
+                target.parent.with_name("converting.lock")
+            ):  # one at a time, as each needs much memory
+                _replace_versions(folder, target, convert)
+        except OSError as error:
+            raise ModelError(f"The converted model cannot be written to {target}: {error}.") from error
     return target
 
 
@@ -45,16 +51,13 @@ def _fingerprint(folder: Path, recipe: str) -> str:
 
 
 def _replace_versions(folder: Path, target: Path, convert: Callable[[Path, Path], None]) -> None:
-    """Make `target`, unless another thread or process gets there first, and delete what it supersedes."""
+    """Make `target`, unless another thread or process got there first, and delete what it supersedes."""
     if target.is_dir():
         return
-    superseded = [path for path in target.parent.glob("?" * len(target.name)) if path != target]
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(target) as temporary:
-            convert(folder, temporary)
-    except OSError as error:
-        if not target.is_dir():
-            raise ModelError(f"The converted model cannot be written to {target}: {error}.") from error
+    for draft in target.parent.parent.glob("*/.*"):  # of any conversion that was killed
+        shutil.rmtree(draft, ignore_errors=True)
+    superseded = list(target.parent.iterdir())
+    with atomic_path(target) as temporary:
+        convert(folder, temporary)
     for path in superseded:
         shutil.rmtree(path, ignore_errors=True)
