@@ -1,6 +1,7 @@
 """Tells a cut-off or damaged file, which FFmpeg passes over in silence, from odd but valid framing."""
 
 import re
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,6 +26,12 @@ _OGG_LAST_PAGE = 0x04
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 # Its one segment has a size of 8 bytes, which a live recording sets to all ones.
 _SEGMENT = re.compile(rb"\x18\x53\x80\x67\x01((?!\xff{7}).{7})", re.DOTALL)
+_ASF = bytes.fromhex("3026b2758e66cf11")
+# Its File Properties object: the object's id and size, the file's id, and the file's size.
+_ASF_SIZE = re.compile(
+    re.escape(bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")) + rb".{24}(.{8})", re.DOTALL
+)
+_FLV_SIZE = re.compile(rb"\0\x08filesize\0(.{8})", re.DOTALL)  # among its metadata, as a double
 _ID3V2 = re.compile(rb"ID3[\x02-\x04]\0.([\0-\x7f]{4})", re.DOTALL)  # its size has 7 bits in a byte
 _CLOSING_TAGS = (b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 # The first frame of an MP3: flags, the number of frames, and the number of bytes.
@@ -52,7 +59,7 @@ def falls_short(container: InputContainer, stream: av.AudioStream, seconds: floa
 
 
 def ends_early(path: Path) -> bool:
-    """For WAV, Ogg, MP3 and Matroska, whose sound's duration may be unknown, or taken from what is left."""
+    """For the containers whose sound's duration may be unknown, or taken from what is left."""
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(10)
@@ -63,6 +70,12 @@ def ends_early(path: Path) -> bool:
         if head.startswith(_MATROSKA):
             segment = _SEGMENT.search(head + file.read(100))
             return segment is not None and size < segment.end() + int.from_bytes(segment[1])
+        if head.startswith(_ASF):
+            stated = _ASF_SIZE.search(file.read(2**16))
+            return stated is not None and size < int.from_bytes(stated[1], "little") - FRAMING_BYTES
+        if head.startswith(b"FLV"):
+            stated = _FLV_SIZE.search(file.read(2**16))
+            return stated is not None and size < struct.unpack(">d", stated[1])[0] - FRAMING_BYTES
         first_frame = file.seek(_tag_end(_ID3V2.match(head)))
         xing = _XING.match(file.read(64))
         return xing is not None and size - first_frame < int.from_bytes(xing[1]) - FRAMING_BYTES

@@ -19,7 +19,7 @@ def write_media(path, pcm, rate, container, codec, *, video=False, **options):
     with av.open(str(path), "w", format=container, options=options) as file:
         sound = None if pcm is None else file.add_stream(codec, rate, layout="mono")
         if video:
-            picture = file.add_stream("mpeg4", 5, width=32, height=32)
+            picture = file.add_stream("flv" if container == "flv" else "mpeg4", 5, width=32, height=32)
             for _ in range(25):
                 file.mux(picture.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))))
             file.mux(picture.encode(None))

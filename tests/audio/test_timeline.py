@@ -132,10 +132,12 @@ def test_packets_that_a_broadcast_bundles_are_no_damage(tmp_path):
     assert (clip.duration, clip.warnings) == (pytest.approx(6, abs=0.2), [])
 
 
-def test_a_cut_off_matroska_video_warns(tmp_path):
-    content = write_media(tmp_path / "a", sweep(12, RATE), RATE, "matroska", "aac", video=True).read_bytes()
+@pytest.mark.parametrize("container", ["matroska", "flv", "asf"])
+def test_a_cut_off_video_warns(tmp_path, container):
+    content = write_media(tmp_path / "a", sweep(12, RATE), RATE, container, "aac", video=True).read_bytes()
+    assert not read_audio(tmp_path / "a").warnings
     (tmp_path / "a").write_bytes(content[: len(content) // 2])
-    assert "cut off" in read_audio(tmp_path / "a").warnings[0]
+    assert "cut off" in read_audio(tmp_path / "a").warnings[-1]
 
 
 def test_a_length_that_no_header_states_is_found_without_decoding(tmp_path, monkeypatch):
