@@ -46,7 +46,7 @@ async def cosyvoice3(context: Context, model: Any) -> AsyncGenerator[Pcm]:
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * 16_000).astype(np.float32)
     voice = await model.voices.prompt(context, Reference(noise, 16_000))
     prompt = batch.Prompt(model.tokenizer.instruction(""), counted=batch.CAPACITY)
-    tokens = batch.Utterance(context, model.generator.talker, 0, 0).of_text(
+    tokens = batch.TalkerSequence(context, model.generator.talker, 0, 0).of_text(
         prompt, model.tokenizer.words(TEXT)
     )
     speech = Token2Wav(context, model.generator, 0, voice).audio(tokens, 1)
@@ -56,7 +56,7 @@ async def cosyvoice3(context: Context, model: Any) -> AsyncGenerator[Pcm]:
 
 
 PIECES = {"voxcpm2": voxcpm2, "cosyvoice3": cosyvoice3}
-DEFAULT_CASES = {"voxcpm2": "wide", "cosyvoice3": "tiny"}  # the largest that params under a minute on a CPU
+DEFAULT_CASES = {"voxcpm2": "wide", "cosyvoice3": "tiny"}  # the largest that takes under a minute on a CPU
 
 # The counter knows neither the CPU's attention kernel nor oneDNN's product.
 CPU_FORMULAS = {

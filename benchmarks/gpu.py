@@ -228,7 +228,9 @@ def cosyvoice3(setup: Setup) -> Iterator[str]:
 
     def speak(text_tokens: int) -> AsyncGenerator[Pcm]:
         prompt = cosy.Prompt([], speech=tokens, counted=cosy.CAPACITY)  # so that it cannot stop early
-        speech = cosy.Utterance(Alone(), generator.talker, 0, 0).of_text(prompt, [FIRST_TEXT] * text_tokens)
+        speech = cosy.TalkerSequence(Alone(), generator.talker, 0, 0).of_text(
+            prompt, [FIRST_TEXT] * text_tokens
+        )
         return cosy.Token2Wav(Alone(), generator, 0, voice).audio(speech, 1)
 
     yield from _speech(setup, "CosyVoice3", speak, config.vocoder.sample_rate, generator.runners, 0.08, 150)

@@ -79,7 +79,7 @@ def peer(setup: Setup) -> Timings:
     sys.modules["torchaudio"] = ModuleType("torchaudio")
     from voxcpm.model import voxcpm2
 
-    # It would params its dtype from the checkpoint, and spend long on random weights that it overwrites.
+    # It would take its dtype from the checkpoint, and spend long on random weights that it overwrites.
     with (
         mock.patch.object(voxcpm2, "pick_runtime_dtype", return_value=setup.dtype),
         mock.patch.object(nn.Linear, "reset_parameters"),

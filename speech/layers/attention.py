@@ -19,7 +19,7 @@ BIAS_ALIGNMENT = 16  # elements; the memory-efficient attention kernel refuses o
 class RingCache(SlotState):
     """Keys and values of the latest positions of each slot. Position p lives at index p % capacity.
 
-    A slot's first `pinned` positions are never evicted, and the ring turns in the indices after them.
+    A slot's first `pinned` positions are never evicted, and only the indices after them are reused.
     They count towards the window, and a query sees them as if they stood just before its oldest key.
     """
 
@@ -135,7 +135,7 @@ class Attention(nn.Module):
         # Query heads that share a key head attend as one longer sequence, so keys are never repeated.
         queries, bias = queries.reshape(batch, self.kv_heads, -1, self.head_dim), metadata.bias
         if pinned_queries is not None and metadata.pinned is not None and bias is not None:
-            # Pinned keys meet another query. The difference that makes to their scores goes in as a bias.
+            # Pinned keys are scored against differently rotated queries. The difference is added as a bias.
             change = (pinned_queries.reshape_as(queries) - queries) * self.head_dim**-0.5
             scores = change @ keys[:, :, : metadata.pinned.shape[-1]].mT * metadata.pinned
             bias = bias + functional.pad(scores, (0, metadata.kv_len - scores.shape[-1]))

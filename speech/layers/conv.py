@@ -1,4 +1,4 @@
-"""Causal convolutions that carry their context from call to call.
+"""Causal convolutions that keep their left context from call to call.
 
 Signals are [B, T, channels], as in the transformers. A streaming call is a few positions against
 large weights, where one matrix product beats the convolution kernels, and it needs no TF32 setting.
@@ -15,26 +15,26 @@ from speech.layers.linear import Tileable, product
 from speech.layers.state import SlotState, write_active
 
 
-class _Carrying(Tileable):
-    carry_shape: tuple[int, int]  # positions, channels
+class _StreamingConv(Tileable):
+    context_shape: tuple[int, int]  # positions, channels
 
-    def new_carry(self, slots: int) -> Tensor:
-        return torch.zeros(slots, *self.carry_shape, dtype=self.weight.dtype, device=self.weight.device)
+    def new_context(self, slots: int) -> Tensor:
+        return torch.zeros(slots, *self.context_shape, dtype=self.weight.dtype, device=self.weight.device)
 
 
 @dataclass
 class ConvState(SlotState):
-    """What each convolution of a network remembers. Fresh carries are zero padding on the left."""
+    """The left context of each convolution of a network. When fresh, it is zero padding."""
 
     by_layer: dict[nn.Module, Tensor]  # [B, positions, channels]
 
     @classmethod
     def of(cls, network: nn.Module, slots: int) -> "ConvState":
-        layers = (layer for layer in network.modules() if isinstance(layer, _Carrying))
-        return cls({layer: layer.new_carry(slots) for layer in layers})
+        layers = (layer for layer in network.modules() if isinstance(layer, _StreamingConv))
+        return cls({layer: layer.new_context(slots) for layer in layers})
 
 
-class CausalConv(_Carrying):
+class CausalConv(_StreamingConv):
     """Gives one position per `stride` inputs, so T must be a multiple of the stride."""
 
     def __init__(
@@ -51,7 +51,7 @@ class CausalConv(_Carrying):
         super().__init__()
         self.stride, self.dilation, self.groups = stride, dilation, groups
         self.reach = (kernel - 1) * dilation + 1
-        self.carry_shape = (self.reach - stride, inputs)
+        self.context_shape = (self.reach - stride, inputs)
         self.weight = nn.Parameter(torch.empty(outputs, kernel, inputs // groups).transpose(1, 2))
         self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
 
@@ -60,11 +60,11 @@ class CausalConv(_Carrying):
             return None
         return self.weight if self.weight.is_mkldnn else self.weight.transpose(1, 2).flatten(1)
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
-        carry = carries.by_layer[self]
-        if carried := carry.shape[1]:
-            x = torch.cat([carry, x], dim=1)
-            write_active(carry, x[:, -carried:], active)
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None = None) -> Tensor:
+        left_context = conv_state.by_layer[self]
+        if kept := left_context.shape[1]:
+            x = torch.cat([left_context, x], dim=1)
+            write_active(left_context, x[:, -kept:], active)
         return self.unpadded(x)
 
     def unpadded(self, x: Tensor) -> Tensor:
@@ -81,7 +81,7 @@ class CausalConv(_Carrying):
         return product(x.contiguous(), matrix, self.bias)
 
 
-class CausalUpsample(_Carrying):
+class CausalUpsample(_StreamingConv):
     """A transposed convolution with kernel 2 * stride. Each input's second half is added to the next."""
 
     def __init__(
@@ -89,7 +89,7 @@ class CausalUpsample(_Carrying):
     ) -> None:
         super().__init__()
         self.stride, self.depthwise = stride, depthwise
-        self.carry_shape = (1, stride * outputs)
+        self.context_shape = (1, stride * outputs)
         self.weight = nn.Parameter(
             torch.empty(2 * stride, 1 if depthwise else outputs, inputs).permute(2, 1, 0)
         )
@@ -100,13 +100,13 @@ class CausalUpsample(_Carrying):
             return None
         return self.weight if self.weight.is_mkldnn else self.weight.permute(2, 1, 0).flatten(0, 1)
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None = None) -> Tensor:
         matrix = self.matrix()
         spread = (x[:, :, None] * self.weight[:, 0].T).flatten(2) if matrix is None else product(x, matrix)
         heads, tails = spread.chunk(2, dim=2)
-        carry = carries.by_layer[self]
-        y = heads + torch.cat([carry, tails[:, :-1]], dim=1)
-        write_active(carry, tails[:, -1:], active)
+        left_context = conv_state.by_layer[self]
+        y = heads + torch.cat([left_context, tails[:, :-1]], dim=1)
+        write_active(left_context, tails[:, -1:], active)
         y = y.view(x.shape[0], x.shape[1] * self.stride, -1)
         return y if self.bias is None else y + self.bias
 

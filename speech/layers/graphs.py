@@ -1,4 +1,4 @@
-"""Recording and replaying CUDA graphs, and the few sizes that they are recorded for."""
+"""Capturing and replaying CUDA graphs, and the few sizes that they are captured for."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 Replay: TypeAlias = Callable[[], Tensor]  # gives the same tensor each time, with new values
-GraphBackend: TypeAlias = Callable[[Callable[[], Tensor]], Replay]  # records a call that takes no arguments
+GraphBackend: TypeAlias = Callable[[Callable[[], Tensor]], Replay]  # captures a call that takes no arguments
 
 
 class CudaGraphs:
-    """Records calls on one device. Its graphs share a memory pool, so a replay spoils earlier outputs."""
+    """Captures calls on one device. Its graphs share memory, so a replay overwrites earlier outputs."""
 
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)  # torch's own stays on the first device that captured

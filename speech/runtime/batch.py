@@ -112,7 +112,7 @@ class BatchRunner(ABC, Generic[State]):
         self.state.reset()
 
     def capture(self, shape: Shape) -> None:
-        """Record a graph and check it. If either fails, warn and run plain steps from then on."""
+        """Capture a graph and check it. If either fails, warn and run plain steps from then on."""
         if self.backend is None:
             return
         try:

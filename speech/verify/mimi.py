@@ -1,4 +1,4 @@
-"""What only Mimi's real weights can do. PersonaPlex's checks run these too."""
+"""Checks that need Mimi's real weights. PersonaPlex's checks run these too."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What PersonaPlex's real files should satisfy. Nobody has confirmed these on them."""
+"""Checks that need PersonaPlex's real files. They have not yet been run on them."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What other projects report of VoxCPM2's real files."""
+"""Checks of VoxCPM2's real files, against facts that other projects report."""
 
 from pathlib import Path
 

@@ -181,7 +181,7 @@ def test_cosyvoice3(placement, replayed):
     ids = (tensors["talker.zero_shot.ids"] + FIRST_TEXT * tensors["talker.zero_shot.is_text"]).tolist()
     counted = recorded.facts["modes"]["zero_shot"]["max_len"] // cosy.MAX_PER_TEXT_TOKEN
     prompt = cosy.Prompt(ids[1 : ids.index(TASK)], speech=ids[ids.index(TASK) + 1 :], counted=counted)
-    drawn = cosy.shorten_silences(cosy.Utterance(Alone(), generator.talker, slot, 0).of_text(prompt, []))
+    drawn = cosy.shorten_silences(cosy.TalkerSequence(Alone(), generator.talker, slot, 0).of_text(prompt, []))
     assert run(gather, drawn) == tensors["talker.zero_shot.greedy"].tolist()
 
     async def speech():

@@ -24,8 +24,8 @@ def seeded(layer):
 
 
 def streamed(layer, x, sizes):
-    carries = ConvState.of(layer, len(x))
-    return torch.cat([layer(chunk, carries) for chunk in x.split(sizes, dim=1)], dim=1).transpose(1, 2)
+    conv_state = ConvState.of(layer, len(x))
+    return torch.cat([layer(chunk, conv_state) for chunk in x.split(sizes, dim=1)], dim=1).transpose(1, 2)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from speech.models.cosyvoice3.config import (
     TASK,
     Config,
 )
-from speech.models.cosyvoice3.flow import Flow, FlowSolver, Stage, VoicePrompt
+from speech.models.cosyvoice3.flow import Flow, FlowChunk, FlowSolver, VoicePrompt
 from speech.models.cosyvoice3.network import Talker
 from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, Vocoder, VocoderBatch, Waveform
 from speech.runtime.batch import BatchRunner, Shape
@@ -54,8 +54,8 @@ class Prompt:
     counted: int = 0  # tokens that count as text towards the limits on the speech's length
 
 
-class Marks(IntEnum):
-    """Which marks a draw may give instead of a speech token."""
+class StopTokens(IntEnum):
+    """Which stop tokens a draw may give instead of a speech token."""
 
     NONE = 0
     FILL_ONLY = 1  # asks for more text
@@ -71,7 +71,7 @@ class StepInput(NamedTuple):
 class TalkerBatch(BatchRunner[RingCache]):
     def __init__(self, talker: Talker, slots: int) -> None:
         self.talker = talker
-        example = 0, Marks.ANY, [-1] * talker.config.repeat_window, np.full(2, 0.5, np.float32)
+        example = 0, StopTokens.ANY, [-1] * talker.config.repeat_window, np.full(2, 0.5, np.float32)
         kv_lens = talker.stack.graph_kv_lens(MIN_KV_LEN, CAPACITY)
         super().__init__(talker.stack.new_cache(slots, length=CAPACITY), example, kv_lens)
         self.block = 64 if self.device.type == "cpu" else 1024  # positions of a prefill in one engine step
@@ -90,16 +90,20 @@ class TalkerBatch(BatchRunner[RingCache]):
 
     def step(self, state: RingCache, shape: Shape, active: Tensor, *inputs: Tensor) -> Tensor:
         """Feed one token [B] to each active slot, and draw the next."""
-        talker, (token, marks, recent, uniform) = self.talker, inputs
+        talker, (token, stop_tokens, recent, uniform) = self.talker, inputs
         hidden = talker.stack(talker.embed(token[:, None]), state, active=active, kv_len=shape.kv_len)
         logits = talker.head(hidden[:, 0]).float()
-        ids, marks = torch.arange(logits.shape[1], device=self.device), marks[:, None]
-        allowed = (ids < SPEECH_TOKENS) | (marks == Marks.ANY) | ((marks == Marks.FILL_ONLY) & (ids == FILL))
+        ids, stop_tokens = torch.arange(logits.shape[1], device=self.device), stop_tokens[:, None]
+        allowed = (
+            (ids < SPEECH_TOKENS)
+            | (stop_tokens == StopTokens.ANY)
+            | ((stop_tokens == StopTokens.FILL_ONLY) & (ids == FILL))
+        )
         drawn = talker.sample(logits.masked_fill(~allowed, -torch.inf), recent, uniform)
         return drawn.masked_fill(~logits.isfinite().all(-1), INVALID)
 
 
-class Utterance:
+class TalkerSequence:
     """One request's pass through the talker."""
 
     def __init__(self, context: Context, batch: TalkerBatch, slot: int, seed: int | None) -> None:
@@ -113,7 +117,7 @@ class Utterance:
 
     def of_text(self, prompt: Prompt, text: list[int]) -> AsyncGenerator[int]:
         self._unread = [START, *prompt.instruction, *prompt.transcript, *text, TASK, *prompt.speech]
-        _check_room(len(self._unread) + MIN_PER_TEXT_TOKEN * len(text))
+        _check_length(len(self._unread) + MIN_PER_TEXT_TOKEN * len(text))
         return self._until_end(prompt.counted + len(text))
 
     async def of_pieces(self, prompt: Prompt, pieces: AsyncIterable[list[int]]) -> AsyncGenerator[int]:
@@ -129,7 +133,7 @@ class Utterance:
                 self._unread += text[:text_group] + given
                 del text[:text_group]
                 for _ in range(speech_group - len(given)):
-                    if (drawn := await self._next(Marks.FILL_ONLY)) is None:
+                    if (drawn := await self._next(StopTokens.FILL_ONLY)) is None:
                         break
                     yield drawn
         if not text_length:
@@ -141,17 +145,17 @@ class Utterance:
     async def _until_end(self, text_length: int) -> AsyncGenerator[int]:
         while self._spoken < MAX_PER_TEXT_TOKEN * text_length:
             may_end = self._spoken >= MIN_PER_TEXT_TOKEN * text_length
-            if (token := await self._next(Marks.ANY if may_end else Marks.NONE)) is None:
+            if (token := await self._next(StopTokens.ANY if may_end else StopTokens.NONE)) is None:
                 return
             yield token
 
-    async def _next(self, marks: Marks) -> int | None:
-        """Feed what is unread and draw a speech token, or None for a mark, which is never fed back."""
-        _check_room(self._length + len(self._unread))
+    async def _next(self, stop_tokens: StopTokens) -> int | None:
+        """Feed what is unread and draw a speech token, or None for a stop token, which is never fed back."""
+        _check_length(self._length + len(self._unread))
         *ids, last = self._unread
         await self._prefill(ids)
         self._length += 1
-        values = last, marks, list(self._recent), self._random.random(2)
+        values = last, stop_tokens, list(self._recent), self._random.random(2)
         with self._context.join_batch(self._batch.advance) as advance:
             token = await advance(StepInput(self._slot, self._length, values))
         if token == INVALID:
@@ -171,7 +175,7 @@ class Utterance:
             self._length += len(block)
 
 
-def _check_room(positions: int) -> None:
+def _check_length(positions: int) -> None:
     if positions >= CAPACITY:  # the last place stays free, since a slot that sits out a step writes there
         raise InputError(
             "The text is too long for CosyVoice3 to speak in one piece. Split it into sentences."
@@ -257,14 +261,14 @@ class Token2Wav:
     async def _solve(self, tokens: list[int], start: int) -> Tensor:
         """The frames of the chunk at `start` that lie beyond the prompt."""
         context, flow = self._context, self._flow
-        stage = Stage(
+        chunk = FlowChunk(
             self._slot, start, min(self._config.chunk_frames, len(tokens) * FRAMES_PER_TOKEN - start)
         )
-        await context.step(flow.begin, stage, self._voice, tokens)
+        await context.step(flow.begin, chunk, self._voice, tokens)
         with context.join_batch(flow.advance) as advance:
-            while stage.step < EULER_STEPS:
-                stage = await advance(stage)
-        mel = await context.step(flow.solved, stage)
+            while chunk.step < EULER_STEPS:
+                chunk = await advance(chunk)
+        mel = await context.step(flow.solved, chunk)
         return mel[max(0, len(self._voice.mel) - start) :]
 
 

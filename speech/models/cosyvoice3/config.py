@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from speech.layers.transformer import TransformerConfig
 
-# One numbering for all that the talker reads: speech tokens, then 200 marks, then the text's tokens.
+# One numbering for all that the talker reads: speech tokens, then 200 special tokens, then the text's tokens.
 SPEECH_TOKENS = 6561
 START, END, TASK, FILL = range(SPEECH_TOKENS, SPEECH_TOKENS + 4)
 FIRST_TEXT = SPEECH_TOKENS + 200

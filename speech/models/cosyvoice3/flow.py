@@ -103,14 +103,14 @@ class Dit(nn.Module):
         return torch.where((heads % self.config.heads == 0)[:, None], turn, torch.ones_like(turn))
 
     def enter(
-        self, mel: Tensor, conditions: Tensor, carries: ConvState, active: Tensor | None = None
+        self, mel: Tensor, conditions: Tensor, conv_state: ConvState, active: Tensor | None = None
     ) -> Tensor:
         """The noisy mel [B, T, bands] and its conditions [B, T, 3 * bands], as [2B, T, dim]."""
         mel = mel.to(conditions.dtype)
         rows = [torch.cat([mel, given], dim=2) for given in (conditions, torch.zeros_like(conditions))]
         x = place = self.project_in(torch.stack(rows, dim=1).flatten(0, 1))
         for convolution in self.position:
-            place = functional.mish(convolution(place, carries, active))
+            place = functional.mish(convolution(place, conv_state, active))
         return x + place
 
     def velocities(self, x: Tensor, step: int) -> Tensor:
@@ -141,8 +141,8 @@ class VoicePrompt:
     speaker: NDArray[np.float32]
 
 
-class Stage(NamedTuple):
-    """How far a slot has come with one chunk."""
+class FlowChunk(NamedTuple):
+    """A chunk of one slot's mel, and its next Euler step."""
 
     slot: int
     start: int  # in frames, from the start of the prompt
@@ -155,7 +155,7 @@ class EulerState(SlotState):
     mel: Tensor  # [B, T, bands], the chunk being solved; all Euler steps share this and `conditions`
     conditions: Tensor  # [B, T, 3 * bands]
     rings: list[Tensor]  # by block: [B, 2, 2 * heads, CAPACITY + 1, head_dim]; padding writes to the last
-    carries: ConvState  # [B, 2, positions, channels]
+    conv_state: ConvState  # [B, 2, positions, channels]
 
 
 class EulerBatch(BatchRunner[EulerState]):
@@ -168,9 +168,9 @@ class EulerBatch(BatchRunner[EulerState]):
         self._prefixes = prefixes
         ring = (slots, 2, 2 * config.heads, CAPACITY + 1, config.head_dim)
         pairs = ConvState.of(dit, 2 * slots).by_layer
-        carries = {conv: carry.unflatten(0, (slots, 2)) for conv, carry in pairs.items()}
+        by_layer = {conv: left_context.unflatten(0, (slots, 2)) for conv, left_context in pairs.items()}
         rings = [_lazy_zeros(ring, conditions) for _ in dit.blocks]
-        state, frames = EulerState(mel, conditions, rings, ConvState(carries)), config.chunk_frames
+        state, frames = EulerState(mel, conditions, rings, ConvState(by_layer)), config.chunk_frames
         super().__init__(state, [frames, frames], {frames: buckets(512, CAPACITY)})
 
     def reset_slots(self) -> None:
@@ -190,8 +190,10 @@ class EulerBatch(BatchRunner[EulerState]):
         metadata = AttentionMetadata(dit.rotation(positions), bias, index[:, None, :, None], shape.kv_len)
 
         mel = state.mel[:, :frames]
-        carries = ConvState({conv: carry.flatten(0, 1) for conv, carry in state.carries.by_layer.items()})
-        x = dit.enter(mel, state.conditions[:, :frames], carries, count[:, 0] > 0)
+        conv_state = ConvState(
+            {conv: left_context.flatten(0, 1) for conv, left_context in state.conv_state.by_layer.items()}
+        )
+        x = dit.enter(mel, state.conditions[:, :frames], conv_state, count[:, 0] > 0)
         for block, ring in zip(dit.blocks, state.rings, strict=True):
             x = block(x, self.index, metadata, ring.flatten(0, 1))
         change = dit.change(dit.velocities(x, self.index), self.index)
@@ -199,11 +201,11 @@ class EulerBatch(BatchRunner[EulerState]):
 
 
 class _Prefix(NamedTuple):
-    """The part of a voice's prompt that a slot's rings begin with, and the carries at its end."""
+    """The part of a voice's prompt that a slot's rings begin with, and the convolutions' state at its end."""
 
     key: str
     frames: int
-    carries: list[ConvState]  # by Euler step
+    conv_states: list[ConvState]  # by Euler step
 
 
 class FlowSolver:
@@ -233,41 +235,41 @@ class FlowSolver:
         if not holders:
             self._prefixes.pop(slot, None)
             for step in self.steps:
-                step.state.carries.row(slot).reset()
+                step.state.conv_state.row(slot).reset()
             return 0
         holder = slot if slot in holders else holders[0]
         prefix = self._prefixes[slot] = self._prefixes[holder]
-        for step, carries in zip(self.steps, prefix.carries, strict=True):
-            step.state.carries.row(slot).copy_from(carries)
+        for step, conv_state in zip(self.steps, prefix.conv_states, strict=True):
+            step.state.conv_state.row(slot).copy_from(conv_state)
             for ring in step.state.rings if holder != slot else ():
                 ring[slot, :, :, : prefix.frames] = ring[holder, :, :, : prefix.frames]
         return prefix.frames
 
     def cache_prefix(self, slot: int, voice: VoicePrompt, frames: int) -> None:
         """Note that the slot has just solved `frames` of a prompt, none of which depend on the text."""
-        carries = [step.state.carries.row(slot).clone() for step in self.steps]
-        self._prefixes[slot] = _Prefix(voice.key, frames, carries)
+        conv_states = [step.state.conv_state.row(slot).clone() for step in self.steps]
+        self._prefixes[slot] = _Prefix(voice.key, frames, conv_states)
 
-    def begin(self, stage: Stage, voice: VoicePrompt, tokens: list[int]) -> None:
-        slot, start, frames, _ = stage
+    def begin(self, chunk: FlowChunk, voice: VoicePrompt, tokens: list[int]) -> None:
+        slot, start, frames, _ = chunk
         self._mel[slot, :frames] = self.noise[start : start + frames]
         self._conditions[slot, :frames] = self.conditions(voice, tokens, start, frames)
 
-    def advance(self, stages: list[Stage]) -> list[Stage]:
+    def advance(self, chunks: list[FlowChunk]) -> list[FlowChunk]:
         """Take one Euler step with the chunks that are furthest behind. The rest wait, and are joined."""
-        step = min(stage.step for stage in stages)
-        runner, moving = self.steps[step], [stage for stage in stages if stage.step == step]
-        frames = self.flow.config.chunk_frames if runner.backend else max(stage.frames for stage in moving)
-        kv_len = min(max(stage.start + stage.frames for stage in moving), CAPACITY)
-        runner.launch({stage.slot: (stage.start, stage.frames) for stage in moving}, kv_len, frames)
-        return [stage._replace(step=step + 1) if stage.step == step else stage for stage in stages]
+        step = min(chunk.step for chunk in chunks)
+        runner, moving = self.steps[step], [chunk for chunk in chunks if chunk.step == step]
+        frames = self.flow.config.chunk_frames if runner.backend else max(chunk.frames for chunk in moving)
+        kv_len = min(max(chunk.start + chunk.frames for chunk in moving), CAPACITY)
+        runner.launch({chunk.slot: (chunk.start, chunk.frames) for chunk in moving}, kv_len, frames)
+        return [chunk._replace(step=step + 1) if chunk.step == step else chunk for chunk in chunks]
 
-    def solved(self, stage: Stage) -> Tensor:
-        mel = self._mel[stage.slot, : stage.frames]
+    def solved(self, chunk: FlowChunk) -> Tensor:
+        mel = self._mel[chunk.slot, : chunk.frames]
         if not mel.isfinite().all():
-            self._prefixes.pop(stage.slot, None)
+            self._prefixes.pop(chunk.slot, None)
             for step in self.steps:
-                step.state.row(stage.slot).reset()
+                step.state.row(chunk.slot).reset()
             raise NonFiniteError("CosyVoice3")
         return mel.clone()
 

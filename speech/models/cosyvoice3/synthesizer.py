@@ -1,4 +1,4 @@
-"""CosyVoice3 as a `Synthesizer`: loading, a request's voice and mode, and its way through the networks."""
+"""CosyVoice3 as a `Synthesizer`: loads it, chooses a request's mode, and runs the three networks."""
 
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
@@ -8,7 +8,7 @@ from pathlib import Path
 from speech.errors import InputError
 from speech.events import Pcm, Progress
 from speech.layers.placement import Placement
-from speech.models.cosyvoice3.batch import Generator, Prompt, Token2Wav, Utterance, shorten_silences
+from speech.models.cosyvoice3.batch import Generator, Prompt, TalkerSequence, Token2Wav, shorten_silences
 from speech.models.cosyvoice3.checkpoint import QWEN_FOLDER, load_config
 from speech.models.cosyvoice3.flow import VoicePrompt
 from speech.models.cosyvoice3.frontend import Frontend
@@ -49,14 +49,17 @@ class CosyVoice3:
             if not text.strip():
                 raise InputError("There is no text to speak.")
             ids = await context.work(self.tokenizer.words, text)
-            talk, language = partial(Utterance.of_text, text=ids), options.language or detect_language(text)
+            talk, language = (
+                partial(TalkerSequence.of_text, text=ids),
+                options.language or detect_language(text),
+            )
         else:
             pieces = (await context.work(self.tokenizer.words, piece) async for piece in text)
-            talk, language = partial(Utterance.of_pieces, pieces=pieces), options.language
+            talk, language = partial(TalkerSequence.of_pieces, pieces=pieces), options.language
         voice, prompt = await self._prepare(context, options, language)
         async with self.generator.slots.take(wait=True) as slot:
-            utterance = Utterance(context, self.generator.talker, slot, options.seed)
-            speech = shorten_silences(talk(utterance, prompt))
+            sequence = TalkerSequence(context, self.generator.talker, slot, options.seed)
+            speech = shorten_silences(talk(sequence, prompt))
             streamed = options.live or options.raw
             audio = Token2Wav(context, self.generator, slot, voice).audio(speech, options.speed, streamed)
             async with aclosing(speech), aclosing(audio):
@@ -66,7 +69,7 @@ class CosyVoice3:
     async def _prepare(
         self, context: Context, options: SpeakOptions, language: str | None
     ) -> tuple[VoicePrompt, Prompt]:
-        """The flow always hears the reference. The talker does only if it can go on in the same manner."""
+        """The flow always gets the reference; the talker only without a style, in the same language."""
         reference, style = options.voice, (options.style or "").strip()
         if not isinstance(reference, Reference):
             raise InputError(

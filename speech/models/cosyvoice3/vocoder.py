@@ -33,11 +33,11 @@ class PitchPredictor(nn.Module):
         self.layers = nn.ModuleList(CausalConv(channels, channels, 3) for _ in range(4))
         self.head = nn.Linear(channels, 1)
 
-    def forward(self, mel: Tensor, carries: ConvState, first: bool) -> Tensor:
+    def forward(self, mel: Tensor, conv_state: ConvState, first: bool) -> Tensor:
         """Mel [B, T, bands] to Hz [B, T]."""
-        x = functional.elu(self.ahead(mel, carries)[:, PITCH_AHEAD * first :])
+        x = functional.elu(self.ahead(mel, conv_state)[:, PITCH_AHEAD * first :])
         for layer in self.layers:
-            x = functional.elu(layer(x, carries))
+            x = functional.elu(layer(x, conv_state))
         return self.head(x)[..., 0].abs()
 
 
@@ -49,10 +49,10 @@ class Residual(nn.Module):
         self.activations2 = nn.ModuleList(Snake(channels) for _ in dilations)
         self.convs2 = nn.ModuleList(CausalConv(channels, channels, kernel) for _ in dilations)
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None) -> Tensor:
         layers = zip(self.activations1, self.convs1, self.activations2, self.convs2, strict=True)
         for snake1, conv1, snake2, conv2 in layers:
-            x = x + conv2(snake2(conv1(snake1(x), carries, active)), carries, active)
+            x = x + conv2(snake2(conv1(snake1(x), conv_state, active)), conv_state, active)
         return x
 
 
@@ -71,18 +71,18 @@ class Upsampler(nn.Module):
         self.blocks = nn.ModuleList(Residual(channels, kernel, dilations) for kernel, dilations in shapes)
 
     def forward(
-        self, x: Tensor, source: Tensor, carries: ConvState, first: bool, active: Tensor | None
+        self, x: Tensor, source: Tensor, conv_state: ConvState, first: bool, active: Tensor | None
     ) -> Tensor:
         x = functional.leaky_relu(x, self.slope)[:, :, None].expand(-1, -1, self.rate, -1).flatten(1, 2)
-        x = self.up(x, carries, active)
+        x = self.up(x, conv_state, active)
         # A stream's spectrum has one extra frame, centred on its first sample. The last stage makes a
         # position for it, and the others only read it.
         if first:
             source = functional.pad(source, (0, 0, self.stride - 1, 0))
             x = torch.cat([x[:, 1:2], x], dim=1) if self.stride == 1 else x
-        source = self.source_down(source, carries, active)[:, -x.shape[1] :]
-        x = x + self.source_block(source, carries, active)
-        return torch.stack([block(x, carries, active) for block in self.blocks]).mean(0)
+        source = self.source_down(source, conv_state, active)[:, -x.shape[1] :]
+        x = x + self.source_block(source, conv_state, active)
+        return torch.stack([block(x, conv_state, active) for block in self.blocks]).mean(0)
 
 
 class Vocoder(nn.Module):
@@ -96,13 +96,13 @@ class Vocoder(nn.Module):
         self.out = CausalConv(config.channels >> len(config.rates), SPECTRUM, 7)
 
     def filter(
-        self, mel: Tensor, source: Tensor, carries: ConvState, first: bool, active: Tensor | None = None
+        self, mel: Tensor, source: Tensor, conv_state: ConvState, first: bool, active: Tensor | None = None
     ) -> Tensor:
         """The source's spectra, real then imaginary, to the speech's, log magnitude then raw phase."""
-        x = self.ahead(mel, carries, active)[:, FILTER_AHEAD * first :]
+        x = self.ahead(mel, conv_state, active)[:, FILTER_AHEAD * first :]
         for stage in self.stages:
-            x = stage(x, source, carries, first, active)
-        return self.out(functional.leaky_relu(x), carries, active)
+            x = stage(x, source, conv_state, first, active)
+        return self.out(functional.leaky_relu(x), conv_state, active)
 
 
 class VocoderBatch(BatchRunner[ConvState]):
@@ -154,8 +154,8 @@ class Waveform:
 
     def __init__(self, batch: VocoderBatch, slot: int) -> None:
         self._batch, self._slot, self._vocoder = batch, slot, batch.vocoder
-        self._carries = batch.state.row(slot)
-        self._carries.reset()
+        self._conv_state = batch.state.row(slot)
+        self._conv_state.reset()
         self._source = Source(batch)
         self._window = torch.hann_window(N_FFT)
         self._first = True
@@ -167,7 +167,7 @@ class Waveform:
         first, self._first = self._first, False
         if last:
             mel = functional.pad(mel, (0, 0, 0, FILTER_AHEAD))
-        pitch = self._vocoder.pitch(mel[None], self._carries, first)[0].cpu()
+        pitch = self._vocoder.pitch(mel[None], self._conv_state, first)[0].cpu()
         source = self._source(pitch[: PITCH_AHEAD - FILTER_AHEAD] if last else pitch)
         samples = (len(mel) - FILTER_AHEAD * first) * self._vocoder.config.frame_samples
         spectra = self._analyse(source, samples // HOP + first, first, last)

@@ -77,7 +77,7 @@ def _respell(name: str) -> str:
 
 
 def _weights(checkpoint: Checkpoint, config: MimiConfig) -> Weights:
-    # Their stacks are numbered lists, in which a stage takes three places.
+    # The checkpoint numbers each side's layers in one list, three to a stage.
     for side, residual_at, resampler_at in (("encoder", 1, 3), ("decoder", 3, 2)):
         yield from copied(checkpoint, f"{side}.0", f"{side}.first")
         for stage in range(len(STRIDES)):

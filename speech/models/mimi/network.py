@@ -22,7 +22,7 @@ CODEBOOKS = 8  # of the 32 that are published; PersonaPlex uses no more
 class CodecState(SlotState):
     """Of one direction: encoding and decoding share nothing."""
 
-    carries: ConvState
+    conv_state: ConvState
     cache: RingCache
 
 
@@ -41,8 +41,8 @@ class Residual(nn.Module):
         self.narrow = CausalConv(channels, channels // 2, 3)
         self.widen = CausalConv(channels // 2, channels, 1)
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None) -> Tensor:
-        return x + self.widen(elu(self.narrow(elu(x), carries, active)), carries, active)
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None) -> Tensor:
+        return x + self.widen(elu(self.narrow(elu(x), conv_state, active)), conv_state, active)
 
 
 class Encoder(_Direction):
@@ -61,16 +61,16 @@ class Encoder(_Direction):
 
     def forward(self, pcm: Tensor, state: CodecState, active: Tensor | None = None) -> Tensor:
         """Samples [B, F * 1920] to the latent [B, F, dim]."""
-        carries = state.carries
-        x = self.first(pcm[..., None], carries, active)
+        conv_state = state.conv_state
+        x = self.first(pcm[..., None], conv_state, active)
         for residual, resampler in zip(self.residuals, self.resamplers, strict=True):
-            x = resampler(elu(residual(x, carries, active)), carries, active)
+            x = resampler(elu(residual(x, conv_state, active)), conv_state, active)
         fresh = state.cache.position == 0
-        x = self.transformer(self.last(elu(x), carries, active), state.cache, active=active)
+        x = self.transformer(self.last(elu(x), conv_state, active), state.cache, active=active)
         # This one convolution pads with copies of the stream's first position, not with zeros.
-        padding = carries.by_layer[self.downsample]
+        padding = conv_state.by_layer[self.downsample]
         torch.where(fresh[:, None, None], x[:, :1], padding, out=padding)
-        return self.downsample(x, carries, active)
+        return self.downsample(x, conv_state, active)
 
 
 class Decoder(_Direction):
@@ -91,12 +91,12 @@ class Decoder(_Direction):
 
     def forward(self, latent: Tensor, state: CodecState, active: Tensor | None = None) -> Tensor:
         """The latent [B, F, dim] to samples [B, F * 1920]."""
-        carries = state.carries
-        x = self.transformer(self.upsample(latent, carries, active), state.cache, active=active)
-        x = self.first(x, carries, active)
+        conv_state = state.conv_state
+        x = self.transformer(self.upsample(latent, conv_state, active), state.cache, active=active)
+        x = self.first(x, conv_state, active)
         for resampler, residual in zip(self.resamplers, self.residuals, strict=True):
-            x = residual(resampler(elu(x), carries, active), carries, active)
-        return self.last(elu(x), carries, active)[..., 0]
+            x = residual(resampler(elu(x), conv_state, active), conv_state, active)
+        return self.last(elu(x), conv_state, active)[..., 0]
 
 
 class Quantizer(nn.Module):

@@ -74,7 +74,7 @@ class State(SlotState):
     stop: Tensor  # [B], whether the patch being made should be the last
     patch: Tensor  # [B, F, D], the patch being solved
     previous: Tensor  # [B, F, D], the last finished patch
-    carries: ConvState  # the VAE decoder's
+    conv_state: ConvState  # the VAE decoder's
 
     @classmethod
     def of(cls, network: Network, vae: AudioVae, slots: int) -> "State":
@@ -85,7 +85,7 @@ class State(SlotState):
             stop=like.new_zeros(slots, dtype=torch.bool),
             patch=like.new_zeros(slots, *config.patch_shape, dtype=torch.float32),
             previous=like.new_zeros(slots, *config.patch_shape, dtype=torch.float32),
-            carries=ConvState.of(vae.decoder, slots),
+            conv_state=ConvState.of(vae.decoder, slots),
         )
 
 
@@ -103,8 +103,8 @@ class StepKind(NamedTuple):
 
 
 @dataclass
-class Request:
-    """One attempt, in a slot that holds its prompt."""
+class PatchSequence:
+    """One attempt in progress, in a slot that holds its prompt."""
 
     slot: int
     length: int  # positions in the slot's caches
@@ -124,19 +124,19 @@ class PatchBatch(BatchRunner[State]):
         super().__init__(State.of(network, vae, slots), example, kv_lens)
         self.in_stages = self.device.type == "cpu" and self.backend is None
 
-    def advance(self, requests: list[Request]) -> list[Patch | None]:
+    def advance(self, requests: list[PatchSequence]) -> list[Patch | None]:
         """Each request's next patch, or None if it needs further calls."""
-        groups: dict[StepKind, list[Request]] = {}
+        groups: dict[StepKind, list[PatchSequence]] = {}
         for request in requests:
             groups.setdefault(request.next, []).append(request)
         patches: dict[int, Patch] = {}
         for kind, group in groups.items():
-            # Waiting for those that lag with the same solver brings all into one batch.
+            # A group waits for groups at an earlier stage, so that they merge into one batch.
             if not (self.in_stages and any(other[1:] == kind[1:] and other < kind for other in groups)):
                 patches |= self._run(kind, group)
         return [patches.get(request.slot) for request in requests]
 
-    def _run(self, kind: StepKind, requests: list[Request]) -> dict[int, Patch]:
+    def _run(self, kind: StepKind, requests: list[PatchSequence]) -> dict[int, Patch]:
         stages, decodes = self._stages(kind)
         inputs = {}
         for request in requests:
@@ -173,7 +173,7 @@ class PatchBatch(BatchRunner[State]):
         write_active(state.previous if decodes else state.patch, patch, active)
         if not decodes:
             return patch
-        return torch.cat([self.vae.decode(patch, state.carries, active), state.stop[:, None]], dim=1)
+        return torch.cat([self.vae.decode(patch, state.conv_state, active), state.stop[:, None]], dim=1)
 
 
 class Generator:
@@ -202,9 +202,9 @@ class Generator:
         missing = -len(pcm) % size
         padded = np.pad(pcm, (missing, 0) if pad_start else (0, missing))
         samples = await context.step(lambda: torch.from_numpy(padded)[None].to(self._device))
-        carries = await context.step(ConvState.of, self.vae.encoder, 1)
+        conv_state = await context.step(ConvState.of, self.vae.encoder, 1)
         blocks = samples.split(size * self._clip_block, dim=1)
-        latents = [await context.step(self.vae.encode, block, carries) for block in blocks]
+        latents = [await context.step(self.vae.encode, block, conv_state) for block in blocks]
         return torch.cat(latents, dim=1).reshape(-1, *self.config.patch_shape)
 
     async def read_reference(self, context: Context, pcm: Pcm) -> Arrays:
@@ -223,9 +223,9 @@ class Generator:
         embeds = await self._embed_patches(context, patches)
 
         def decode_end() -> Arrays:
-            carries = ConvState.of(self.vae.decoder, 1)
-            self.vae.decode(patches[-CONTEXT_PATCHES:].flatten(0, 1)[None], carries)
-            tensors = {"embeds": embeds, "last_patch": patches[-1], **dict(_named(carries))}
+            conv_state = ConvState.of(self.vae.decoder, 1)
+            self.vae.decode(patches[-CONTEXT_PATCHES:].flatten(0, 1)[None], conv_state)
+            tensors = {"embeds": embeds, "last_patch": patches[-1], **dict(_named(conv_state))}
             return {name: _to_host(tensor) for name, tensor in tensors.items()}
 
         return await context.step(decode_end)
@@ -248,7 +248,7 @@ class Generator:
             await context.step(state.plan.copy_, plan)
             random = torch.Generator().manual_seed(params.seed)
             first = StepKind(SOLVE, params.steps, params.guidance != 1)
-            request = Request(slot, prompt.length, random, params.guidance, first)
+            request = PatchSequence(slot, prompt.length, random, params.guidance, first)
             with context.join_batch(self.batch.advance, stage_of=lambda request: request.next) as advance:
                 for count in range(1, min(params.longest, room) + 1):
                     while (patch := await advance(request)) is None:
@@ -271,7 +271,7 @@ class Generator:
         embeds = self._embed_tokens([*prompt.tokens, AUDIO_START])
         if prompt.continued is None:
             return embeds
-        for name, tensor in (("last_patch", state.previous), *_named(state.carries)):
+        for name, tensor in (("last_patch", state.previous), *_named(state.conv_state)):
             tensor.copy_(torch.from_numpy(prompt.continued[name]))
         return torch.cat([embeds, embeds.new_tensor(prompt.continued["embeds"])])
 
@@ -303,5 +303,6 @@ def _to_host(tensor: Tensor) -> NDArray[np.float32]:
     return tensor.float().cpu().numpy()
 
 
-def _named(carries: ConvState) -> Iterator[tuple[str, Tensor]]:
-    return ((f"carry.{index}", carry) for index, carry in enumerate(carries.by_layer.values()))
+def _named(conv_state: ConvState) -> Iterator[tuple[str, Tensor]]:
+    """Its tensors, by the names that they have in saved voices."""
+    return ((f"carry.{index}", tensor) for index, tensor in enumerate(conv_state.tensors()))

@@ -1,4 +1,4 @@
-"""LocDiT and its solver, which carry noise to one patch of latents.
+"""LocDiT and its solver, which turn noise into one patch of latents.
 
 Patches are [B, F, D]: F frames of D channels. W is the DiT's width.
 """
@@ -72,7 +72,7 @@ class Flow(nn.Module):
     def solve(
         self, x: Tensor, plan: Tensor, previous: Tensor, intervals: list[Interval], guidance: Tensor | None
     ) -> Tensor:
-        """Carry x, in float32, across `intervals`. `guidance` is [B]; None means 1, at half the work."""
+        """Integrate x, in float32, over `intervals`. `guidance` is [B]; None means 1, at half the work."""
         previous = self.previous_in(previous.to(plan.dtype))
         if guidance is not None:
             plan, previous = torch.cat([plan, torch.zeros_like(plan)]), previous.repeat(2, 1, 1)

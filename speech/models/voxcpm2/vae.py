@@ -12,9 +12,13 @@ DILATIONS = (1, 3, 9)
 class Chain(nn.Sequential):
     """Layers in a row, over signals [B, T, channels]."""
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
         for layer in self:
-            x = layer(x) if isinstance(layer, Snake | RateCondition | nn.Tanh) else layer(x, carries, active)
+            x = (
+                layer(x)
+                if isinstance(layer, Snake | RateCondition | nn.Tanh)
+                else layer(x, conv_state, active)
+            )
         return x
 
 
@@ -27,8 +31,8 @@ class Unit(Chain):
             CausalConv(channels, channels, 1),
         )
 
-    def forward(self, x: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
-        return x + super().forward(x, carries, active)
+    def forward(self, x: Tensor, conv_state: ConvState, active: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        return x + super().forward(x, conv_state, active)
 
 
 class RateCondition(nn.Module):
@@ -75,10 +79,10 @@ class AudioVae(nn.Module):
         self.encoder = _encoder(config)
         self.decoder = _decoder(config)
 
-    def encode(self, pcm: Tensor, carries: ConvState) -> Tensor:
+    def encode(self, pcm: Tensor, conv_state: ConvState) -> Tensor:
         """Whole frames of audio [B, samples] to latents [B, frames, D]."""
-        return self.encoder(pcm[..., None], carries)
+        return self.encoder(pcm[..., None], conv_state)
 
-    def decode(self, latents: Tensor, carries: ConvState, active: Tensor | None = None) -> Tensor:
+    def decode(self, latents: Tensor, conv_state: ConvState, active: Tensor | None = None) -> Tensor:
         """Latents [B, frames, D] to audio [B, samples]."""
-        return self.decoder(latents, carries, active)[..., 0]
+        return self.decoder(latents, conv_state, active)[..., 0]

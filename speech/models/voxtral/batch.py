@@ -57,7 +57,7 @@ class PrefixCache:
 
     def reset_encoder(self, state: EncoderState) -> None:
         state.overlap.zero_()
-        state.carries.copy_from(self._encoder.carries)
+        state.conv_state.copy_from(self._encoder.conv_state)
         state.cache.adopt(self._encoder.cache, ENCODER_STRIDE * SILENT_STEPS)
 
     def reset_decoder(self, state: DecoderState, delay: int) -> None:

@@ -33,7 +33,7 @@ DELAY_BASE = 10_000
 @dataclass
 class EncoderState(SlotState):
     overlap: Tensor  # [B, OVERLAP], the latest samples
-    carries: ConvState
+    conv_state: ConvState
     cache: RingCache
 
 
@@ -87,8 +87,8 @@ class Encoder(nn.Module):
         pcm = torch.cat([state.overlap, pcm], dim=1)
         write_active(state.overlap, pcm[:, -OVERLAP:], active)
         x = self.log_mel(pcm).to(self.conv1.weight.dtype)
-        x = functional.gelu(self.conv1(x, state.carries, active))
-        x = functional.gelu(self.conv2(x, state.carries, active))
+        x = functional.gelu(self.conv1(x, state.conv_state, active))
+        x = functional.gelu(self.conv2(x, state.conv_state, active))
         x = self.transformer(x, state.cache, active=active, kv_len=ENCODER_STRIDE * steps)
         return self.adapter(x.unflatten(1, (-1, ENCODER_STRIDE)).flatten(2))
 

@@ -107,7 +107,7 @@ class Generation:
         return self._missed_speech >= MUTE_SECONDS
 
     async def has_stopped(self, context: Context) -> bool:
-        """Whether the model has ended its text, or has locked into waiting while someone speaks."""
+        """Whether the model has written its end token, or writes nothing while someone speaks."""
         if self._unchecked >= CHECK_FRAMES:
             due = list(self._unwritten)[-self._delay - self._unchecked : -self._delay]
             self._unchecked = 0
@@ -126,7 +126,7 @@ class Generation:
 
 
 @dataclass
-class _Request:
+class _Session:
     """One caller's stream."""
 
     context: Context
@@ -153,19 +153,19 @@ class VoxtralTranscriber:
         self._encoding = asyncio.Lock()
 
     def transcribe(self, context: Context, audio: Feed, options: TranscribeOptions) -> AsyncGenerator[Words]:
-        request = _Request(context, delay_frames(options.delay_ms))
-        return self._transcribe_live(request, audio) if audio.live else self._transcribe_file(request, audio)
+        session = _Session(context, delay_frames(options.delay_ms))
+        return self._transcribe_live(session, audio) if audio.live else self._transcribe_file(session, audio)
 
-    async def _transcribe_live(self, request: _Request, audio: Feed) -> AsyncGenerator[Words]:
-        pacer, heard = Pacer(request.context, audio, ADVICE), 0.0
+    async def _transcribe_live(self, session: _Session, audio: Feed) -> AsyncGenerator[Words]:
+        pacer, heard = Pacer(session.context, audio, ADVICE), 0.0
         waiting: deque[Frame] = deque()
         async with (
             self._live_slots.take(wait=False) as slot,
-            aclosing(read_frames(audio, request.delay)) as frames,
+            aclosing(read_frames(audio, session.delay)) as frames,
         ):
-            with request.context.join_batch(self.live.advance, live=True) as advance:
-                await request.context.step(self.live.reset, slot, request.delay)
-                run = Generation(self.vocabulary, request.delay, 0.0)
+            with session.context.join_batch(self.live.advance, live=True) as advance:
+                await session.context.step(self.live.reset, slot, session.delay)
+                run = Generation(self.vocabulary, session.delay, 0.0)
                 async for arrived in frames:
                     heard = arrived.end + pacer.skipped
                     waiting.append(replace(arrived, end=heard))
@@ -173,11 +173,11 @@ class VoxtralTranscriber:
                         frame, began = waiting.popleft(), monotonic()
                         output = await advance(StepInput(slot, run.position, run.token, frame.pcm))
                         final = run.add(frame, output)
-                        if await request.must_restart(run):
+                        if await session.must_restart(run):
                             final += run.words.finish()
                             waiting.extendleft(reversed(run.replay()))
-                            run = Generation(self.vocabulary, request.delay, waiting[0].end)
-                            await request.context.step(self.live.reset, slot, request.delay)
+                            run = Generation(self.vocabulary, session.delay, waiting[0].end)
+                            await session.context.step(self.live.reset, slot, session.delay)
                         await pacer.record(monotonic() - began, FRAME)
                         if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
                             await pacer.skip()
@@ -185,7 +185,7 @@ class VoxtralTranscriber:
         await pacer.report()
         yield Words(tuple(run.words.finish()), (), heard)
 
-    async def _transcribe_file(self, request: _Request, audio: Feed) -> AsyncGenerator[Words]:
+    async def _transcribe_file(self, session: _Session, audio: Feed) -> AsyncGenerator[Words]:
         in_order: deque[asyncio.Task[list[Word]]] = deque()
         running: set[asyncio.Task[list[Word]]] = set()
         length = 0.0
@@ -193,7 +193,7 @@ class VoxtralTranscriber:
             async with aclosing(excerpts(audio, EXCERPT_SECONDS)) as uncut:
                 while True:
                     while len(running) < FILE_SLOTS and (excerpt := await anext(uncut, None)):
-                        in_order.append(asyncio.create_task(self._transcribe_excerpt(request, excerpt)))
+                        in_order.append(asyncio.create_task(self._transcribe_excerpt(session, excerpt)))
                         running.add(in_order[-1])
                         length = excerpt.end
                     if not running:
@@ -204,41 +204,41 @@ class VoxtralTranscriber:
                     final: list[Word] = []
                     while in_order and in_order[0] not in running:
                         final += in_order.popleft().result()
-                    yield Words(tuple(final), (), min(request.decoded, length))
+                    yield Words(tuple(final), (), min(session.decoded, length))
             yield Words((), (), length)
         finally:
             for task in in_order:
                 task.cancel()
             await asyncio.gather(*in_order, return_exceptions=True)
 
-    async def _transcribe_excerpt(self, request: _Request, excerpt: Excerpt) -> list[Word]:
+    async def _transcribe_excerpt(self, session: _Session, excerpt: Excerpt) -> list[Word]:
         words: list[Word] = []
         reached = excerpt.start
         async with self._file_slots.take(wait=True) as slot:
             audio = Feed.of(excerpt.pcm, SAMPLE_RATE)
-            waiting = deque([frame async for frame in read_frames(audio, request.delay, excerpt.start)])
+            waiting = deque([frame async for frame in read_frames(audio, session.delay, excerpt.start)])
             while waiting:
-                await self._prepare_file_slot(request, slot, waiting)
-                run = Generation(self.vocabulary, request.delay, waiting[0].end)
-                with request.context.join_batch(self.file_decoder.advance) as advance:
+                await self._prepare_file_slot(session, slot, waiting)
+                run = Generation(self.vocabulary, session.delay, waiting[0].end)
+                with session.context.join_batch(self.file_decoder.advance) as advance:
                     while waiting:
                         frame = waiting.popleft()
                         words += run.add(frame, await advance(StepInput(slot, run.position, run.token)))
-                        request.decoded += max(0.0, frame.end - reached)
+                        session.decoded += max(0.0, frame.end - reached)
                         reached = max(reached, frame.end)
-                        if await request.must_restart(run):
+                        if await session.must_restart(run):
                             waiting.extendleft(reversed(run.replay()))
                             break
                 words += run.words.finish()
         return words
 
-    async def _prepare_file_slot(self, request: _Request, slot: int, frames: deque[Frame]) -> None:
+    async def _prepare_file_slot(self, session: _Session, slot: int, frames: deque[Frame]) -> None:
         async with self._encoding:
             pcm = np.concatenate([frame.pcm for frame in frames])
             embeds = self.file_decoder.state.embeds[slot]
             for first in range(0, len(frames), BLOCK):
-                await request.context.step(self.file_encoder.encode, pcm, first, embeds)
-        await request.context.step(self.file_decoder.reset, slot, request.delay)
+                await session.context.step(self.file_encoder.encode, pcm, first, embeds)
+        await session.context.step(self.file_decoder.reset, slot, session.delay)
 
 
 async def load(context: Context, folder: Path, placement: Placement) -> VoxtralTranscriber:

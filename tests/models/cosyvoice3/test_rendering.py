@@ -10,9 +10,9 @@ import torch
 from speech.layers.attention import AttentionMetadata
 from speech.layers.conv import ConvState
 from speech.models.cosyvoice3 import flow as flow_module
-from speech.models.cosyvoice3.batch import Utterance
+from speech.models.cosyvoice3.batch import TalkerSequence
 from speech.models.cosyvoice3.config import FRAMES_PER_TOKEN, MEL_BANDS
-from speech.models.cosyvoice3.flow import FlowSolver, Stage
+from speech.models.cosyvoice3.flow import FlowChunk, FlowSolver
 from speech.models.cosyvoice3.vocoder import FILTER_AHEAD, PITCH_AHEAD, Source, Waveform
 from speech.models.options import SpeakOptions
 from tests.models.cosyvoice3.tiny import TINY, as_recorded, flow_tokens, one_by_one, recorded_voice, reference
@@ -133,7 +133,7 @@ def test_whole_mode_from_tokens(tiny):
 def test_from_a_clip_to_audio_at_another_speed(tiny, monkeypatch):
     facts = TINY.facts["e2e"]
     tokens = flow_tokens(TINY)[: facts["whole_tokens"]]
-    monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(tokens))
+    monkeypatch.setattr(TalkerSequence, "of_text", lambda *_, **__: one_by_one(tokens))
     pcm = tiny.speak("Any text.", SpeakOptions(voice=reference(), speed=facts["fast_speed"]))
     assert_within(pcm[None], TINY.tensors["e2e.fast"], 5e-3)
 
@@ -141,7 +141,7 @@ def test_from_a_clip_to_audio_at_another_speed(tiny, monkeypatch):
 @pytest.mark.parity
 def test_from_a_clip_to_streamed_audio(tiny, monkeypatch):
     """The publisher drops the chunk mask in its last hop, so that hop differs."""
-    monkeypatch.setattr(Utterance, "of_text", lambda *_, **__: one_by_one(flow_tokens(TINY)))
+    monkeypatch.setattr(TalkerSequence, "of_text", lambda *_, **__: one_by_one(flow_tokens(TINY)))
     pcm, expected = (
         tiny.speak("Any text.", SpeakOptions(voice=reference())),
         TINY.tensors["e2e.stream"][0],
@@ -188,7 +188,7 @@ def test_a_full_cache_keeps_its_first_and_its_latest_frames(tiny, monkeypatch):
     flow, voice = FlowSolver(shallow, 1), recorded_voice(TINY)
     dit, tokens, chunk, frames = flow.flow.dit, voice.tokens + flow_tokens(TINY), 10, 120
     for start in range(0, frames, chunk):
-        stage = Stage(0, start, chunk)
+        stage = FlowChunk(0, start, chunk)
         flow.begin(stage, voice, tokens)
         flow.advance([stage])
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from speech.models.cosyvoice3.batch import SILENT_TOKENS, Prompt, Token2Wav, Utterance, shorten_silences
+from speech.models.cosyvoice3.batch import SILENT_TOKENS, Prompt, TalkerSequence, Token2Wav, shorten_silences
 from speech.models.cosyvoice3.config import END, FILL, FIRST_TEXT, SPEECH_TOKENS, TASK
 from speech.models.cosyvoice3.network import Talker
 from speech.models.options import SpeakOptions
@@ -132,7 +132,7 @@ def talk_in_pieces(tiny, speech, pieces):
     transcript = tokenizer.words(TINY.facts["bistream"]["prompt_text"].split(END_OF_PROMPT)[1])
     prompt, ids = Prompt(tokenizer.instruction(""), transcript, speech), map(tokenizer.words, pieces)
     return tiny.collect(
-        lambda context: Utterance(context, tiny.model.generator.talker, 0, 0).of_pieces(
+        lambda context: TalkerSequence(context, tiny.model.generator.talker, 0, 0).of_pieces(
             prompt, one_by_one(ids)
         )
     )
