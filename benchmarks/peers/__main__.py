@@ -1,4 +1,4 @@
-"""Run ours and a peer in turn, each in its own process, on the same checkpoint, dtype and threads."""
+"""Run ours and a peer in turn, on the same checkpoint, dtype and threads."""
 
 import json
 import platform
@@ -15,7 +15,8 @@ import torch
 from benchmarks.peers.measure import Setup, bandwidth
 from benchmarks.peers.side import Outcome, SideError, run_side
 
-# Each is a module here, with PEER, CASES (the default first), TARGETS, `prepare`, `ours` and `peer`.
+# Each is a module here, with PEER, CASES (the default first), TARGETS, `prepare`, and
+# either `ours` and `peer`, which each get a process, or `both`.
 ROWS = ("mimi", "personaplex", "voxtral", "voxcpm2", "cosyvoice3", "whisper", "whisper_file")
 
 
@@ -24,7 +25,7 @@ class Summary:
     median_seconds: float
     p99_seconds: float
     repeats: int
-    peak_bytes: int
+    peak_bytes: int | None
     error_rate: float | None
     note: str
 
@@ -36,10 +37,10 @@ class Summary:
 
     def __str__(self) -> str:
         errors = "" if self.error_rate is None else f", word error rate {self.error_rate:.1%}"
+        peak = "" if self.peak_bytes is None else f", peak {self.peak_bytes / 1e9:5.2f} GB"
         return (
             f"median {1000 * self.median_seconds:9,.1f} ms, p99 {1000 * self.p99_seconds:9,.1f} ms, "
-            f"n {self.repeats:3}, peak {self.peak_bytes / 1e9:5.2f} GB{errors}"
-            + (f"  ({self.note})" if self.note else "")
+            f"n {self.repeats:3}{peak}{errors}" + (f"  ({self.note})" if self.note else "")
         )
 
 
@@ -77,7 +78,8 @@ def compare(name: str, case: str | None, dtype: str, bytes_per_second: float) ->
     row = import_module(f"benchmarks.peers.{name}")
     case = case if case in row.CASES else row.CASES[0]
     setup = Setup(row.prepare(case), case, dtype)
-    ours, peer = run_side(name, "ours", setup), run_side(name, "peer", setup)
+    runs = ["both"] if hasattr(row, "both") else ["ours", "peer"]
+    ours, peer = (outcome for side in runs for outcome in run_side(name, side, setup))
     for figure, target in row.TARGETS.items():
         bytes_read = ours.timings[figure].bytes_read
         floor = bytes_read and bytes_read / bytes_per_second

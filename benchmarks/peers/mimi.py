@@ -11,32 +11,32 @@ from benchmarks.peers.measure import Setup, Timing, Timings, noise, repeat, weig
 from speech.layers.weights import read_config
 from speech.models.mimi import Mimi
 from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
-from speech.models.mimi.network import FRAME_SAMPLES, POSITIONS_PER_FRAME
+from speech.models.mimi.network import FRAME_SAMPLES
 from tests.support.cases import case
 
 PEER = "moshi, without torch.compile"
 CASES = ("published", "tiny")
 FRAME = "encode and decode one frame"
 TARGETS = {FRAME: 3}
-FRAMES = 100
+WARM_UP, FRAMES = 5, 60
 
 
 def prepare(size: str) -> Path:
     return case("mimi", size).folder
 
 
-def ours(setup: Setup) -> Timings:
-    network = load_mimi(setup.folder, setup.placement)
-    stream, pcm = Mimi(network).streaming_init(1), noise(FRAME_SAMPLES)[None]
-    filling = network.config.context // POSITIONS_PER_FRAME
-    seconds = repeat(lambda: stream.decode_frame(stream.encode_frame(pcm)), FRAMES, filling)
-    return {FRAME: Timing(seconds, weight_bytes(network))}
-
-
-def peer(setup: Setup) -> Timings:
-    mimi, pcm = moshi_mimi(setup.folder), torch.from_numpy(noise(FRAME_SAMPLES))[None, None]
-    with mimi.streaming(1):  # it reads its whole cache, full or not
-        return {FRAME: Timing(repeat(lambda: mimi.decode(mimi.encode(pcm)), FRAMES))}
+def both(setup: Setup) -> tuple[Timings, Timings]:
+    """Ours and the peer's frames alternate, so that a change in the machine's speed affects both alike."""
+    network, theirs = load_mimi(setup.folder, setup.placement), moshi_mimi(setup.folder)
+    stream, pcm = Mimi(network).streaming_init(1), torch.from_numpy(noise(FRAME_SAMPLES))[None]
+    frames = (
+        lambda: stream.decode_frame(stream.encode_frame(pcm)),
+        lambda: theirs.decode(theirs.encode(pcm[None])),
+    )
+    with theirs.streaming(1):  # each reads its whole cache, full or not
+        pairs = [[repeat(frame, 1, warm_up=0)[0] for frame in frames] for _ in range(WARM_UP + FRAMES)]
+    ours, peer = map(list, zip(*pairs[WARM_UP:], strict=True))
+    return {FRAME: Timing(ours, weight_bytes(network))}, {FRAME: Timing(peer)}
 
 
 def moshi_mimi(folder: Path) -> Any:

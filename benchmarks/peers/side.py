@@ -1,4 +1,4 @@
-"""One side of one row, in a process of its own."""
+"""Our side of a row, the peer's, or both together, in a process of its own."""
 
 import json
 import os
@@ -28,12 +28,12 @@ class SideError(Exception):
 @dataclass(frozen=True)
 class Outcome:
     timings: Timings
-    peak_bytes: int  # resident, with the pages of the checkpoint that are mapped while it loads
+    peak_bytes: int | None  # resident; None if both sides shared the process
 
 
-def run_side(row: str, side: Literal["ours", "peer"], setup: Setup) -> Outcome:
+def run_side(row: str, side: Literal["ours", "peer", "both"], setup: Setup) -> list[Outcome]:
     environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads()), "HF_HUB_OFFLINE": "1"}
-    if side == "peer":
+    if side != "ours":
         environment["PYTHONPATH"] = str(peer_packages())
     with TemporaryDirectory() as scratch:
         result, log = Path(scratch, "result.json"), Path(scratch, "log")
@@ -48,15 +48,20 @@ def run_side(row: str, side: Literal["ours", "peer"], setup: Setup) -> Outcome:
         if process.returncode:
             said = log.read_text(errors="replace")[-3000:]
             raise SideError(f"{row} ({side}) stopped with code {process.returncode}:\n{said}")
-        timings = {figure: Timing(**fields) for figure, fields in json.loads(result.read_text()).items()}
-    return Outcome(timings, peak)
+        sides = json.loads(result.read_text())
+    return [
+        Outcome(
+            {figure: Timing(**fields) for figure, fields in timings.items()}, None if side == "both" else peak
+        )
+        for timings in sides
+    ]
 
 
 def main(row: str, side: str, folder: str, case: str, dtype: str, result: str) -> None:
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
-    timings = getattr(import_module(f"benchmarks.peers.{row}"), side)(Setup(Path(folder), case, dtype))
-    Path(result).write_text(json.dumps({figure: asdict(timing) for figure, timing in timings.items()}))
+    measured = getattr(import_module(f"benchmarks.peers.{row}"), side)(Setup(Path(folder), case, dtype))
+    Path(result).write_text(json.dumps(measured if side == "both" else [measured], default=asdict))
 
 
 if __name__ == "__main__":

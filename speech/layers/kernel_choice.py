@@ -84,35 +84,34 @@ def choose_kernels(network: nn.Module, placement: Placement) -> None:
 
 
 def _choose(layers: list[Fusable], placement: Placement) -> KernelChoice:
-    trials = dict(trial for layer in layers for trial in layer.trials())
+    builders = list(dict(trial for layer in layers for trial in layer.trials()).values())
     if placement.quantize == "int4":
         return KernelChoice(False, "the kernels do not read int4 weights")
-    if not trials:
+    if not builders:
         return KernelChoice(False, "the kernels serve none of its layers")
-    support = kernel_support(placement.device)
-    if placement.kernels == "off" or (placement.kernels == "on" and not support.used):
+    support, results = kernel_support(placement.device), []
+    try:
+        for done, build in enumerate(builders if support.used and placement.kernels != "off" else ()):
+            placement.report("compiling kernels", done / len(builders))
+            trial = placement.run(partial(build, placement))
+            _compile(layers, trial, placement)
+            if placement.kernels == "auto":
+                results.append(_compare(layers, trial, placement))
+    except Exception as error:  # Triton's compiler, the C compiler and the driver share no base class
+        return KernelChoice(False, f"the kernels failed with {type(error).__name__}: {str(error)[-200:]}")
+    if placement.kernels != "auto":
         return KernelChoice(placement.kernels == "on", "chosen by the settings")
     if not support.used:
         return support
-    results = []
-    try:
-        for done, build in enumerate(trials.values()):
-            placement.report("compiling kernels", done / len(trials))
-            results.append(_compare(layers, placement.run(partial(build, placement)), placement))
-    except Exception as error:  # Triton's compiler, the C compiler and the driver share no base class
-        return KernelChoice(False, f"the kernels failed with {type(error).__name__}: {str(error)[-200:]}")
     errors, plain, fused = torch.tensor(results).T
     if not errors.max() <= TOLERANCE:
         return KernelChoice(False, f"the kernels' output was {errors.max():.0%} off")
     times = f"trial steps took {fused.sum():.2f} ms with the kernels and {plain.sum():.2f} ms without"
-    return KernelChoice(placement.kernels == "on" or bool(fused.sum() < plain.sum()), times)
+    return KernelChoice(bool(fused.sum() < plain.sum()), times)
 
 
-def _compare(layers: list[Fusable], trial: Trial, placement: Placement) -> tuple[float, float, float]:
-    """The kernels' relative error, and the milliseconds without and with them.
-
-    The kernels are compiled on this thread. The device's thread gets only short steps.
-    """
+def _compile(layers: list[Fusable], trial: Trial, placement: Placement) -> None:
+    """The device's thread only lists the trial's launches. This thread compiles them."""
     from speech.layers.kernels import recording
 
     def launches() -> list[Any]:
@@ -120,15 +119,20 @@ def _compare(layers: list[Fusable], trial: Trial, placement: Placement) -> tuple
             trial()
         return recorded
 
-    def measure() -> tuple[Tensor, float]:
-        return trial().float().cpu(), replay_ms(trial, placement.device)
-
-    _switch(layers, False)
-    expected, plain_ms = placement.run(measure)
     _switch(layers, True)
     for launch in placement.run(launches):
         launch.compile()
-    actual, fused_ms = placement.run(measure)
+
+
+def _compare(layers: list[Fusable], trial: Trial, placement: Placement) -> tuple[float, float, float]:
+    """The kernels' relative error, and the milliseconds without and with them."""
+
+    def measure(fused: bool) -> tuple[Tensor, float]:
+        _switch(layers, fused)
+        return trial().float().cpu(), replay_ms(trial, placement.device)
+
+    expected, plain_ms = placement.run(partial(measure, False))
+    actual, fused_ms = placement.run(partial(measure, True))
     return float((actual - expected).norm() / expected.norm()), plain_ms, fused_ms
 
 

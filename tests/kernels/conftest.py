@@ -47,7 +47,8 @@ def launches(device, monkeypatch):
     counts, run = Counter(), JITFunction.run
 
     def counted(kernel, *args, **kwargs):
-        counts[kernel.fn.__name__] += 1
+        if not kwargs["warmup"]:  # which only compiles
+            counts[kernel.fn.__name__] += 1
         return run(kernel, *args, **kwargs)
 
     monkeypatch.setattr(JITFunction, "run", counted)
