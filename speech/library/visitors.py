@@ -19,6 +19,7 @@ from speech.library.personas import Persona, PersonaLibrary
 from speech.library.quota import Identity, Limits, Quota
 from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.library.voices_format import Manifest
+from speech.notes import Note
 from speech.paths import home
 
 
@@ -73,6 +74,10 @@ class Guest(Visitor):
     def personas(self) -> PersonaLibrary:
         return _GuestPersonas(self)
 
+    @property
+    def notes(self) -> NoteLibrary:
+        return _GuestNotes(self)
+
 
 class _GuestVoices(VoiceLibrary):
     def __init__(self, guest: Guest) -> None:
@@ -92,6 +97,16 @@ class _GuestPersonas(PersonaLibrary):
     def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
         self._guest.check_room()
         return super().save(name, instructions, settings)
+
+
+class _GuestNotes(NoteLibrary):
+    def __init__(self, guest: Guest) -> None:
+        super().__init__(guest.folder / "notes")
+        self._guest = guest
+
+    def add(self, note: Note) -> str:
+        self._guest.check_room()
+        return super().add(note)
 
 
 class Guests:

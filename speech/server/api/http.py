@@ -62,7 +62,7 @@ class Exchange:
         self._allow(MAX_JSON_BYTES)
         return await in_thread(checked, fields, await self.request.body())
 
-    async def form(self, fields: type[Fields], file_field: str) -> tuple[Fields, decode.AudioFile]:
+    async def form(self, fields: type[Fields], file_field: str) -> tuple[Fields, UploadFile]:
         """A field named `x[]` becomes the list `x`, and an empty one counts as absent."""
         self._allow(MAX_FORM_BYTES)
         try:
@@ -72,23 +72,23 @@ class Exchange:
         except HTTPException as error:
             raise RequestError(f"The form cannot be read: {error.detail}") from error
         if not isinstance(upload := form.get(file_field), UploadFile):
-            raise RequestError(f"Send the audio as the file `{file_field}` of a form.", param=file_field)
+            raise RequestError(f"Send the file as the field `{file_field}` of a form.", param=file_field)
         values = {
             name.removesuffix("[]"): form.getlist(name) if name.endswith("[]") else value
             for name, value in form.items()
             if value
         }
-        return checked(fields, values), await self.audio(upload.file, upload.filename or file_field)
+        return checked(fields, values), upload
+
+    async def saved(self, content: BinaryIO, name: str = "") -> Path:
+        """A file of this content, until the exchange ends. `name` is never a client's."""
+        path = self._folder / name if name else self.temporary_path()
+        with content, path.open("wb") as file:
+            await in_thread(shutil.copyfileobj, content, file)
+        return path
 
     async def audio(self, content: BinaryIO, label: str) -> decode.AudioFile:
-        path = self.temporary_path()
-
-        def save() -> decode.AudioFile:
-            with content, path.open("wb") as file:
-                shutil.copyfileobj(content, file)
-            return decode.AudioFile(path, label)
-
-        return await in_thread(save)
+        return await in_thread(decode.AudioFile, await self.saved(content), label)
 
     def temporary_path(self) -> Path:
         return self._folder / uuid.uuid4().hex
@@ -108,10 +108,10 @@ class Exchange:
     def with_warnings(self, body: dict[str, Any]) -> dict[str, Any]:
         return {**body, "warnings": self.warnings} if self.warnings else body
 
-    def headers(self, model: str) -> dict[str, str]:
+    def headers(self, model: str = "") -> dict[str, str]:
         """The model that answers, and the warnings so far, for a body that has no place for them."""
         warnings = json.dumps([text[:400] for text in self.warnings[:MAX_WARNINGS]])
-        return {"x-model": model, **({"x-warnings": warnings} if self.warnings else {})}
+        return ({"x-model": model} if model else {}) | ({"x-warnings": warnings} if self.warnings else {})
 
     async def client_left(self) -> None:
         await self._body_over.wait()

@@ -15,7 +15,7 @@ from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.models.piper.presets import base_voice
 from speech.runtime.context import CALL_RATE
-from speech.server.api.names import listed_parts, model_for, named
+from speech.server.api.names import listed_chat, listed_parts, model_for, named
 from speech.server.sockets import Client
 from speech.server.tasks import in_thread, race
 from speech.server.validation import Name, checked, given_options, option_fields
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 class CallQuery(option_fields(TalkRequest)):  # type: ignore[misc]
     model: Name | None = None
+    chat_model: Name | None = None
     voice_prompt: Name = ""
     persona: str | None = named("text_prompt", "persona")
     text_top_k: int | None = named("text_topk", "text_top_k")
@@ -41,7 +42,7 @@ async def serve(client: Client) -> None:
     if asked.seed == -1:  # for a random one
         del options["seed"]
     options |= await listed_parts(client.engine, options)
-    # A value out of range is refused here, even for a model that would not heed it.
+    # A value out of range is refused here, even for a model that does not support it.
     given = await in_thread(partial(TalkRequest.of, client.caller.visitor, **options))
     spec = await model_for(client.engine, "talk", asked.model or given.model)
     options = given.values()
@@ -49,7 +50,9 @@ async def serve(client: Client) -> None:
         options["transcriber"] = None
     voice = _voice(spec, asked.voice_prompt.removesuffix(".pt")) or given.voice
     options = TalkRequest.supported_options(spec, options)
-    request = TalkRequest(model=spec.name, voice=voice, notes=given.notes, **options)
+    request = TalkRequest(
+        model=spec.name, voice=voice, notes=given.notes, chat=listed_chat(asked.chat_model), **options
+    )
     with talk(client.engine, request, client.caller) as stream:
         await _Relay(client, stream).run()
 

@@ -61,6 +61,16 @@ async def model_for(engine: Engine, job: Job, name: str | None) -> ModelSpec:
     return named_model(name, job) or await in_thread(engine.default, job)
 
 
+def listed_chat(name: str | None) -> str | None:
+    """A client may choose among the built-in chat models. Only the owner names a server or a repository."""
+    if not name:
+        return None
+    if spec := named_model(name, "chat"):
+        return spec.name
+    known = ", ".join(spec.name for spec in catalogue.specs("chat"))
+    raise RequestError(f"Choose a built-in chat model: {known}.", "model_not_found", 404, "chat_model")
+
+
 async def speakers(engine: Engine, name: str | None = None) -> list[ModelSpec]:
     """The speech model of this name. If that is none of ours, all of them, with the default first."""
     first = await model_for(engine, "speak", name)

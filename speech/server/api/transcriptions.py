@@ -67,7 +67,8 @@ async def create_translation(exchange: Exchange) -> Response:
 
 
 async def create_transcription(exchange: Exchange, translate: bool = False) -> Response:
-    asked, recording = await exchange.form(TranscriptionForm, "file")
+    asked, upload = await exchange.form(TranscriptionForm, "file")
+    recording = await exchange.audio(upload.file, upload.filename or "file")
     spec = await model_for(exchange.engine, "transcribe", asked.model)
     options, diarized = asked.options(), asked.response_format == "diarized_json"
     options["translate"] = translate = translate or bool(asked.translate)

@@ -33,7 +33,8 @@ async def list_voices(exchange: Exchange) -> Response:
 
 
 async def add_voice(exchange: Exchange) -> Response:
-    asked, recording = await exchange.form(VoiceForm, "audio_sample")
+    asked, upload = await exchange.form(VoiceForm, "audio_sample")
+    recording = await exchange.audio(upload.file, upload.filename or "audio_sample")
     request = EnrolRequest(name=asked.name, source=recording, **given_options(asked, EnrolRequest))
     voice = _described(await exchange.result(enrol(exchange.engine, request, exchange.caller)))
     openai = {"id": voice["name"], "object": "audio.voice", "type": "audio_sample", **voice}

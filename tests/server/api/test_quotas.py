@@ -18,6 +18,7 @@ from speech.jobs.request import Caller
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.quota import Limits, QuotaError
 from speech.library.visitors import Guests
+from speech.notes import Note
 from speech.runtime.context import CALL_RATE
 from speech.server.api import moshi
 from speech.server.guard import VISITOR_COOKIE, address_of
@@ -172,6 +173,8 @@ def test_work_ends_when_its_visitors_storage_is_full_and_deleting_makes_room(eng
             ada.voices.add("Ada", clip)
         with pytest.raises(QuotaError):
             ada.personas.save("Guide", "Be brief.")
+        with pytest.raises(QuotaError):
+            ada.notes.add(Note("Hours", "We open at nine."))
         bob.voices.add("Bob", clip)
         (entry,) = ada.history.list()
         assert entry.state == "ended early"

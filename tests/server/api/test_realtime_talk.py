@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed
 
 from speech.audio.pcm import level_db
 from speech.audio.resample import resample
+from speech.errors import InputError
 from speech.events import Audio, Said
 from speech.library import chat_server as store
 from speech.library.visitors import owner
@@ -235,12 +236,16 @@ def test_an_item_takes_the_place_that_the_client_names_while_others_are_pending(
     assert create("two", "Two.", None).refusal()["code"] == "item_create_duplicate_item_id"
 
 
-def test_nulls_mean_defaults_and_speed_tokens_and_hints_take_effect(call):
+def test_nulls_mean_defaults_and_speed_tokens_and_hints_take_effect(call, monkeypatch):
     turns = {"type": "server_vad", "create_response": None, "threshold": None}
     heard = {"turn_detection": turns, "transcription": {"languages": ["de"], "keywords": ["Zoë"]}}
     live = call(audio={"input": heard, "output": {"speed": 1.5, "format": None}}, max_output_tokens=3)
+    hints, transcribe = [], scripted.Ears.transcribe
+    monkeypatch.setattr(
+        scripted.Ears, "transcribe", lambda *given: hints.append(given[-1]) or transcribe(*given)
+    )
     first = live.hear(speech("Warum?"), silence(2)).until("response.done")["response"]
-    assert scripted.heard_in[-1] == "de" and scripted.spoken[-1][1].speed == 1.5
+    assert (hints[-1].language, hints[-1].vocabulary) == ("de", "Zoë") and scripted.spoken[-1][1].speed == 1.5
     second = live.write("Mehr.").respond(max_output_tokens="inf")
     spoken = [response["output"][0]["content"][0]["transcript"] for response in (first, second)]
     assert spoken == ["aaa bbb ccc", "aaa bbb ccc ddd"]
@@ -353,18 +358,52 @@ def test_personaplex_answers_and_refuses_what_it_cannot_do():
         session = {"instructions": "Hatter", "audio": {"output": {"voice": "natf2"}}}
         assert live.update(**session).until("updated")["session"]["model"] == "personaplex"
         assert live.update(audio=BY_HAND).refusal()["code"] == "unsupported_by_model"
+        assert "limit is 4,000" in live.update(instructions="x" * 4001).refusal()["message"]
         assert server.metric("antiphon_streams") == 0
         live.hear(sweep(0.48, 24_000)).until("transcript.delta")
         live.update(**session).until("updated")
-        for ask in (lambda: live.write("Hi."), lambda: live.update(instructions="Other.")):
+        rule = {"type": "message", "role": "system", "content": [{"type": "input_text", "text": "Rhyme."}]}
+        for ask in (lambda: live.add(**rule), lambda: live.update(instructions="Other.")):
             assert "?model=cascade" in ask().refusal()["message"]
         live.hear(sweep(0.4, 24_000)).until("audio.delta")
         assert len(of_type(live.events, "response.created")) == 1
 
 
+def test_personaplex_hears_a_text_item_and_answers_with_no_audio_sent():
+    with open_engine("tiny") as engine, served(engine) as server, calling(server) as live:
+        live.write("Hi.", id="typed").send("response.create")
+        assert live.until("conversation.item.done")["item"]["id"] == "typed"
+        while len(live.audio) < 24_000:  # half a second
+            live.until("audio.delta")
+    roles = [event["item"]["role"] for event in of_type(live.events, "conversation.item.added")]
+    assert sorted(roles) == ["assistant", "user"]
+
+
+@pytest.mark.parametrize("path", ["/v1/realtime?model=cascade", "/api/chat?model=cascade"])
+def test_a_client_may_choose_only_a_built_in_chat_model(server, monkeypatch, path):
+    def choose(engine, caller, asked):
+        raise InputError(f"Asked for {asked}.")
+
+    monkeypatch.setattr("speech.jobs.talk.choose_chat", choose)
+    for name, reason in (("smollm2", "Asked for smollm2"), ("someone/else", "a built-in chat model")):
+        with (
+            pytest.raises(ConnectionClosed, match=reason),
+            server.connect(f"{path}&chat_model={name}") as socket,
+        ):
+            send(socket, "session.update", session={})
+            list(socket)
+
+
 def test_a_duplex_call_is_cut_into_responses_and_turns_at_its_pauses():
     loud, quiet = Audio(tone(-20, 0.25, 24_000), 24_000), Audio(silence(0.25), 24_000)
-    heard = [quiet, Said("user", " Hi", 0, 0), quiet, Said("user", " there.", 0, 0), *[quiet] * 8]
+    heard = [
+        quiet,
+        Said("user", " Hi", 0, 0),
+        quiet,
+        Said("user", " there.", 0, 0),
+        Said("user", " Typed.", 0, 0, turn="id"),
+        *[quiet] * 8,
+    ]
     spoken = [Said("agent", " Hello", 0, 0), loud, *[quiet] * 3, loud, *[quiet] * 9, loud]
     turns = DuplexTurns()
     told = [event for source in heard + spoken for event in turns(source)]

@@ -16,6 +16,7 @@ from speech.events import CommandAck, Ready, Refused
 from speech.jobs.talk import TalkRequest, talk
 from speech.models.catalogue import CATALOGUE, ModelSpec
 from speech.runtime.context import CALL_RATE
+from speech.server.api.names import listed_chat
 from speech.server.api.realtime import settings
 from speech.server.api.realtime.duplex import DuplexTurns
 from speech.server.api.realtime.items import ROOT, Item
@@ -50,6 +51,7 @@ class ConversationDialect(OpenAiDialect):
     def __init__(self, client: Client, model: str | None) -> None:
         super().__init__(client)
         self._asked = settings.Session(model=model)  # with the updates that are still pending
+        self._chat = listed_chat(client.query.get("chat_model"))
         self._report = Report(self.send, self._asked)
         self._pending: deque[_Pending] = deque()
         self._request: TalkRequest | None = None
@@ -158,9 +160,8 @@ class ConversationDialect(OpenAiDialect):
         if self._stream is None:
             assert self._request
             # The greeting is a command, so that it follows the session's formats and `session.updated`.
-            self._stream = talk(
-                self._client.engine, replace(self._request, greeting=None), self._client.caller
-            )
+            request = replace(self._request, greeting=None, chat=self._chat)
+            self._stream = talk(self._client.engine, request, self._client.caller)
             self._started.set_result(self._stream)
         return self._stream
 

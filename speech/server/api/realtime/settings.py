@@ -141,6 +141,7 @@ class Session(Answering):
             commands.Update(**fields),
             instructions=self.instructions if self._long_instructions else request.persona,
             speed=self.audio.output.speed,
+            vocabulary=self._vocabulary or "",
             voice=str(request.voice or ""),
             language=request.language or "",
             detects_turns=turns is not None,
