@@ -51,7 +51,7 @@ class Sheet {
   #stored = null; // {minutes, revision, edited, headings, formats}
   #socket = null;
   #unsaved = 0; // edits
-  #saving = false;
+  #saving = Promise.resolve();
   #timer;
 
   constructor(entry, play) {
@@ -68,7 +68,7 @@ class Sheet {
     // A double click must not cancel what its first click began.
     this.#make.onclick = ({ detail }) => detail < 2 && (this.#socket ? this.#socket.send("cancel") : this.#start(false));
     this.#keepHere.onclick = () => this.#start(true);
-    this.#body.addEventListener("focusout", () => this.#save());
+    downloads.onclick = (event) => this.#downloadWhenSaved(event);
   }
 
   get busy() {
@@ -156,23 +156,30 @@ class Sheet {
     this.#timer = setTimeout(() => this.#save(), milliseconds);
   }
 
-  async #save() {
-    if (this.#saving || !this.#unsaved) return;
+  // One save at a time, since each builds on the revision of the last.
+  #save() {
+    return (this.#saving = this.#saving.then(() => this.#unsaved && this.#send()));
+  }
+
+  async #send() {
     const [stored, edits] = [this.#stored, this.#unsaved];
-    this.#saving = true;
     try {
       Object.assign(stored, await ask(`/minutes/${this.#entry}`, { minutes: stored.minutes, revision: stored.revision }));
       this.#unsaved = Math.max(this.#unsaved - edits, 0);
       this.#messages.remove("failed");
-      if (this.#unsaved) this.#saveIn(0);
-      else this.#messages.status("Saved");
+      if (!this.#unsaved) this.#messages.status("Saved");
     } catch (error) {
       this.#messages.status("Not saved");
       this.#fail(error, error.status === CONFLICT ? { label: "Keep mine", action: () => this.#overwrite() } : null);
       if (!error.status) this.#saveIn(RETRY_MS);
-    } finally {
-      this.#saving = false;
     }
+  }
+
+  async #downloadWhenSaved(event) {
+    if (!this.#unsaved || !event.target.href) return;
+    event.preventDefault();
+    await this.#save();
+    if (!this.#unsaved) event.target.click();
   }
 
   async #overwrite() {
