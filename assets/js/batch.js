@@ -1,24 +1,30 @@
-// The list of files that are transcribed in turn, and of a transcript's versions.
+// The list of files that are transcribed in turn, and of a transcript's versions. It outlives a reload.
 
 import { create } from "./dom.js";
+import { stored } from "./outbox.js";
 
+const KEY = "antiphon.batch";
 const STATES = {
   waiting: "Waiting",
   running: "Transcribing…",
   done: "Done",
+  empty: "No speech",
+  partial: "Only its start",
   failed: "Failed",
   stopped: "Stopped",
   skipped: "Not started",
+  earlier: "The first version",
 };
 
 export class Batch {
-  items = []; // {name, state, entry, notes, path, body}: a POST of `body` to `path` gives its ticket
+  items = stored(KEY) ?? []; // {name, state, entry, notes, job, options}, and a `file` until the next reload
   running = null;
   #list;
   #onchoose;
 
   constructor(list, onchoose) {
     [this.#list, this.#onchoose] = [list, onchoose];
+    for (const item of this.items) if (item.state === "running") Object.assign(item, { state: "waiting", entry: null });
   }
 
   get several() {
@@ -29,13 +35,17 @@ export class Batch {
     return this.items.find(({ state }) => state === "waiting");
   }
 
+  get files() {
+    return this.items.filter(({ job }) => job === "transcribe");
+  }
+
   get summary() {
-    const done = this.items.filter(({ state }) => state === "done").length;
-    return `Transcribed ${done} of ${this.items.length}, and kept in History.`;
+    const done = this.files.filter(({ state }) => state === "done").length;
+    return `Transcribed ${done} of ${this.files.length}${done ? ", and kept in History" : ""}.`;
   }
 
   add(item) {
-    this.items.push({ state: "waiting", notes: [], ...item });
+    this.items.push({ ...item, state: item.state ?? "waiting", notes: [] });
     return this.items.at(-1);
   }
 
@@ -55,6 +65,7 @@ export class Batch {
 
   // `shown` is the id of the entry in the panel.
   draw(shown, idle) {
+    stored(KEY, this.items.map((item) => ({ ...item, file: undefined })));
     const focused = [...this.#list.children].indexOf(document.activeElement);
     this.#list.hidden = !this.several;
     this.#list.replaceChildren(...this.items.map((item) => this.#row(item, shown, idle)));

@@ -1,90 +1,134 @@
 // The microphone's way to live captions. Its audio is held until the model has dealt with it, so that no
 // word is lost while the model loads or the connection is down. Times are seconds of the transcript.
 
-const AHEAD_SECONDS = 5; // of the model, while catching up. Given more at once, it would skip some
-const HELD_SECONDS = 30; // that it has heard, and whose words may not be final yet
-const AUDIBLE = 0.02;
+import { abandonedSessions, claim, dropFrames, dropSession, saveFrame, saveSession } from "./held.js";
+
+const HELD_SECONDS = 30; // that the model has heard, and whose words may not be final or stored yet
+const CAUGHT_UP_SECONDS = 30; // of lag, under which the stream goes on in real time
+const AUDIBLE = 0.003;
 
 export class CaptionAudio {
-  spoken = false; // anything but silence has come
-  sampleRate;
-  #channels;
-  #frames = [];
-  #first = 0; // in samples of all channels, as are the next two
-  #sent = 0;
-  #captured = 0;
+  #session; // {id, options, sampleRate, entry, origin: the index of the frame at which the transcript starts}
+  #frames; // {index, samples, peak}, all of one length
+  #sent = 0; // in samples of all channels
   #heard = 0;
   #socket = null;
-  #catchingUp = false;
+  #realtime = false;
   #ended = false;
 
-  constructor(sampleRate, channels) {
-    this.sampleRate = sampleRate;
-    this.#channels = channels;
+  static begin(options, sampleRate) {
+    const audio = new CaptionAudio({ id: crypto.randomUUID(), options, sampleRate, entry: null, origin: 0 }, []);
+    claim(audio.#session.id).then(() => saveSession(audio.#session));
+    return audio;
+  }
+
+  // Of captions that a reload or a closed tab has cut short.
+  static async abandoned() {
+    const found = (await abandonedSessions()).map(([session, frames]) => new CaptionAudio(session, frames));
+    for (const audio of found.filter(({ unheard }) => !unheard)) audio.discard();
+    return found.filter(({ unheard }) => unheard);
+  }
+
+  constructor(session, frames) {
+    [this.#session, this.#frames] = [session, frames];
+  }
+
+  get sampleRate() {
+    return this.#session.sampleRate;
+  }
+
+  // For the job, which goes on with the stored transcript if there is one.
+  get options() {
+    const { options, entry } = this.#session;
+    return { ...options, entry, since: this.#first / this.#perSecond };
+  }
+
+  get lag() {
+    return Math.max(0, this.#captured / this.#perSecond - Math.max(this.#heard, this.#first / this.#perSecond));
+  }
+
+  // Whether anything but silence has come that the model has not heard.
+  get unheard() {
+    const last = this.#frames.findLast(({ peak }) => peak > AUDIBLE);
+    return Boolean(last) && this.#position(last.index + 1) / this.#perSecond > this.#heard;
+  }
+
+  get #channels() {
+    return this.#session.options.meeting ? 2 : 1;
   }
 
   get #perSecond() {
     return this.sampleRate * this.#channels;
   }
 
-  // The time of the oldest sample that is held.
-  get since() {
-    return this.#first / this.#perSecond;
+  get #first() {
+    return this.#frames.length && this.#position(this.#frames[0].index);
   }
 
-  get lag() {
-    return Math.max(0, this.#captured / this.#perSecond - this.#heard);
+  get #captured() {
+    return this.#frames.length && this.#position(this.#frames.at(-1).index + 1);
+  }
+
+  #position(index) {
+    return (index - this.#session.origin) * this.#frames[0].samples.length;
   }
 
   add({ samples, peak }) {
-    this.#frames.push(samples);
-    this.#captured += samples.length;
-    this.spoken ||= peak > AUDIBLE;
-    this.#send();
+    this.#frames.push({ index: (this.#frames.at(-1)?.index ?? -1) + 1, samples, peak });
+    saveFrame(this.#session.id, this.#frames.at(-1));
+    this.send();
   }
 
   end() {
     this.#ended = true;
-    this.#send();
+    this.send();
   }
 
-  // The model behind this socket is ready. Null while there is none.
-  sendTo(socket) {
-    this.#socket = socket;
-    this.holdBack();
-    this.#send();
+  // `changes` are to its `entry` or its `options`.
+  update(changes) {
+    saveSession(Object.assign(this.#session, changes));
   }
 
-  // From now on, send only as fast as the model hears, until it has caught up.
-  holdBack() {
-    this.#catchingUp = true;
-  }
-
-  heard(seconds) {
-    this.#heard = seconds;
-    while (this.#frames.length && this.since < seconds - HELD_SECONDS) this.#first += this.#frames.shift().length;
-    this.#send();
+  discard() {
+    dropSession(this.#session.id);
   }
 
   // Send again from this time on. With null, the oldest sample starts a new transcript.
   rewind(start) {
-    if (start === null) [this.#first, this.#captured] = [0, this.#captured - this.#first];
+    if (start === null) this.update({ entry: null, origin: this.#frames[0]?.index ?? 0 });
     this.#heard = start ?? 0;
     this.#sent = Math.max(this.#first, Math.round(this.#heard * this.sampleRate) * this.#channels);
   }
 
-  #send() {
-    const limit = this.#catchingUp ? (this.#heard + AHEAD_SECONDS) * this.#perSecond : Infinity;
-    while (this.#socket && this.#sent < Math.min(limit, this.#captured)) {
-      const [offset, size] = [this.#sent - this.#first, this.#frames[0].length];
-      const samples = this.#frames[Math.floor(offset / size)].subarray(offset % size);
+  // The model behind this socket is ready. With null it is gone, and what it has heard may not be stored.
+  sendTo(socket) {
+    [this.#socket, this.#realtime] = [socket, false];
+    if (!socket) this.#heard = 0;
+    this.send();
+  }
+
+  heard(seconds) {
+    this.#heard = seconds;
+    const kept = this.#frames.findIndex(({ index }) => this.#position(index) >= (seconds - HELD_SECONDS) * this.#perSecond);
+    if (kept > 0) dropFrames(this.#session.id, this.#frames.splice(0, kept).at(-1).index + 1);
+    this.send();
+  }
+
+  // As much as the socket takes. The app reads no faster than its model hears.
+  send() {
+    while (this.#socket && !this.#socket.congested && this.#sent < this.#captured) {
+      const [offset, size] = [this.#sent - this.#first, this.#frames[0].samples.length];
+      const samples = this.#frames[Math.floor(offset / size)].samples.subarray(offset % size);
       this.#sent += samples.length;
       this.#socket.sendAudio(samples);
     }
     if (!this.#socket || this.#sent < this.#captured) return;
-    if (this.lag < AHEAD_SECONDS / 2) this.#catchingUp = false;
-    if (!this.#ended) return;
-    this.#socket.send("end");
-    this.#socket = null;
+    if (this.#ended) {
+      this.#socket.send("end");
+      this.#socket = null;
+    } else if (!this.#realtime && this.lag < CAUGHT_UP_SECONDS) {
+      this.#realtime = true;
+      this.#socket.send("realtime");
+    }
   }
 }

@@ -12,19 +12,21 @@ export class Editor {
   #lines;
   #messages;
   #finder;
-  #outbox = new Outbox((entry, transcript) => this.#saved(entry, transcript));
+  #outbox = new Outbox(
+    (entry, correction) => this.#save(entry, correction),
+    (entry, answer) => this.#saved(entry, answer),
+  );
   #entry = null;
-  #stored = null; // the app's latest answer: {lines, revision}
-  #earlier = []; // the revisions that Undo goes back to
-  #latest = Promise.resolve(); // the last call of `#correct`
+  #stored = null; // as the app has it: {lines, revision}
+  #steps = []; // this tab's corrections, for Undo: each is from a `revision` `until` another
+  #failed = false; // the last call of `#correct`
+  #latest = Promise.resolve(true); // the last call of `#correct`
 
   constructor(parts, lines, messages) {
     [this.#parts, this.#lines, this.#messages] = [parts, lines, messages];
     this.#finder = new Finder(parts, lines, (correction) => this.#correct(correction));
-    lines.onedit = (correction) => {
-      this.#outbox.add(this.#entry, correction);
-      this.#show();
-    };
+    lines.onedit = (correction) => this.#edit(correction);
+    parts.doubts.onclick = () => lines.nextDoubt();
     parts.undo.onclick = () => this.#undo();
     parts.downloads.onclick = (event) => this.#downloadWhenSaved(event);
     document.addEventListener("visibilitychange", () => lines.commit());
@@ -34,8 +36,10 @@ export class Editor {
     });
   }
 
-  open(entry, transcript) {
-    [this.#entry, this.#stored, this.#earlier] = [entry, transcript, []];
+  // If the transcript has just been changed, Undo goes back to the revision `before`.
+  open(entry, transcript, before = null) {
+    [this.#entry, this.#stored, this.#failed] = [entry, transcript, false];
+    this.#steps = before === null ? [] : [...this.#steps, { revision: before, until: transcript.revision }];
     this.#parts.tools.hidden = false;
     this.#show();
     this.#lines.editable = true;
@@ -45,15 +49,32 @@ export class Editor {
   close() {
     this.#lines.commit();
     this.#entry = this.#stored = null;
-    this.#parts.tools.hidden = this.#parts.people.hidden = true;
+    this.#parts.tools.hidden = this.#parts.people.hidden = this.#parts.doubts.hidden = true;
     this.#parts.saving.textContent = "";
     this.#finder.refresh(null);
   }
 
-  #saved(entry, transcript, undone = false) {
-    if (entry && entry === this.#entry && transcript.revision > this.#stored.revision) {
-      if (!undone) this.#earlier.push(this.#stored.revision);
-      this.#stored = transcript;
+  // Resolves when every change has been tried.
+  settled() {
+    return Promise.all([this.#outbox.flush(), this.#latest]);
+  }
+
+  #edit(correction) {
+    this.#outbox.add(this.#entry, correction);
+    this.#show();
+  }
+
+  #save(entry, correction) {
+    const seen = entry === this.#entry ? this.#stored.revision : null;
+    return ask(`/transcripts/${entry}/correct`, { ...correction, seen }, 30_000);
+  }
+
+  // The `answer` has all `lines`, or only those that have `changed`.
+  #saved(entry, answer, undone = false) {
+    if (entry && entry === this.#entry && answer.revision > this.#stored.revision) {
+      const { before, revision, lines, changed } = answer;
+      if (!undone && revision > before) this.#steps.push({ revision: before, until: revision });
+      this.#stored = { revision, lines: lines ?? Object.assign(this.#stored.lines, changed) };
       this.#finder.refresh(entry);
     }
     this.#show();
@@ -62,24 +83,24 @@ export class Editor {
   #show() {
     this.#showFailures();
     if (!this.#entry) return;
-    const [lines, edits] = [[...this.#stored.lines], this.#outbox.of(this.#entry)];
-    for (const { correction, trouble } of edits) {
-      const { type, line } = correction;
-      lines[line] = { ...lines[line], [type]: correction[type], unsaved: trouble };
-    }
-    this.#lines.replace(lines);
+    const edits = this.#outbox.of(this.#entry);
+    this.#lines.replace(edits.reduce(withEdit, this.#stored.lines));
     this.#showSpeakers();
-    const waiting = edits.some(({ trouble }) => trouble) ? "Not saved" : edits.length ? "Saving…" : "";
-    this.#parts.saving.textContent = waiting || (this.#earlier.length ? "Saved" : "");
-    this.#parts.undo.disabled = !this.#earlier.length;
+    const { saving, undo, doubts } = this.#parts;
+    const waiting = this.#failed || edits.some(({ trouble }) => trouble) ? "Not saved" : edits.length ? "Saving…" : "";
+    saving.textContent = waiting || (this.#steps.length ? "Saved" : "");
+    undo.disabled = !this.#steps.length;
+    const count = this.#lines.all.reduce((sum, line) => sum + (line.doubts?.length ?? 0), 0);
+    doubts.hidden = !count;
+    doubts.textContent = `Check ${count.toLocaleString("en")} doubtful word${count > 1 ? "s" : ""}`;
   }
 
   #showFailures() {
     const [edit] = this.#outbox.failed;
     if (!edit) return this.#messages.remove("unsaved");
     const { correction, trouble, refused } = edit;
-    const typed = correction[correction.type].slice(0, QUOTED_CHARACTERS);
-    const fate = refused ? "It stays in its line" : "It is kept in this tab, and will be saved as soon as that works";
+    const typed = (correction.new ?? correction[correction.type]).slice(0, QUOTED_CHARACTERS);
+    const fate = refused ? "It stays where you typed it" : "It is kept in this tab, and will be saved as soon as that works";
     const text = `“${typed}” is not saved. ${trouble} ${fate}.`;
     if (this.#parts.messages.textContent.includes(text)) return;
     const action = () => {
@@ -112,40 +133,38 @@ export class Editor {
       if (key === "Escape") field.value = field.dataset.name;
       if (["Enter", "Escape"].includes(key) && !isComposing) field.blur();
     };
-    field.onblur = async () => {
+    field.onblur = () => {
       const [old, name] = [field.dataset.name, field.value.trim()];
       if (!name) field.value = old;
-      else if (name !== old) await this.#correct({ type: "rename", old, new: name });
+      else if (name !== old) this.#edit({ type: "rename", old, new: name });
     };
     return field;
   }
 
   async #undo() {
-    await this.#settled();
-    const revision = this.#earlier.at(-1);
-    if (revision === undefined || !(await this.#correct({ type: "restore", revision }))) return;
-    this.#earlier = this.#earlier.filter((each) => each < revision);
+    await this.settled();
+    const step = this.#steps.pop();
+    if (step && (await this.#correct({ type: "restore", ...step })) === null) this.#steps.push(step);
     this.#show();
   }
 
-  #settled() {
-    return Promise.all([this.#outbox.flush(), this.#latest]);
-  }
-
-  // For what spans many lines. It is not repeated by itself, since twice may differ from once.
+  // For what is not repeated by itself, since twice may differ from once. Tells whether it was saved, and
+  // gives null if the app could not be reached.
   #correct(correction) {
     const entry = this.#entry;
     const send = async () => {
       this.#messages.remove("correction");
-      this.#saved(entry, await ask(`/transcripts/${entry}/correct`, correction), correction.type === "restore");
+      this.#failed = false;
+      this.#saved(entry, await this.#save(entry, correction), correction.type === "restore");
       return true;
     };
-    const explain = ({ message }) => {
-      const remedy = { label: "Try again", action: () => entry === this.#entry && this.#correct(correction) };
-      this.#messages.show("error", { code: "correction", text: `The change is not saved. ${message}` }, remedy);
-      return false;
+    const explain = ({ message, status }) => {
+      this.#messages.show("error", { code: "correction", text: `The change is not saved. ${message}` });
+      this.#failed = !status;
+      this.#show();
+      return status ? false : null;
     };
-    return (this.#latest = this.#settled().then(send).catch(explain));
+    return (this.#latest = this.settled().then(send).catch(explain));
   }
 
   // The click that leaves a line is often the one that asks for the file.
@@ -153,7 +172,15 @@ export class Editor {
     if (!event.isTrusted || !event.target.href) return;
     event.preventDefault();
     if (event.detail > 1) return;
-    await this.#settled();
+    await this.settled();
     event.target.click();
   }
+}
+
+// The lines as they will be once this edit is saved.
+function withEdit(lines, { correction, trouble: unsaved }) {
+  const { type, line, old } = correction;
+  if (type === "rename") return lines.map((each) => (each.speaker === old ? { ...each, speaker: correction.new, unsaved } : each));
+  if (!lines[line]) return lines;
+  return lines.with(line, { ...lines[line], [type]: correction[type], unsaved, ...(type === "text" && { doubts: [] }) });
 }

@@ -73,12 +73,7 @@ export class Finder {
   }
 
   #highlight(name, places) {
-    const ranges = places.flatMap(([line, start, end]) => {
-      const node = this.#lines.textOf(line).firstChild;
-      if (!node?.data) return [];
-      const units = (characters) => [...node.data].slice(0, characters).join("").length; // of UTF-16
-      return new StaticRange({ startContainer: node, startOffset: units(start), endContainer: node, endOffset: units(end) });
-    });
+    const ranges = places.flatMap(([line, start, end]) => this.#lines.range(line, start, end) ?? []);
     CSS.highlights?.set(name, new Highlight(...ranges));
   }
 }

@@ -5,10 +5,10 @@ import { clock, create, following, onEnter } from "./dom.js";
 const COLOURS = 6; // of speakers, as in transcribe.css
 
 export class Lines {
-  all = []; // {text, start, end, speaker, unsaved}
+  all = []; // {text, start, end, speaker, unsaved, doubts: [start, end, time] of each doubtful word}
   speakers = []; // in the order in which they first speak
-  onplay = () => {}; // (index, toggles): the user wants to hear a line
-  onedit = () => {}; // (correction)
+  onplay = (_index, _toggles, _time) => {}; // the user wants to hear a line
+  onedit = (_correction) => {};
   #list;
   #rows = [];
   #tentative = create("span", "tentative");
@@ -17,9 +17,12 @@ export class Lines {
   #marked = null; // the row that is heard
   #stop = null; // the one row that the Tab key stops at
   #pressedInEdit = false;
+  #doubts = new Highlight();
+  #doubt = { line: -1, start: 0 }; // the one that the user went to last
 
   constructor(list) {
     this.#list = list;
+    CSS.highlights.set("doubtful", this.#doubts);
     list.addEventListener("pointerdown", ({ target }) => (this.#pressedInEdit = target === this.#typing));
     list.onclick = (event) => this.#click(event);
     list.onkeydown = (event) => this.#key(event);
@@ -34,6 +37,8 @@ export class Lines {
     this.commit();
     [this.all, this.speakers, this.#rows] = [[], [], []];
     this.#marked = this.#stop = null;
+    this.#doubts.clear();
+    this.#doubt = { line: -1, start: 0 };
     this.editable = false;
     this.#list.replaceChildren();
     this.#list.classList.remove("labelled");
@@ -57,17 +62,45 @@ export class Lines {
     });
   }
 
-  // All the lines, as they are stored. Only those that differ are touched.
+  // All the lines, as they are stored. One that is the same object as before is not touched.
   replace(lines) {
     this.#tentative.remove();
-    for (const row of this.#rows.splice(lines.length)) row.remove();
-    [this.all, this.speakers] = [[], []];
-    lines.forEach((line, index) => this.#set(index, line));
-    this.#list.classList.toggle("labelled", this.speakers.length > 0);
+    for (const row of this.#rows.splice(lines.length)) {
+      this.#markDoubts(row, []);
+      row.remove();
+    }
+    const speakers = [...new Set(lines.map(({ speaker }) => speaker))].filter(Boolean);
+    const shown = speakers.join("\n") === this.speakers.join("\n") ? this.all : []; // else colours change
+    [this.all, this.speakers] = [[...lines], speakers];
+    lines.forEach((line, index) => line === shown[index] || this.#set(index, line));
+    this.#list.classList.toggle("labelled", speakers.length > 0);
   }
 
   textOf(index) {
     return this.#rows[index].querySelector(".final");
+  }
+
+  // Of some characters of a line, if it has them.
+  range(index, start, end) {
+    const node = this.textOf(index).firstChild;
+    if (!node?.data) return null;
+    const units = (characters) => [...node.data].slice(0, characters).join("").length; // of UTF-16
+    return new StaticRange({ startContainer: node, startOffset: units(start), endContainer: node, endOffset: units(end) });
+  }
+
+  // Plays the next doubtful word after the line that has the focus, and selects it for typing.
+  nextDoubt() {
+    const focused = this.#rows.indexOf(document.activeElement.closest(".line"));
+    const from = focused < 0 || focused === this.#doubt.line ? this.#doubt : { line: focused, start: -1 };
+    const all = this.all.flatMap(({ doubts = [] }, line) => doubts.map(([start, end, time]) => ({ line, start, end, time })));
+    const next = all.find(({ line, start }) => line > from.line || (line === from.line && start > from.start)) ?? all[0];
+    if (!next) return;
+    const { startContainer: node, startOffset, endOffset } = this.range(next.line, next.start, next.end);
+    this.#doubt = next;
+    this.textOf(next.line).focus({ preventScroll: true });
+    getSelection().setBaseAndExtent(node, startOffset, node, endOffset);
+    this.reveal(next.line);
+    this.onplay(next.line, null, next.time);
   }
 
   colourOf(speaker) {
@@ -97,7 +130,8 @@ export class Lines {
     if (line < 0 || !field.typed) return;
     field.typed = false;
     const text = field.textContent.trim().split(/\s+/).join(" ");
-    if (text !== this.all[line].text) this.onedit({ type: "text", line, text });
+    if (text === this.all[line].text) this.#set(line, this.all[line]);
+    else this.onedit({ type: "text", line, text });
   }
 
   get #typing() {
@@ -123,13 +157,23 @@ export class Lines {
     const colour = this.colourOf(line.speaker);
     if (who.dataset.colour !== colour) who.dataset.colour = colour;
     row.classList.toggle("unsaved", Boolean(line.unsaved));
+    const doubts = words.firstChild.typed ? [] : (line.doubts ?? []);
+    this.#markDoubts(row, doubts.map(([start, end]) => this.range(index, start, end)));
+  }
+
+  #markDoubts(row, ranges) {
+    for (const range of row.doubts ?? []) this.#doubts.delete(range);
+    for (const range of (row.doubts = ranges)) this.#doubts.add(range);
   }
 
   #newRow() {
     const row = Object.assign(create("div", "line"), { tabIndex: -1 });
     const who = Object.assign(create("button", "who"), { tabIndex: -1, title: "Change the speaker" });
     const text = Object.assign(create("span", "final"), { tabIndex: -1, dir: "auto", spellcheck: false });
-    text.oninput = () => (text.typed = true);
+    text.oninput = () => {
+      text.typed = true;
+      this.#markDoubts(row, []);
+    };
     row.append(create("time", ""), who, create("span", "words"));
     row.lastChild.append(text);
     this.#allowTyping(row);
@@ -163,7 +207,8 @@ export class Lines {
     const typingKeys = {
       Enter: () => (event.shiftKey ? this.onplay(index, null) : row.focus()),
       Escape: () => {
-        Object.assign(target, { typed: false, textContent: this.all[index].text });
+        target.typed = false;
+        this.#set(index, this.all[index]);
         row.focus();
       },
     };
@@ -172,6 +217,7 @@ export class Lines {
       ArrowDown: () => this.#rows[index + 1]?.focus(),
       Enter: () => this.onplay(index, true),
       e: () => this.#editable && this.#startTyping(index),
+      n: () => this.#editable && this.nextDoubt(),
       s: () => this.#editable && this.#chooseSpeaker(index),
     };
     const keys = target === row ? rowKeys : target === this.#typing ? typingKeys : { Escape: () => row.focus() };

@@ -1,7 +1,7 @@
-// Edits of lines on their way to the app. Each is kept, also through a reload, until it has been saved.
-// It names its line's whole text or speaker, so sending it twice does no harm.
+// Edits on their way to the app. Each is kept, also through a reload, until it has been saved.
+// It names a line's whole text or speaker, or a speaker's new name, so sending it twice does no harm.
 
-import { ask } from "./server.js";
+import { RequestError } from "./server.js";
 
 const KEY = "antiphon.unsaved";
 const RETRY_MS = 2000;
@@ -19,13 +19,14 @@ export function stored(key, value) {
 
 export class Outbox {
   #edits = stored(KEY) ?? []; // {entry, correction, trouble, refused}
+  #save;
   #onchange;
   #sending = Promise.resolve();
   #retry;
 
-  // Calls `onchange(entry, the transcript as it is now stored)`, and with no arguments after a failure.
-  constructor(onchange) {
-    this.#onchange = onchange;
+  // `save(entry, correction)` gives the app's answer. Calls `onchange(entry, answer)`, with nothing after a failure.
+  constructor(save, onchange) {
+    [this.#save, this.#onchange] = [save, onchange];
     this.flush();
   }
 
@@ -38,7 +39,8 @@ export class Outbox {
   }
 
   add(entry, correction) {
-    const outdated = this.of(entry).find(({ correction: { type, line } }) => type === correction.type && line === correction.line);
+    const same = ({ correction: { type, line, old } }) => type === correction.type && line === correction.line && old === correction.old;
+    const outdated = this.of(entry).find(same);
     this.#edits.push({ entry, correction });
     this.remove(outdated);
     this.flush();
@@ -57,15 +59,17 @@ export class Outbox {
   async #send() {
     clearTimeout(this.#retry);
     for (const edit of this.#edits.filter(({ refused }) => !refused)) {
-      const answer = await ask(`/transcripts/${edit.entry}/correct`, edit.correction, 15_000).catch((error) => error);
-      if (!(answer instanceof Error)) {
+      const answer = await this.#save(edit.entry, edit.correction).catch((error) => error);
+      if (!(answer instanceof RequestError)) {
         this.remove(edit);
         this.#onchange(edit.entry, answer);
         continue;
       }
       Object.assign(edit, { trouble: answer.message, refused: answer.status === BAD_REQUEST });
       this.#onchange();
-      if (!edit.refused) return (this.#retry = setTimeout(() => this.flush(), RETRY_MS));
+      if (edit.refused) continue;
+      this.#retry = setTimeout(() => this.flush(), RETRY_MS);
+      return;
     }
   }
 }

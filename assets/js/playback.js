@@ -1,6 +1,7 @@
 // Hearing a transcript: the whole recording once it is stored, and line by line while it is being written.
 
 const LEAD_SECONDS = 0.15; // of audio played before and after a line
+const WORD_LEAD_SECONDS = 1.5;
 const SKIP_SECONDS = 3;
 
 export class Playback {
@@ -35,12 +36,13 @@ export class Playback {
   }
 
   // If the line is being heard already, `toggles` pauses it, false lets it go on, and null starts it again.
-  play(index, toggles, entryUrl) {
+  // It plays from its start, or from a little before the `time` of one of its words.
+  play(index, toggles, entryUrl, time = 0) {
     const { player, excerpt, listen } = this.#parts;
     const audio = listen.hidden ? excerpt : player;
     if (index === this.#heard && !audio.paused && toggles !== null) return toggles && audio.pause();
     const line = this.#lines.all[index];
-    const start = Math.max(0, line.start - LEAD_SECONDS);
+    const start = Math.max(0, line.start - LEAD_SECONDS, time - WORD_LEAD_SECONDS);
     if (audio === excerpt) excerpt.src = `${entryUrl}/excerpt?start=${start}&end=${line.end + LEAD_SECONDS}`;
     else if (player.error) player.load(); // the app may be back
     if (audio === player) player.currentTime = start;

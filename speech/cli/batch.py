@@ -38,11 +38,6 @@ def outputs(inputs: Sequence[Path], folder: Path, format: str) -> dict[Path, Pat
     return {file: folder / f"{stem}.{format}" for file, stem in stems.items()}
 
 
-def is_done(file: Path, output: Path) -> bool:
-    """An output appears only once it is whole. It is out of date if the input has changed since."""
-    return output.is_file() and output.stat().st_mtime >= file.stat().st_mtime
-
-
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100  `resolve` would name a link after its target
 

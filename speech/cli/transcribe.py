@@ -24,7 +24,8 @@ from speech.events import Event, Ready, Words
 from speech.jobs.sources import Prepared
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
-from speech.paths import atomic_path, discard_abandoned_drafts
+from speech.library.outputs import Output
+from speech.paths import discard_abandoned_drafts
 from speech.runtime.context import FRAME_SECONDS
 from speech.text.subtitles import FORMATS, running_text
 
@@ -38,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="write NAME.FORMAT for each file")
     parser.add_argument("--format", choices=FORMATS, default="txt")
+    parser.add_argument("--force", action="store_true", help="with -o: redo every file, and overwrite edits")
     add_options(parser, TranscribeRequest)
     parser.add_argument("--live", action="store_true", help="play the file in as a microphone would")
     add_device_arguments(parser, "input")
@@ -77,24 +79,38 @@ def _write_each(arguments: Namespace, request: TranscribeRequest, outputs: dict[
         discard_abandoned_drafts(folder)
     failed = 0
     with open_engine(arguments, "transcribe") as engine:
-        for number, (path, output) in enumerate(outputs.items(), 1):
+        model = engine.choose(request.job, request.model).name
+        settings = {**request.values(), "model": model, "folder": str(engine.settings.of(model).folder or "")}
+        for number, (path, target) in enumerate(outputs.items(), 1):
             print(f"[{number}/{len(outputs)}] {path}", file=sys.stderr)
             try:
-                if batch.is_done(path, output):
-                    print(f"note: Skipped, since {output} is there.", file=sys.stderr)
-                    continue
                 file = AudioFile(path, track=request.track or 0)
+                output = Output(target, path, settings)
+                if _is_kept(output, arguments.force):
+                    continue
                 transcript = Running(transcribe, engine, replace(request, source=file)).result()
-                with atomic_path(output) as draft:
-                    draft.write_bytes(transcript.export(arguments.format).encode())
+                if not _is_kept(output, arguments.force):  # it may have been edited meanwhile
+                    output.write(transcript.export(arguments.format).encode())
+                    print(target, flush=True)
             except (AntiphonError, OSError) as error:
                 print(f"error: {error}", file=sys.stderr)
                 failed += 1
-            else:
-                print(output, flush=True)
     if failed:
         raise AntiphonError(f"{failed} of {len(outputs)} files could not be transcribed.")
     return 0
+
+
+def _is_kept(output: Output, force: bool) -> bool:
+    """Says why."""
+    if force:
+        return False
+    if output.up_to_date:
+        print(f"note: Skipped, since {output.path} is up to date.", file=sys.stderr)
+    elif output.protected:
+        warn(f"{output.path} is kept, since it was edited or is not Antiphon's. --force overwrites it.")
+    else:
+        return False
+    return True
 
 
 def _print_at_the_end(events: Iterable[Event], running: Running[Transcript], format: str) -> None:

@@ -20,7 +20,7 @@ MAX_WAIT_SECONDS = 10.0  # for the other channel's sentence to end
 
 @dataclass
 class Channel:
-    name: str | None = None  # of its speaker, unless a diarizer finds them
+    name: str | None = None  # of its speaker, unless a diarizer tells several apart
     diarizer: Diarizer | None = None
     waiting: deque[Word] = field(default_factory=deque)  # final words that are not in the transcript yet
     latest: Words = field(default_factory=lambda: Words((), (), 0.0))
@@ -41,10 +41,15 @@ class Channel:
 
 
 class Captions:
-    def __init__(self, channels: Sequence[Channel], taken: Collection[str] = ()) -> None:
-        """`taken` are the names in the earlier part of a resumed transcript."""
-        self.channels, self._taken = channels, taken
-        self._words: list[Word] = []
+    def __init__(
+        self, channels: Sequence[Channel], taken: Collection[str] = (), label_lone: bool = True
+    ) -> None:
+        """`taken` are the names in the earlier part of a resumed transcript.
+
+        Without `label_lone`, a voice that turns out to be the only one, and unknown, gets its channel's name.
+        """
+        self.channels, self._taken, self._label_lone = channels, taken, label_lone
+        self.words: list[Word] = []  # that have been released
         self._language: str | None = None
         self._names: dict[tuple[int, int], str] = {}  # by channel and the diarizer's number
 
@@ -53,7 +58,7 @@ class Captions:
         channel = self.channels[number]
         channel.waiting += (replace(word, channel=number) for word in update.final)
         channel.latest = update
-        if update.final or number == (self._words[-1].channel if self._words else 0):
+        if update.final or number == (self.words[-1].channel if self.words else 0):
             self._language = update.language
         return self._release()
 
@@ -64,19 +69,23 @@ class Captions:
             channel.ended, channel.latest = True, replace(channel.latest, tentative=())
         return self._release()
 
-    def final_speakers(self) -> list[str | None]:
-        """Of every word, now that the whole stream is known. Blocks."""
+    def final_speakers(self, words: Sequence[Word]) -> list[str | None]:
+        """Of these words, now that the whole stream is known. Blocks."""
         for channel in self.channels:
             if channel.diarizer:
                 channel.diarizer.recluster()
         self._names.clear()
-        return self._speakers(self._words)
+        speakers = self._speakers(words)
+        named = {channel.name for channel in self.channels}
+        if self._label_lone or self._taken or len(self._names) != 1 or len({*speakers} - named) != 1:
+            return speakers
+        return [self.channels[word.channel].name for word in words]
 
     def _release(self) -> Words:
-        first = len(self._words)
+        first = len(self.words)
         while (channel := self._next_channel()).ready:
-            self._words.append(channel.waiting.popleft())
-        words = self._words[first:]
+            self.words.append(channel.waiting.popleft())
+        words = self.words[first:]
         final = (replace(word, speaker=name) for word, name in zip(words, self._speakers(words), strict=True))
         tentative = (
             word for channel in self.channels for word in (*channel.waiting, *channel.latest.tentative)
@@ -86,8 +95,8 @@ class Captions:
 
     def _next_channel(self) -> Channel:
         earliest = min(self.channels, key=lambda channel: channel.next_start)
-        if self._words:
-            last = self._words[-1]
+        if self.words:
+            last = self.words[-1]
             speaking = self.channels[last.channel]
             goes_on = not ends_sentence(last.text) and speaking.next_start - last.end <= PAUSE_SECONDS
             if goes_on and last.end - earliest.next_start < MAX_WAIT_SECONDS:

@@ -44,12 +44,14 @@ class Seam:
 
     def placed(self, update: Words) -> Words:
         """On the transcript's clock."""
+        final, tentative = (
+            tuple(moved(word, self.start) for word in words) for words in (update.final, update.tentative)
+        )
+        return replace(update, final=final, tentative=tentative, heard=update.heard + self.start)
 
-        def moved(words: tuple[Word, ...]) -> tuple[Word, ...]:
-            return tuple(replace(w, start=w.start + self.start, end=w.end + self.start) for w in words)
 
-        heard = update.heard + self.start
-        return replace(update, final=moved(update.final), tentative=moved(update.tentative), heard=heard)
+def moved(word: Word, seconds: float) -> Word:
+    return replace(word, start=word.start + seconds, end=word.end + seconds)
 
 
 def _ends(words: Iterable[Word]) -> dict[int, float]:

@@ -1,12 +1,11 @@
 """Transcribe: a recording or live audio becomes a `Transcript`."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, closing
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
@@ -16,25 +15,36 @@ from speech.engine.context import EngineContext
 from speech.engine.intake import Microphone, Recording
 from speech.errors import InputError, ModelError
 from speech.events import Notice, Pcm, Progress, Ready, Word, Words
-from speech.jobs.captions import Captions, Channel
+from speech.jobs.captions import Captions
 from speech.jobs.examples import Example
+from speech.jobs.gaps import Gaps
 from speech.jobs.recorder import Recorder, Resume
 from speech.jobs.request import Caller, Request, started
-from speech.jobs.seam import Seam
+from speech.jobs.seam import Seam, moved
 from speech.jobs.sources import prepare
-from speech.library.documents.transcript import Transcript, speakers_record, words_record
+from speech.jobs.speakers import channels_for, known_voices, voices_in
+from speech.library.documents.transcript import (
+    Gap,
+    Transcript,
+    filled_record,
+    gap_record,
+    speakers_record,
+    words_record,
+)
 from speech.library.entry import HistoryEntry
+from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Transcriber
 from speech.models.options import Reference, TranscribeOptions
-from speech.models.speakers.diarizer import Diarizer
+from speech.models.speakers.network import SpeakerEncoder
 from speech.options import option
 from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.feed import Feed
 
 MAX_SPEAKERS = 100
-CLIP_LINES = 5  # by which a speaker is known again when a transcript is resumed
-MEETING_SOURCE = "Online meeting"  # in the history's settings
-MEETING_SPEAKERS = ("You", "Others")
+MICROPHONE_SOURCE, MEETING_SOURCE = "Microphone", "Online meeting"  # in the history's settings
+PARTIAL = Notice(
+    "Only the start of this file was stored. To transcribe all of it, give the file again.", "partial"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +63,12 @@ class TranscribeRequest(Request, TranscribeOptions):
     lossless: bool = False  # live audio waits for the model, where in real time it would be skipped
     meeting: bool = False  # the audio has two channels: the user's microphone, then the far side
     known_speakers: Mapping[str, Reference] = field(default_factory=dict)  # besides the saved voices
-    file_name: str = ""  # the source's, to name the work
+    label_lone_speaker: bool = True  # as "Speaker 1", if nobody else speaks
+    file_name: str = ""  # the source's
+    title: str = ""  # of the work. By default the file's name
+    partial: bool = False  # the source is only the start of a file, so the work does not count as complete
     resume: Resume | None = None  # a stored transcript that this goes on with
+    earlier: Transcript | None = None  # what that holds, if the caller has read it
 
     job = "transcribe"
 
@@ -62,37 +76,45 @@ class TranscribeRequest(Request, TranscribeOptions):
 def transcribe(
     engine: Engine, request: TranscribeRequest, caller: Caller | None = None
 ) -> Stream[Transcript]:
-    """Emits `Ready`, then `Words`. Their speakers are a first guess, which the result may correct."""
+    """Emits `Ready`, then `Words`. Their speakers are a first guess, which the result may correct.
+
+    The words of live audio that was skipped come last. The result has them in their place.
+    """
     caller = caller or Caller()
     recorder = Recorder(Transcript, caller, request.resume)
-    recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or "Microphone"
+    recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or MICROPHONE_SOURCE
     microphone = Microphone(request.sample_rate, 2 if request.meeting else 1, lossless=request.lossless)
 
     async def job(context: EngineContext) -> Transcript:
-        spec = await context.work(engine.choose, request.job, request.model)
+        spec = await _model(context, engine, request)
         context.admit(spec)
-        if request.translate and not spec.translates:
-            raise InputError(f"{spec.title} cannot translate.")
         for notice in request.unsupported_warnings(spec):
             await context.emit(notice)
+        if request.partial:
+            recorder.final_state = "ended early"
+            await context.emit(PARTIAL)
         source = None
         if request.source:
             source = await prepare(context, request.source, request.track, request.meeting)
         intake = Recording(source, source.channels) if source else microphone
-        duration = source.duration if source else None
+        stored = await context.work(_Stored.read, request, caller) if request.resume else None
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(spec, Transcriber))
-            captions = await _captions(context, stack, request, caller, intake.channels)
-            async with recorder.recording(context, request, spec, PurePath(request.file_name).stem):
-                seam = Seam()
-                if request.resume:
-                    seam = Seam.after((await context.work(recorder.document)).words, request.resume.start)
-                work = _Transcription(context, recorder, captions, model.sample_rate, duration, seam)
+            captions = await _captions(context, stack, request, caller, intake.channels, stored)
+            gaps = stack.enter_context(closing(Gaps(model.sample_rate, intake.channels)))
+            seam = Seam.after(stored.transcript.words, stored.start) if stored else Seam()
+            if stored:
+                await context.work(stored.load_gaps, gaps)
+            title = request.title or PurePath(request.file_name).stem
+            async with recorder.recording(context, request, spec, title):
+                duration = source.duration if source else None
+                work = _Transcription(context, recorder, captions, gaps, model.sample_rate, duration, seam)
                 async with intake.feeds(context, model.sample_rate, work.tap) as feeds:
                     begun = (started(model.transcribe(context, feed, request)) for feed in feeds)
                     updates = [await stack.enter_async_context(each) for each in begun]
                     await context.emit(Ready(spec.title))
                     await work.run(updates, live=not source)
+                await work.finish(model, request)
         transcript = await context.work(recorder.document)
         if transcript.empty:
             await context.emit(Notice("No speech found.", "no_speech"))
@@ -101,31 +123,58 @@ def transcribe(
     return caller.run(engine, job, None if request.source else microphone, recorder.document)
 
 
+async def _model(context: Context, engine: Engine, request: TranscribeRequest) -> ModelSpec:
+    spec = await context.work(engine.choose, request.job, request.model)
+    if request.translate and not spec.translates and not request.model:
+        spec = await context.work(engine.choose, request.job, await context.light_default("transcribe"))
+    if request.translate and not spec.translates:
+        raise InputError(f"{spec.title} cannot translate. Choose Whisper small, base or tiny.")
+    return spec
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The entry that a request resumes. Its methods block."""
+
+    entry: HistoryEntry
+    transcript: Transcript
+    start: float
+
+    @classmethod
+    def read(cls, request: TranscribeRequest, caller: Caller) -> "_Stored":
+        assert request.resume
+        entry = caller.visitor.history.get_closed(request.resume.entry)
+        transcript = request.earlier or entry.replay(Transcript, provisional=False).document
+        return cls(entry, transcript, request.resume.start)
+
+    def load_gaps(self, gaps: Gaps) -> None:
+        """Those that its earlier part left open. Audio after `start` is heard again anyway."""
+        for gap in self.transcript.gaps:
+            if gap.start < self.start:
+                gaps.add(gap, self.entry.samples(gap.start, min(gap.end, self.start)))
+
+
 async def _captions(
-    context: EngineContext, stack: AsyncExitStack, request: TranscribeRequest, caller: Caller, channels: int
+    context: EngineContext,
+    stack: AsyncExitStack,
+    request: TranscribeRequest,
+    caller: Caller,
+    channels: int,
+    stored: _Stored | None,
 ) -> Captions:
-    """How the speakers of each channel are told. `stack` keeps the speaker model."""
-    meeting = request.meeting and channels == 2
+    """`stack` keeps the speaker model."""
     if not (request.speakers and (encoder := await _speaker_model(context, stack))):
-        return Captions([Channel(MEETING_SPEAKERS[n] if meeting else None) for n in range(channels)])
-    saved = await context.work(
-        lambda: {voice.name: voice.reference() for voice in caller.visitor.voices.list()}
-    )
+        return Captions(channels_for(None, {}, None, channels, request.meeting))
     count, earlier = None if request.speakers is True else int(request.speakers), {}
-    if request.resume:  # not everyone need speak again, so the count is not used
-        entry = await context.work(caller.visitor.history.get_closed, request.resume.entry)
-        count, earlier = None, await context.work(_voices_in, entry, channels - 1)
-    known = {**saved, **earlier, **request.known_speakers}
-    voices = {name: await encoder.embed_voice(context, reference) for name, reference in known.items()}
-    if meeting:
-        far_side = Channel(None, Diarizer(encoder, voices, count and max(count - 1, 1)))
-        return Captions([Channel(MEETING_SPEAKERS[0]), far_side], earlier)
-    if channels == 2:  # nothing says how a larger count divides between them
-        count = 1 if count in (1, 2) else None
-    return Captions([Channel(None, Diarizer(encoder, voices, count)) for _ in range(channels)], earlier)
+    if stored:  # not everyone need speak again, so the count is not used
+        lines = await context.work(lambda: stored.transcript.lines)
+        count, earlier = None, await context.work(voices_in, stored.entry, lines, channels - 1)
+    voices = await known_voices(context, encoder, caller.visitor, {**earlier, **request.known_speakers})
+    found = channels_for(encoder, voices, count, channels, request.meeting)
+    return Captions(found, earlier, request.label_lone_speaker)
 
 
-async def _speaker_model(context: EngineContext, stack: AsyncExitStack) -> Any:
+async def _speaker_model(context: EngineContext, stack: AsyncExitStack) -> SpeakerEncoder | None:
     """None if it cannot be downloaded, as the words matter more. A wrong `--model-dir` stays an error."""
     try:
         return await stack.enter_async_context(context.borrow("speakers"))
@@ -138,17 +187,6 @@ async def _speaker_model(context: EngineContext, stack: AsyncExitStack) -> Any:
         return None
 
 
-def _voices_in(entry: HistoryEntry, channel: int) -> dict[str, Reference]:
-    """A clip of each speaker on one channel of a stored transcript, from their longest lines. Blocks."""
-    lines = [line for line in entry.document(Transcript).lines if line.channel == channel]
-    clips: defaultdict[str, list[Pcm]] = defaultdict(list)
-    for line in sorted(lines, key=lambda line: line.start - line.end):
-        if line.speaker and len(clips[line.speaker]) < CLIP_LINES:
-            blocks = [np.atleast_2d(pcm.T)[channel] for pcm in entry.samples(line.start, line.end)]
-            clips[line.speaker].append(np.concatenate([np.zeros(1, np.float32), *blocks]))
-    return {name: Reference(np.concatenate(parts), entry.sample_rate) for name, parts in clips.items()}
-
-
 class _Transcription:
     """Runs each channel's model and diarizer side by side, and stores and emits what they give."""
 
@@ -157,13 +195,14 @@ class _Transcription:
         context: Context,
         recorder: Recorder[Transcript],
         captions: Captions,
+        gaps: Gaps,
         sample_rate: int,
         duration: float | None,
         seam: Seam,
     ) -> None:
         self._context, self._recorder = context, recorder
         self._sample_rate, self._duration, self._seam = sample_rate, duration, seam
-        self._captions = captions
+        self._captions, self._gaps = captions, gaps
         self._diarized = {  # what each diarizer has yet to hear
             number: Feed(sample_rate, live=False)
             for number, channel in enumerate(captions.channels)
@@ -171,10 +210,12 @@ class _Transcription:
         }
         self._language: str | None = None
         self._tentative: tuple[Word, ...] = ()  # as stored
+        self._heard = 0.0
         self._in_order = asyncio.Lock()
 
     def tap(self, pcm: Pcm) -> None:
         self._recorder.write(pcm, self._sample_rate)
+        self._gaps.hear(pcm)
         for number, feed in self._diarized.items():
             feed.write(np.atleast_2d(pcm.T)[number])
 
@@ -186,8 +227,26 @@ class _Transcription:
         finally:  # after a cancel or a failure, the words that were waiting are kept too
             rest = self._seam.placed(self._captions.end(*range(len(updates))))
             self._store(replace(rest, tentative=self._tentative))
+
+    async def finish(self, model: Transcriber, options: TranscribeOptions) -> None:
+        """Transcribe what was skipped, and settle who spoke."""
+        filled: dict[Gap, list[Word]] = {}
+        for gap, clip in self._gaps:
+            await self._context.emit(Progress("Transcribing what was skipped", len(filled) / len(self._gaps)))
+            updates = model.transcribe(self._context, Feed.of(clip.pcm, clip.sample_rate), options)
+            async with aclosing(updates):
+                placed = [Seam(gap.start).placed(update) async for update in updates]
+            filled[gap] = [replace(word, channel=gap.channel) for update in placed for word in update.final]
+        live = self._captions.words
+        words = [*live, *(moved(word, -self._seam.start) for each in filled.values() for word in each)]
+        speakers = iter(await self._context.work(self._captions.final_speakers, words))
+        live_speakers = [*islice(speakers, len(live))]
         if self._diarized:
-            self._recorder.append(speakers_record(await self._context.work(self._captions.final_speakers)))
+            self._recorder.append(speakers_record(live_speakers))
+        for gap, found in filled.items():
+            final = tuple(replace(word, speaker=next(speakers)) for word in found)
+            self._recorder.append(filled_record(gap, final))
+            await self._context.emit(Words(final, (), self._heard, self._language))
 
     async def _follow(
         self, number: int, updates: AsyncGenerator[Words], tasks: asyncio.TaskGroup, live: bool
@@ -196,6 +255,9 @@ class _Transcription:
         diarizing = diarizer and audio and tasks.create_task(diarizer.follow(self._context, audio, live))
         async with aclosing(updates):
             async for update in updates:
+                if gap := self._gaps.note(number, update, self._seam.start):
+                    self._recorder.append(gap_record(gap))
+                    self._tentative = ()
                 await self._publish(self._captions.add(number, self._seam.beyond(number, update)))
                 if audio:
                     await audio.room()
@@ -207,6 +269,7 @@ class _Transcription:
 
     async def _publish(self, update: Words) -> None:
         self._store(update := self._seam.placed(update))
+        self._heard = update.heard
         async with self._in_order:
             await self._context.emit(update)
             if self._duration:

@@ -20,7 +20,7 @@ def retimed(words: Sequence[Word], text: str) -> list[Word]:
     for _, first, last, new_first, new_last in matcher.get_opcodes():
         old, texts = words[first:last], new[new_first:new_last]
         if len(old) == len(texts):
-            timed += (replace(word, text=text) for word, text in zip(old, texts, strict=True))
+            timed += (_respelt(word, text) for word, text in zip(old, texts, strict=True))
         elif old:
             timed += _spread(texts, replace(old[0], end=old[-1].end))
         else:  # added words share the pause between their neighbours
@@ -44,9 +44,13 @@ def _key(text: str) -> str:
     return re.sub(r"\W", "", text).casefold()
 
 
+def _respelt(word: Word, text: str) -> Word:
+    return replace(word, text=text, confidence=word.confidence if _key(text) == _key(word.text) else None)
+
+
 def _spread(texts: list[str], over: Word) -> Iterator[Word]:
     per_character = (over.end - over.start) / max(sum(map(len, texts)), 1)
     end = over.start
     for text in texts:
         start, end = end, end + len(text) * per_character
-        yield replace(over, text=text, start=round(start, 3), end=round(end, 3))
+        yield replace(over, text=text, start=round(start, 3), end=round(end, 3), confidence=None)

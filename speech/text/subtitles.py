@@ -4,8 +4,9 @@ import html
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Self
 
 from speech.errors import InputError
@@ -60,7 +61,7 @@ class LineBuilder:
 
 
 def _breaks_before(word: Word, line: list[Word]) -> bool:
-    if _is_other_voice(word, line[-1]):
+    if _is_other_voice(word, line[-1]) or word.end < line[0].start:
         return True
     if _is_closing_mark(word):
         return False
@@ -96,12 +97,15 @@ def lines(words: Iterable[Word]) -> list[Line]:
 def running_text(words: Iterable[Word], after: Word | None = None) -> str:
     """Return what the words add to a plain transcript that ends with `after`.
 
-    A long pause starts a line, and so does another speaker, with their name.
+    A long pause starts a line, and so does another speaker, with their name. Words that come late,
+    as those of skipped audio do, start a line with their time.
     """
     parts = []
     for word in words:
         if after is None:
             parts.append(_named(word.speaker, word.text.lstrip()))
+        elif word.end <= after.start - PARAGRAPH_SECONDS and word.channel == after.channel:
+            parts.append(f"\n[{_clock(word.start, '.')[:8]}] {_named(word.speaker, word.text.lstrip())}")
         elif _is_other_voice(word, after) or (
             word.start - after.end > PARAGRAPH_SECONDS and not _is_closing_mark(word)
         ):
@@ -149,17 +153,33 @@ def columns(text: str) -> int:
     return sum(1 + _is_wide(character) for character in text if not unicodedata.combining(character))
 
 
-def _rows(text: str) -> str:
-    """Break a line that is too long for one row as near to its middle as its script allows."""
+def _halves(text: str) -> list[str]:
+    """Cut as near to the middle as the script allows. One word stays whole."""
     breaks = [
         index
         for index, character in enumerate(text)
         if index and (character == " " or (_is_wide(character) and character.isalnum()))
     ]
-    if columns(text) <= ROW_COLUMNS or not breaks:
-        return text
-    middle = min(breaks, key=lambda index: abs(columns(text[:index]) - columns(text[index:].lstrip())))
-    return f"{text[:middle].rstrip()}\n{text[middle:].lstrip()}"
+    if not breaks:
+        return [text]
+    widths = [0, *accumulate(map(columns, text))]
+    middle = min(breaks, key=lambda index: abs(2 * widths[index] + (text[index] == " ") - widths[-1]))
+    return [text[:middle].rstrip(), text[middle:].lstrip()]
+
+
+def _rows(text: str) -> str:
+    return text if columns(text) <= ROW_COLUMNS else "\n".join(_halves(text))
+
+
+def _fitted(line: Line, name: str | None) -> Iterator[Line]:
+    """The line as cues of two rows. One that a correction or a `name` has made too long is halved."""
+    rows, halves = _rows(_named(name, line.text)).split("\n"), _halves(line.text)
+    if max(map(columns, rows)) <= ROW_COLUMNS or len(halves) == 1 or columns(line.text) <= ROW_COLUMNS // 2:
+        yield line
+        return
+    middle = line.start + (line.end - line.start) * len(halves[0]) / len(line.text)
+    yield from _fitted(replace(line, text=halves[0], end=middle), name)
+    yield from _fitted(replace(line, text=halves[1], start=middle), name)
 
 
 def _clock(seconds: float, decimal_mark: str) -> str:
@@ -194,7 +214,8 @@ def _srt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
     def payload(line: Line) -> str:
         return _escape_srt(_rows(_named(line.speaker, line.text)))
 
-    return "".join(f"{cue}\n" for cue in _cues(cues, ",", payload))
+    fitted = [cue for line in cues for cue in _fitted(line, line.speaker)]
+    return "".join(f"{cue}\n" for cue in _cues(fitted, ",", payload))
 
 
 def _vtt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
@@ -202,7 +223,8 @@ def _vtt(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
         voice = f"<v {html.escape(line.speaker, quote=False)}>" if line.speaker else ""
         return voice + html.escape(_rows(line.text), quote=False)
 
-    return "\n".join(["WEBVTT\n", *_cues(cues, ".", payload)])
+    fitted = [cue for line in cues for cue in _fitted(line, None)]
+    return "\n".join(["WEBVTT\n", *_cues(fitted, ".", payload)])
 
 
 def _json(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
@@ -210,7 +232,15 @@ def _json(words: Sequence[Word], cues: list[Line], language: str | None) -> str:
 
     def timed(item: Word | Line) -> dict[str, Any]:
         speaker = {"speaker": item.speaker} if labelled else {}
-        return {"text": item.text, "start": round(item.start, 3), "end": round(item.end, 3), **speaker}
+        confidence = item.confidence if isinstance(item, Word) else None
+        scored = {} if confidence is None else {"confidence": confidence}
+        return {
+            "text": item.text,
+            "start": round(item.start, 3),
+            "end": round(item.end, 3),
+            **speaker,
+            **scored,
+        }
 
     transcript = {
         "text": text_of(words).strip(),

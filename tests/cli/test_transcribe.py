@@ -79,3 +79,27 @@ def test_speakers_may_come_before_the_file(capsys):
     flags = ("--model", "meter", "--model-dir", f"speakers={speaker_model_folder()}", "--format", "json")
     exported = json.loads(run_cli(capsys, "transcribe", *flags, "--speakers", "a.wav").out)
     assert [item["speaker"] for item in exported["lines"] + exported["words"]] == ["Speaker 1"] * 2
+
+
+def test_a_result_is_redone_for_new_input_or_settings_and_an_edited_or_foreign_one_only_by_force(capsys):
+    def written(*flags):
+        outcome = run_cli(capsys, "transcribe", "in", "-o", "out", "--model", "meter", *flags)
+        assert outcome.code == 0
+        return [Path(line).stem for line in outcome.out.splitlines()], outcome.err.count("--force")
+
+    make("in/edited.wav", "in/foreign.wav", "in/plain.wav")
+    Path("out").mkdir()
+    Path("out/foreign.txt").write_text("Mine.")
+    os.utime("out/foreign.txt", (0, 0))
+    assert written() == (["edited", "plain"], 1)
+    Path("out/edited.txt").write_text("Corrected.")
+    assert written() == ([], 1)
+    assert written("--language", "de") == (["plain"], 2)
+    for path in Path("in").iterdir():
+        os.utime(path, (1, 1))  # as when an older recording is copied over it
+    assert written("--language", "de") == (["plain"], 2)
+    assert (Path("out/edited.txt").read_text(), Path("out/foreign.txt").read_text()) == (
+        "Corrected.",
+        "Mine.",
+    )
+    assert written("--language", "de", "--force") == (["edited", "foreign", "plain"], 0)

@@ -10,6 +10,7 @@ from speech.audio.decode import AudioFile
 from speech.errors import InputError, ModelError
 from speech.events import Notice, Stored, Word, Words, text_of
 from speech.jobs.correct import correct, redo_request
+from speech.jobs.label import label_speakers
 from speech.jobs.recorder import Resume
 from speech.jobs.request import Caller
 from speech.jobs.seam import restart_time
@@ -163,6 +164,66 @@ def test_a_correction_is_saved_and_the_exports_follow(engine):
     ):
         with pytest.raises(InputError, match=cause):
             correct(history, entry, bad)
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_labels_are_added_to_a_corrected_transcript_and_can_be_undone(engine, say):
+    first, second = dialogue(say)
+    source = Clip(np.concatenate([first, second]), RATE)
+    entry, _ = stored(engine, TranscribeRequest(model="meter", source=source))
+    history = owner().history
+    corrected = correct(history, entry, {"type": "text", "line": 0, "text": "Well " * 14})
+    labelled = label_speakers(engine, entry, None, Caller()).result().after
+    assert history.get(entry).document(Transcript) == labelled and labelled.text == corrected.text
+    assert labelled.speakers == ["Speaker 1", "Speaker 2"] and speakers_at(labelled.words, 0, 8) == [
+        "Speaker 2"
+    ]
+    undone = correct(history, entry, {"type": "restore", "revision": corrected.revision})
+    assert undone.lines == corrected.lines
+
+
+@pytest.mark.usefixtures("speaker_model")
+def test_a_lone_voice_can_go_without_a_label(engine, say):
+    request = {"model": "meter", "source": Clip(dialogue(say)[0], RATE), "speakers": True}
+    assert jobs.transcribe(engine, **request, label_lone_speaker=False).result().speakers == []
+
+
+def test_the_redo_of_a_cancelled_file_has_its_own_title_and_is_not_called_complete(engine):
+    history = owner().history
+    source = Clip(np.full(RATE, 0.1, np.float32), RATE)
+    entry, _ = stored(engine, TranscribeRequest(model="meter", source=source, file_name="memo.wav"))
+    history.amend(entry, state="ended early")
+    for _ in range(2):
+        entry, _ = stored(engine, redo_request(history, entry, "meter"))
+        assert (history.get(entry).title, history.get(entry).state) == ("memo, with Meter", "ended early")
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_skipped_live_audio_is_transcribed_at_the_end_and_put_in_its_place(engine, monkeypatch, dropped):
+    def skipping(self, context, audio, options):
+        async def updates():
+            async for update in usual(self, context, audio, options):
+                yield replace(update, final=(), skipped=0.5) if audio.live and update.heard == 1 else update
+
+        return updates()
+
+    usual = stand_ins.Meter.transcribe
+    monkeypatch.setattr(stand_ins.Meter, "transcribe", skipping)
+    levels = np.repeat(np.float32([[1, 0.1], [0.1, 0.01], [0.01, 1], [0.1, 0.1]]), RATE // 2, axis=0)
+    request = TranscribeRequest(model="meter", sample_rate=RATE, meeting=True)
+    stream = transcribe(engine, request, Caller(keeps=True))
+    stream.send(levels)
+    for event in stream:
+        if isinstance(event, Words) and event.heard == 2:
+            stream.cancel() if dropped else stream.end()
+    (entry,) = owner().history.list()
+    if dropped:
+        assert len(entry.document(Transcript).gaps) == 2
+        stored(engine, replace(request, resume=Resume(entry.id, 2)), levels[:0])
+    transcript = entry.document(Transcript)
+    for speaker, expected in (("You", " 0 -20 -40 -20"), ("Others", " -20 -40 0 -20")):
+        assert text_of(word for word in transcript.words if word.speaker == speaker) == expected
+    assert not transcript.gaps
 
 
 def case(name):

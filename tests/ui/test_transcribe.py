@@ -12,10 +12,16 @@ from tests.support.browser import button, choose, download, show
 pytestmark = pytest.mark.browser
 TEXT = "The meeting starts in the garden. We planted potatoes this year. Then come the budget and the party."
 PLAYER = "document.querySelector('.live-transcribe .player')"
+# While `cutOff` holds, every new socket fails.
+CUT_OFF = """() => {
+  const send = WebSocket.prototype.send;
+  WebSocket.prototype.send = function (data) { window.cutOff ? this.close() : send.call(this, data); };
+  window.cutOff = true;
+}"""
 
 
 def upload(page, path):
-    page.locator(".workspace:has(.live-transcribe) input[type=file]").set_input_files(path)
+    page.locator(".live-transcribe input[type=file]").set_input_files(path)
 
 
 def test_words_appear_while_the_microphone_is_still_speaking(visit, app, say):
@@ -44,30 +50,24 @@ def test_words_appear_while_the_microphone_is_still_speaking(visit, app, say):
 
 @pytest.mark.slow
 def test_captions_lose_no_word_to_a_slow_start_a_drop_a_file_or_a_quick_stop(visit, app, say, tmp_path):
-    page, held = visit("Transcribe"), []
+    page = visit("Transcribe")
     earlier = len(app.history.list())
 
     def speak(text):
         browser.say(page, say(text))
         page.wait_for_function("!testAudio.speaking")
 
-    def hold(path):
-        page.route(path, lambda route: held.append(route), times=1)
-
-    expect(page.get_by_label("Language")).to_be_visible()
-    page.wait_for_timeout(500)  # for the tab's own requests
-    hold("**/queue/join*")
+    page.evaluate(CUT_OFF)
     button(page, "Start listening").click()
     expect(page.get_by_text("Microphone on")).to_be_visible()
     speak("The meeting starts in the garden.")
-    held.pop().continue_()
+    page.evaluate("window.cutOff = false")
     expect(page.locator(".lines")).to_contain_text("garden")
 
-    hold("**/captions/resume")
-    page.evaluate("testSocket.close()")
+    page.evaluate("window.cutOff = true, testSocket.close()")
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     speak("We planted potatoes this year.")
-    held.pop().continue_()
+    page.evaluate("window.cutOff = false")
     expect(page.locator(".lines")).to_contain_text("potatoes")
 
     with AudioWriter(tmp_path / "memo.wav", say(TEXT).sample_rate) as writer:
@@ -137,6 +137,7 @@ def test_a_document_is_refused_and_only_the_models_own_controls_show(visit, tmp_
     page = visit("Transcribe")
     upload(page, tmp_path / "notes.mp3")
     expect(page.locator(".live-transcribe .message")).to_contain_text("'notes.mp3' is not an audio")
+    button(page, re.compile("^More")).click()
     expect(page.get_by_label("Delay")).to_be_hidden()
     expect(page.get_by_label("Vocabulary")).to_be_visible()
     page.get_by_text(re.compile(r"On this machine: about \d+ min")).click()

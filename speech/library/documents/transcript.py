@@ -1,33 +1,47 @@
 """A transcript: timed words, and the corrections that were made to them.
 
-The records of its journal, where a word is `[text, start, end, speaker, channel]`:
+The records of its journal, where a word is `[text, start, end, speaker, channel, confidence]`:
 
     words     more `words`, and the `language`
     speakers  better `speakers` for the last so many words
     lines     the words that are in no line yet are cut into lines of these `lengths`, for good
     line      the `line` of this index now has these `words`
     rename    the speaker `old` is now `new`
+    all_lines the `lines`, each a list of words, take the place of all words
+    gap       live audio from `start` to `end` on a `channel` was skipped
+    filled    that `gap` has been transcribed, as these `words`
 """
 
 import json
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from speech.errors import InputError
 from speech.events import Word, Words, text_of
 from speech.library.documents import Kind, Record
+from speech.library.storage import typed
 from speech.text import subtitles
 from speech.text.retiming import retimed
 from speech.text.subtitles import Line
 
 MAX_LINE_CHARACTERS = 2000
 MAX_NAME_CHARACTERS = 100
+_OPENERS = " \n\"'“‘«([¿¡"  # that may stand before a sentence's first word
+
+
+class Gap(NamedTuple):
+    start: float
+    end: float
+    channel: int
+
+    def precedes(self, word: Word) -> bool:
+        return word.channel == self.channel and word.start >= self.start
 
 
 @dataclass(frozen=True)
@@ -37,35 +51,49 @@ class Transcript:
     # The first lines, once a correction has fixed where they break. An emptied one holds one empty word.
     _fixed: tuple[tuple[Word, ...], ...] = field(default=(), repr=False, compare=False)
     revision: int = field(default=0, repr=False, compare=False)  # how many records it was made from
+    gaps: tuple[Gap, ...] = field(default=(), repr=False, compare=False)  # that are not transcribed yet
 
     kind: ClassVar[Kind] = "transcript"
     formats: ClassVar[tuple[str, ...]] = subtitles.FORMATS
 
     @classmethod
     def replay(cls, journal: Iterable[Record]) -> Self:
-        fixed: list[list[Word]] = []
-        loose: list[Word] = []
-        language, revision = None, 0
-        for record in journal:
+        return cls((), None).amended(journal)
+
+    def amended(self, records: Iterable[Record]) -> Self:
+        """After further records. It shares the lines that they leave alone."""
+        fixed, loose, gaps = list(self._fixed), list(self._loose), list(self.gaps)
+        language, revision = self.language, self.revision
+        for record in records:
             revision += 1
             match record["type"]:
                 case "words":
-                    loose += (Word(*word) for word in record["words"])
+                    loose += _read(record["words"])
                     language = record["language"] or language
                 case "speakers":
                     for index, speaker in enumerate(record["speakers"], -len(record["speakers"])):
-                        loose[index] = replace(loose[index], speaker=speaker)
+                        loose[index] = typed(replace(loose[index], speaker=speaker))
                 case "lines" if loose:
                     rest = (word for word in loose if word.text.strip())
-                    fixed += (list(islice(rest, length)) for length in record["lengths"])
+                    fixed += filter(None, (tuple(islice(rest, length)) for length in record["lengths"]))
                     loose = list(rest)
                 case "line":
-                    fixed[record["line"]] = [Word(*word) for word in record["words"]]
+                    fixed[record["line"]] = _read_line(record["words"])
+                case "all_lines":
+                    fixed, loose = [*map(_read_line, record["lines"])], []
                 case "rename":
-                    for words in (*fixed, loose):
-                        words[:] = (_renamed(word, record["old"], record["new"]) for word in words)
-        kept = (word for word in chain(*fixed) if word.text)
-        return cls((*kept, *loose), language, tuple(map(tuple, fixed)), revision)
+                    fixed = [_renamed(words, record["old"], record["new"]) for words in fixed]
+                    loose = list(_renamed(loose, record["old"], record["new"]))
+                case "gap":
+                    gaps.append(Gap(float(record["start"]), float(record["end"]), int(record["channel"])))
+                case "filled":
+                    filled = Gap(*record["gap"])
+                    gaps = [gap for gap in gaps if gap != filled]
+                    later = (n for n, word in enumerate(loose) if filled.precedes(word))
+                    place = next(later, len(loose))
+                    loose[place:place] = _read(record["words"])
+        kept = [word for word in chain(*fixed) if word.text]
+        return type(self)((*kept, *loose), language, tuple(fixed), revision, tuple(gaps))
 
     @staticmethod
     def journal_of_format_1(folder: Path) -> Iterator[Record]:
@@ -83,7 +111,7 @@ class Transcript:
     @property
     def lines(self) -> list[Line]:
         """No correction changes a line's index. One whose text was deleted stays, empty."""
-        return [Line.of(words) for words in self._words_by_line]
+        return [Line.of(words) for words in self.words_by_line]
 
     @property
     def speakers(self) -> list[str]:
@@ -93,20 +121,45 @@ class Transcript:
     @property
     def open_line(self) -> Sequence[Word]:
         """The words of the last line, if further words may still join it."""
-        return self._words_by_line[-1] if len(self._words_by_line) > len(self._fixed) else ()
+        return self.words_by_line[-1] if len(self.words_by_line) > len(self._fixed) else ()
 
     def export(self, format: str) -> str:
         """As `txt`, `srt`, `vtt` or `json`."""
         return subtitles.write_transcript(self.words, format, self.language, self.lines)
 
     @cached_property
-    def _words_by_line(self) -> list[Sequence[Word]]:
-        fixed = sum(bool(word.text) for word in chain(*self._fixed))
-        return [*self._fixed, *subtitles.words_by_line(self.words[fixed:])]
+    def words_by_line(self) -> list[Sequence[Word]]:
+        return [*self._fixed, *subtitles.words_by_line(self._loose)]
+
+    @cached_property
+    def _loose(self) -> tuple[Word, ...]:
+        return self.words[sum(1 for word in chain(*self._fixed) if word.text) :]
+
+
+def _read(words: Iterable[Sequence[Any]]) -> tuple[Word, ...]:
+    return tuple(typed(Word(*word)) for word in words)
+
+
+def _read_line(words: Iterable[Sequence[Any]]) -> tuple[Word, ...]:
+    if not (line := _read(words)):
+        raise ValueError("A line has no words.")
+    return line
+
+
+def _written(words: Iterable[Word]) -> list[list[Any]]:
+    return [[*vars(word).values()] for word in words]
 
 
 def words_record(update: Words) -> Record:
-    return {"type": "words", "words": [astuple(word) for word in update.final], "language": update.language}
+    return {"type": "words", "words": _written(update.final), "language": update.language}
+
+
+def gap_record(gap: Gap) -> Record:
+    return {"type": "gap", **gap._asdict()}
+
+
+def filled_record(gap: Gap, words: Iterable[Word]) -> Record:
+    return {"type": "filled", "gap": [*gap], "words": _written(words)}
 
 
 def speakers_record(speakers: Sequence[str | None]) -> Record:
@@ -117,7 +170,9 @@ def speakers_record(speakers: Sequence[str | None]) -> Record:
 
 
 def set_text(transcript: Transcript, line: int, text: str) -> list[Record]:
-    return _rewritten(transcript, {line: text})
+    """The user has read the line, so none of its words is doubtful any more."""
+    (words,) = _rewritten(transcript, {line: text}).values()
+    return _changed(transcript, {line: [replace(word, confidence=None) for word in words]})
 
 
 def set_speaker(transcript: Transcript, line: int, speaker: str) -> list[Record]:
@@ -126,9 +181,21 @@ def set_speaker(transcript: Transcript, line: int, speaker: str) -> list[Record]
     return _changed(transcript, {line: [replace(word, speaker=name) for word in _line(transcript, line)]})
 
 
+def set_all_speakers(transcript: Transcript, speakers: Iterable[str | None]) -> list[Record]:
+    """One for each word. A line is cut where its speaker changes, and an emptied one is dropped."""
+    names, lines = iter(speakers), []
+    named = {id(word): replace(word, speaker=next(names)) for word in transcript.words}
+    for words in transcript.words_by_line:
+        labelled = (named[id(word)] for word in words if word.text)
+        lines += [_written(part) for _, part in groupby(labelled, lambda word: word.speaker)]
+    return [{"type": "all_lines", "lines": lines}]
+
+
 def rename_speaker(transcript: Transcript, old: str, new: str) -> list[Record]:
-    """The name of another speaker merges the two."""
-    if old not in transcript.speakers:
+    """The name of another speaker merges the two. Doing it twice is the same as once."""
+    if old not in (speakers := transcript.speakers):
+        if _checked_name(new) in speakers:
+            return []
         raise InputError(f"This transcript has no speaker named {old!r}.")
     if not (new := _checked_name(new)):
         raise InputError("Give the speaker a name.")
@@ -140,17 +207,36 @@ def replace_text(transcript: Transcript, old: str, new: str, match_case: bool = 
     pattern, new, lines = _pattern(old, match_case), " ".join(new.split()), transcript.lines
     texts: list[str] = []
     for turn in _turns(lines):
-        texts += pattern.sub(lambda found: new + "\n" * found[0].count("\n"), turn).split("\n")
+        texts += pattern.sub(lambda found: _replacement(found, new), turn).split("\n")
     changed = {index: text for index, text in enumerate(texts) if text != lines[index].text}
-    return _rewritten(transcript, changed) if changed else []
+    return _changed(transcript, _rewritten(transcript, changed)) if changed else []
 
 
-def restore(transcript: Transcript, earlier: Transcript) -> list[Record]:
-    """Takes back the corrections that were made since `earlier`."""
-    now, then = transcript._words_by_line, earlier._words_by_line
-    if len(now) != len(then):
+def _replacement(found: re.Match[str], new: str) -> str:
+    """It keeps the line ends of what it replaces, and the capital that opens a sentence."""
+    before = found.string[max(found.start() - 20, 0) : found.start()].rstrip(_OPENERS)
+    opens_sentence = not before or subtitles.ends_sentence(before)
+    if opens_sentence and found[0][0].isupper() and new.partition(" ")[0].islower():
+        new = new[0].upper() + new[1:]
+    return new + "\n" * found[0].count("\n")
+
+
+def restore(transcript: Transcript, earlier: Transcript, later: Transcript) -> list[Record]:
+    """Takes back the corrections between two earlier versions, and leaves those that came after."""
+    if len(earlier.words_by_line) != len(later.words_by_line) and later == transcript and not earlier.empty:
+        return [{"type": "all_lines", "lines": [*map(_written, earlier.words_by_line)]}]
+    if len({len(each.words_by_line) for each in (transcript, earlier, later)}) > 1:
         raise InputError("The transcript has grown since then, so this cannot be undone.")
-    return _changed(transcript, {line: words for line, words in enumerate(then) if [*words] != [*now[line]]})
+    lines = changed_lines(later, earlier)
+    if lines.keys() & changed_lines(later, transcript).keys():
+        raise InputError("The same lines have been changed in another tab since, so this cannot be undone.")
+    return _changed(transcript, lines)
+
+
+def changed_lines(old: Transcript, new: Transcript) -> dict[int, Sequence[Word]]:
+    """The new one's lines that differ, by their index. Both have the same number."""
+    pairs = enumerate(zip(old.words_by_line, new.words_by_line, strict=True))
+    return {index: words for index, (was, words) in pairs if words is not was and [*words] != [*was]}
 
 
 def find_text(transcript: Transcript, old: str, match_case: bool = False) -> list[tuple[int, int, int]]:
@@ -185,28 +271,25 @@ def _turns(lines: Iterable[Line]) -> Iterator[str]:
         yield "\n".join(line.text for line in turn)
 
 
-def _rewritten(transcript: Transcript, texts: Mapping[int, str]) -> list[Record]:
+def _rewritten(transcript: Transcript, texts: Mapping[int, str]) -> dict[int, list[Word]]:
     if (longest := max(map(len, texts.values()))) > MAX_LINE_CHARACTERS:
         raise InputError(f"A line would have {longest:,} characters; the limit is {MAX_LINE_CHARACTERS:,}.")
-    return _changed(
-        transcript, {line: retimed(_line(transcript, line), text) for line, text in texts.items()}
-    )
+    return {line: retimed(_line(transcript, line), text) for line, text in texts.items()}
 
 
 def _changed(transcript: Transcript, lines: Mapping[int, Sequence[Word]]) -> list[Record]:
-    loose = transcript._words_by_line[len(transcript._fixed) :]
+    loose = transcript.words_by_line[len(transcript._fixed) :]
     lengths = [sum(bool(word.text.strip()) for word in words) for words in loose]
     records: list[Record] = [{"type": "lines", "lengths": lengths}] if loose else []
     return records + [
-        {"type": "line", "line": line, "words": [astuple(word) for word in words]}
-        for line, words in lines.items()
+        {"type": "line", "line": line, "words": _written(words)} for line, words in lines.items()
     ]
 
 
 def _line(transcript: Transcript, index: int) -> Sequence[Word]:
-    if not 0 <= index < len(transcript._words_by_line):
+    if not 0 <= index < len(transcript.words_by_line):
         raise InputError(f"This transcript has no line {index + 1}.")
-    return transcript._words_by_line[index]
+    return transcript.words_by_line[index]
 
 
 def _checked_name(name: str) -> str:
@@ -215,5 +298,5 @@ def _checked_name(name: str) -> str:
     return " ".join(name.split())
 
 
-def _renamed(word: Word, old: str, new: str) -> Word:
-    return replace(word, speaker=new) if word.speaker == old else word
+def _renamed(words: Sequence[Word], old: str, new: str) -> tuple[Word, ...]:
+    return tuple(typed(replace(word, speaker=new)) if word.speaker == old else word for word in words)

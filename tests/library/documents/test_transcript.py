@@ -16,6 +16,8 @@ from speech.library.documents.transcript import (
     speakers_record,
     words_record,
 )
+from speech.library.journal import replay
+from speech.text.subtitles import ROW_COLUMNS, columns
 
 
 def spoken(text, start, speaker=None):
@@ -140,3 +142,33 @@ def test_the_public_constructor_and_words_without_speakers_still_work():
     transcript = Transcript((Word(" Hi.", 0, 1),), "en")
     assert Transcript.replay([{"type": "words", "words": [[" Hi.", 0, 1]], "language": "en"}]) == transcript
     assert replace(transcript, words=(Word(" Ho.", 0, 1),)).export("txt") == "Ho.\n"
+
+
+@pytest.mark.parametrize(
+    ("said", "new", "expected"),
+    [
+        ("Colour is nice. Colour, I said.", "color", "Color is nice. Color, I said."),
+        ("We like Colour and colour.", "color", "We like color and color."),
+        ("Colour is nice.", "iColor", "iColor is nice."),
+    ],
+)
+def test_a_replaced_word_keeps_the_capital_of_its_sentence(said, new, expected):
+    assert Journal(spoken(said, 0)).apply(replace_text, "colour", new).text == expected
+
+
+@pytest.mark.parametrize("format", ["srt", "vtt"])
+@pytest.mark.parametrize("text", ["and so on " * 30, "等等" * 90], ids=["spaced", "wide"])
+def test_a_long_edit_or_name_gives_more_cues_and_no_longer_rows(journal, format, text):
+    journal.apply(rename_speaker, "Speaker 2", name := "Maria de los Angeles")
+    cues = journal.apply(set_text, 1, text).export(format).replace(f"<v {name}>", "").split("\n\n")
+    rows = [cue.strip().split("\n")[2:] for cue in cues if " on" in cue or "等" in cue]
+    assert all(len(two) <= 2 and max(map(columns, two)) <= ROW_COLUMNS for two in rows)
+    assert "".join(" ".join(map(" ".join, rows)).replace(f"{name}:", "").split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize("word", [[None, 0, 1], [" a", None, 1], [" a", 0, "1"], [" a", 0, 1, 5], None])
+@pytest.mark.parametrize("record", [{"type": "words", "language": "en"}, {"type": "line", "line": 0}])
+def test_a_malformed_word_costs_only_its_record(journal, record, word):
+    intact = journal.apply(set_text, 0, "Hello.")
+    found = replay(Transcript, [*journal.records, {**record, "words": [word]}])
+    assert found.damaged and found.document.export("srt") == intact.export("srt")

@@ -100,8 +100,10 @@ def test_a_model_slower_than_the_clock_skips_ahead_says_so_and_keeps_its_times(e
     (notice,) = notices(events)
     assert "20.0 s" in notice.text and "33.5 s of audio were skipped" in notice.text
     assert "whisper-tiny" in notice.text
-    assert heard(events) == plain(SHORT)
+    assert heard(events) == 2 * plain(SHORT)
     assert 39.8 < final_words(events)[0].start < 40.4
+    skipped, later = stream.result().lines
+    assert 19.8 < skipped.start < 20.4 and later.start == final_words(events)[0].start
 
 
 def test_a_model_too_slow_to_hear_audio_twice_says_so_and_skips_nothing(engine, speech, passes, monkeypatch):

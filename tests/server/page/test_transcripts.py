@@ -3,9 +3,9 @@ import pytest
 from speech.events import Word, Words
 from speech.library.documents.transcript import Transcript, words_record
 from speech.library.visitors import owner
-from speech.server.page.session import LineView
-from speech.server.page.tickets import PREFIX
-from speech.server.page.transcripts import request_of, upload
+from speech.server.page.lines import LineView
+from speech.server.page.routes import PREFIX
+from tests.server.page.conftest import of_type, until
 from tests.support.history import add
 
 TRANSCRIPTS = f"{PREFIX}/transcripts"
@@ -60,12 +60,53 @@ def test_further_words_follow_the_corrected_lines(site):
     assert (message["first"], [line["text"] for line in message["lines"]]) == (2, ["Three"])
 
 
-@pytest.mark.parametrize(("signed", "status"), [("mine.wav", 200), ("other.wav", 400)])
-def test_only_an_uploaded_file_can_be_named(site, tmp_path, signed, status):
-    body = upload(str(tmp_path / signed)) | {"path": str(tmp_path / "mine.wav"), "options": {}}
-    assert site.http.post(TRANSCRIPTS, json=body).status_code == status
+@pytest.mark.parametrize(
+    ("job", "options", "cause"),
+    [
+        ("transcribe", {"path": __file__}, "no longer has this file"),
+        ("captions", {"language": 5}, "language: "),
+        ("captions", {"speaker_count": -1}, "speaker_count: "),
+        ("label", {"entry": "none"}, "no longer in the history"),
+    ],
+)
+def test_only_an_upload_can_be_named_and_options_are_checked(site, job, options, cause):
+    with site.connect(job, options) as socket:
+        (error,) = of_type(until(socket, "done"), "error")
+    assert cause in error["text"]
 
 
-def test_the_browser_can_give_back_a_count_and_a_meeting():
-    request = request_of({"speakers": 3, "meeting": True})
-    assert (request.speakers, request.meeting) == (3, True)
+def test_undo_leaves_what_another_tab_has_saved(site):
+    entry = stored(("A", "One"), ("B", "Two"))
+    mine = correct(site, entry, type="text", line=0, text="Mine").json()
+    other = correct(site, entry, type="text", line=1, text="Theirs", seen=mine["revision"]).json()
+    undo = {"type": "restore", "revision": mine["before"], "until": mine["revision"]}
+    undone = correct(site, entry, **undo, seen=mine["revision"]).json()
+    assert [line["text"] for line in undone["lines"]] == ["One", "Theirs"]
+
+    correct(site, entry, type="text", line=1, text="Mine again")
+    refused = correct(site, entry, type="restore", revision=other["before"], until=other["revision"])
+    assert "changed in another tab" in refused.json()["detail"]
+    assert entry.export("txt") == "A: One\nB: Mine again\n"
+
+
+def test_editing_a_line_reads_writes_and_sends_only_that_line(site, monkeypatch):
+    entry = stored(*[("A", "One two three")] * 500)
+    seen = site.http.get(f"{TRANSCRIPTS}/{entry.id}").json()["revision"]
+    journal = entry.folder / "journal.jsonl"
+    with monkeypatch.context() as patch:
+        patch.delattr(Transcript, "replay")
+        for line in (7, 300):
+            before = journal.read_bytes()
+            answer = correct(site, entry, type="text", line=line, text="Four", seen=seen)
+            assert list(answer.json()["changed"]) == [str(line)] and len(answer.content) < 200
+            seen = answer.json()["revision"]
+    assert journal.read_bytes().startswith(before) and journal.stat().st_size - len(before) < 200
+    assert owner().history.get(entry.id).text.count("Four") == entry.export("txt").count("Four") == 2
+
+
+def test_doubtful_words_are_marked_until_their_line_is_edited(site):
+    words = (Word(" 🙂 a", 0, 1, confidence=0.9), Word(" a.", 1, 2, confidence=0.3), Word(" b", 2, 3))
+    entry = add(owner().history, "transcript", [words_record(Words(words, (), 0, "en"))])
+    assert site.http.get(f"{TRANSCRIPTS}/{entry.id}").json()["lines"][0]["doubts"] == [[4, 6, 1]]
+    assert "doubts" in correct(site, entry, type="replace", old="b", new="c").json()["lines"][0]
+    assert "doubts" not in correct(site, entry, type="text", line=0, text="🙂 a a. d").json()["lines"][0]
