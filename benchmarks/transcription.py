@@ -83,7 +83,7 @@ def main() -> None:
                 *_, last = (
                     e for e in jobs.transcribe(engine, source=AudioFile(row["path"])) if isinstance(e, Words)
                 )
-                print(f"{row['file']}: language {last.language} (target {row['language']})")
+                print(f"{row['file']}: language {last.language} (spoken: {row['language']})")
 
         started = time.perf_counter()
         words = [
@@ -94,15 +94,15 @@ def main() -> None:
         ]
         speed = clip.duration / (time.perf_counter() - started)
         print(f"{clip.duration:.0f} s of English, {len(plain(reference).split())} words")
-        print(f"file: {speed:.1f} times faster than real time (target at least 10)")
-        print(f"file: word error rate {error_rate(reference, words):.1%} (target at most 8%)", flush=True)
+        print(f"file: {speed:.1f} times faster than real time")
+        print(f"file: word error rate {error_rate(reference, words):.1%}", flush=True)
 
         updates = transcribe_live(engine, clip)
     live_words = [word for _, update in updates for word in update.final]
-    print(f"live: word error rate {error_rate(reference, live_words):.1%} (target at most 10%)")
-    for name, seconds, target in zip(("tentative", "final"), lags(updates, words), (1, 2), strict=True):
+    print(f"live: word error rate {error_rate(reference, live_words):.1%}")
+    for name, seconds in zip(("tentative", "final"), lags(updates, words), strict=True):
         print(
-            f"live: {name} words after a median of {median(seconds):.2f} s (target at most {target} s), "
+            f"live: {name} words after a median of {median(seconds):.2f} s, "
             f"90% within {quantiles(seconds, n=10)[-1]:.2f} s"
         )
 

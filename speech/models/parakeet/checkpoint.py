@@ -14,10 +14,9 @@ from speech.layers.weights import Checkpoint
 from speech.models.parakeet.config import MAX_FRAMES, Config
 from speech.runtime.onnx_graph import RUNTIME, GraphWriter
 
-RECIPE = "1"  # change it with a graph, so that the checkpoint is converted again
+RECIPE = "2"  # change it with a graph, so that the checkpoint is converted again
 ENCODER_FILE, DECODER_FILE = "encoder.onnx", "decoder.onnx"
 NORM_EPSILON = 1e-5
-ZERO_CODE = 128  # unsigned weights, since products with signed ones overflow on x86 without VNNI
 
 Array = NDArray[np.float32]
 
@@ -53,8 +52,8 @@ class _Graph(GraphWriter):
     def _product(self, x: str, weight: Array) -> str:
         """`x @ weight.T` in 8 bits, with a scale for each output channel."""
         scales = np.abs(weight).max(axis=1).clip(min=1e-12) / 127
-        codes = (np.rint(weight / scales[:, None]) + ZERO_CODE).astype(np.uint8)
-        operands = map(self.weight, (codes.T, scales, np.full(len(scales), ZERO_CODE, np.uint8)))
+        codes = np.rint(weight / scales[:, None]).astype(np.int8)
+        operands = map(self.weight, (codes.T, scales, np.zeros(len(scales), np.int8)))
         return self.add("DynamicQuantizeMatMul", x, *operands, domain=RUNTIME)
 
 
