@@ -54,10 +54,10 @@ class Form:
         """Also for a control that is no field of the request."""
         self._app.share(name, control)
 
-    def add_the_rest(self) -> None:
+    def add_the_rest(self, but: Iterable[str] = ()) -> None:
         """Call it last. Every declared option that has no control yet gets its usual one."""
         declared = self._request.declared()
-        for name in [name for name in declared if name not in self.controls]:
+        for name in [name for name in declared if name not in {*self.controls, *but}]:
             self.add(name)
         optional = {name: self.controls[name] for name, option in declared.items() if option.per_model}
         for name, control in optional.items():

@@ -22,7 +22,6 @@ from speech.library.visitors import Guests, owner
 from speech.server import api, login
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard
-from speech.server.page import captions, transcripts
 from speech.server.page.tickets import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
@@ -68,8 +67,6 @@ def serving(
                     Route("/", lambda request: Response(), methods=["HEAD"]),
                     *([_authority_route(certificate)] if certificate else []),
                     *app.router.routes,
-                    *captions.router(engine, app.sessions).routes,
-                    *transcripts.router(engine, app.sessions).routes,
                     *api.routes(engine, api_key, login=bool(auth)),
                 ],
                 "middleware": [Middleware(Guard, guests, host=host, login=bool(auth))],

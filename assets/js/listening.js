@@ -1,8 +1,10 @@
 // The part of the Transcribe tab's panel that captions live audio: the microphone, or an online meeting.
 
 import { CaptionAudio } from "./captions.js";
-import { Panel } from "./panel.js";
-import { ask } from "./server.js";
+import { clock } from "./dom.js";
+import { Lines } from "./lines.js";
+import { LivePanel } from "./live.js";
+import { confirm } from "./question.js";
 import { shareAudio, stopTracks } from "./sound.js";
 import { FLOOR_DB, decibels } from "./waveform.js";
 
@@ -14,30 +16,56 @@ const SHARING_ENDED = "The sharing has ended, so the far side is no longer heard
 const RETRY_MS = 1000;
 const MAX_LAG_SECONDS = 30 * 60; // of audio that is held for an app that does not come back
 
-// A subclass has `lines`, with `clear()`.
-export class ListeningPanel extends Panel {
+export class ListeningPanel extends LivePanel {
+  lines = new Lines(this.parts.transcript);
   #audio = null;
-  #options = null; // the captions' settings
+  #held = []; // the audio of captions that ended before the model had heard it all
   #shared = null; // the far side's stream
 
   constructor(gradio) {
     super(gradio);
-    const { toggle, meeting } = this.parts;
-    toggle.onclick = () => (this.state === "idle" ? this.listen(UNTREATED, () => this.#capture(1)) : this.stop());
+    const { toggle, meeting, finishHeld, discardHeld } = this.parts;
+    toggle.onclick = ({ detail }) => {
+      if (detail > 1) return; // a double click would undo itself
+      if (this.state === "idle") this.openMicrophone(UNTREATED, () => this.#capture(false));
+      else this.stop();
+    };
     meeting.onclick = () => this.#joinMeeting();
+    finishHeld.onclick = async () => {
+      const { model } = await this.form.read(); // the earlier one may be what failed
+      this.#held[0]?.update({ options: { ...this.#held[0].options, model } });
+      this.#finishHeld();
+    };
+    discardHeld.onclick = async () => {
+      if (await confirm("Discard the speech that is not transcribed yet?", "Discard")) this.#held.shift()?.discard();
+      this.render();
+    };
+  }
+
+  // Goes on with captions that a reload has cut short. Tells whether there are any.
+  async finishAbandoned() {
+    this.#held.push(...(await CaptionAudio.abandoned()));
+    this.render();
+    return this.#finishHeld();
+  }
+
+  #finishHeld() {
+    if (this.state !== "idle" || !this.#held.length) return false;
+    this.messages.clear();
+    this.clear();
+    (this.#audio = this.#held.shift()).end();
+    this.#connect();
+    return true;
   }
 
   render() {
-    const { toggle, meeting, level, lag } = this.parts;
+    const { toggle, meeting, level, lag, held, heldText } = this.parts;
     toggle.textContent = this.state === "idle" ? "Start listening" : this.sound ? "Stop" : "Cancel";
+    held.hidden = this.state !== "idle" || !this.#held.length;
+    if (!held.hidden) heldText.textContent = `This browser holds ${clock(this.#held[0].lag)} of audio that is not transcribed yet.`;
     meeting.hidden = this.state !== "idle";
     level.hidden = lag.parentElement.hidden = !this.sound;
     if (!this.sound) this.#showLevel(0);
-  }
-
-  // Python has an event of its own for a meeting's session.
-  trigger(event, data) {
-    super.trigger(this.#shared ? "select" : event, data);
   }
 
   // The browser shares only right after a click, so that comes before the microphone.
@@ -45,9 +73,10 @@ export class ListeningPanel extends Panel {
     const stream = await this.#askToShare();
     if (!stream || this.state !== "idle") return stopTracks(stream);
     this.#shared = stream;
-    this.listen(BESIDE_SHARED, () => {
-      this.#capture(2);
+    this.openMicrophone(BESIDE_SHARED, () => {
+      const capturing = this.#capture(true);
       this.#hear(stream);
+      return capturing;
     });
   }
 
@@ -67,14 +96,24 @@ export class ListeningPanel extends Panel {
     this.sound.addFarSide(stream, () => this.messages.show("warning", { code: "sharing", text: SHARING_ENDED }, remedy));
   }
 
-  #capture(channels) {
-    this.#audio = new CaptionAudio(this.sound.sampleRate, channels);
+  async #capture(meeting) {
+    const [audio, current] = [CaptionAudio.begin({ meeting }, this.sound.sampleRate), this.watchRun()];
     const onframe = (frame) => {
       this.#showLevel(frame.peak);
-      this.#audio.add(frame);
-      if (this.#audio.lag > MAX_LAG_SECONDS) this.fail("The captions fell half an hour behind.", "dropped");
+      audio.add(frame);
+      if (audio.lag > MAX_LAG_SECONDS) this.fail("The captions fell half an hour behind.", "dropped");
     };
-    this.sound.capture(onframe, channels);
+    this.#audio = audio;
+    this.clear();
+    this.sound.capture(onframe, meeting ? 2 : 1);
+    const values = await this.form.read();
+    if (!current()) return;
+    audio.update({ options: { ...values, meeting } });
+    this.#connect();
+  }
+
+  #connect() {
+    this.connect("captions", this.#audio.options, this.#audio.sampleRate);
   }
 
   #showLevel(peak) {
@@ -83,18 +122,10 @@ export class ListeningPanel extends Panel {
     this.parts.level.style.setProperty("--level", 1 - level / FLOOR_DB);
   }
 
-  connect(ticket) {
-    super.connect(ticket, this.#audio?.sampleRate); // the microphone may be closed by now
-  }
-
-  async accept({ options }) {
-    this.#options = options;
-  }
-
   // What was said while the model loaded, or while the connection was down, is still transcribed.
   get worthFinishing() {
     if (!this.#audio) return super.worthFinishing;
-    return this.state === "running" || (this.#audio.spoken && !this.messages.has("consent"));
+    return this.state === "running" || (this.#audio.unheard && !this.messages.has("consent"));
   }
 
   endAudio() {
@@ -108,9 +139,38 @@ export class ListeningPanel extends Panel {
     super.closeSound();
   }
 
+  // The model has heard everything, and its words are stored.
+  captionsFinished() {
+    this.#audio?.discard();
+    this.#audio = null;
+  }
+
   reset(status) {
+    if (this.#audio) this.messages.remove("dropped");
+    if (this.#audio?.unheard) {
+      this.#audio.sendTo(null);
+      this.#held.unshift(this.#audio);
+    } else this.#audio?.discard();
     this.#audio = null;
     super.reset(status);
+  }
+
+  // `lines` are those of the stored transcript, which goes on from `start`.
+  on_accepted({ start, lines }) {
+    if (!this.#audio) return;
+    this.lines.clear();
+    this.on_lines(lines);
+    this.#audio.rewind(start);
+    this.entry = this.#audio.options.entry;
+  }
+
+  on_stored({ entry }) {
+    super.on_stored({ entry });
+    this.#audio?.update({ entry });
+  }
+
+  on_alive() {
+    this.#audio?.send();
   }
 
   on_ready({ model }) {
@@ -118,7 +178,7 @@ export class ListeningPanel extends Panel {
     this.enter("running");
     this.#audio?.sendTo(this.socket);
     if (this.state !== "running") return;
-    if (this.#audio) this.messages.status(`Listening${this.#shared ? " to both sides" : ""} with ${model}.`);
+    if (this.sound) this.messages.status(`Listening${this.#shared ? " to both sides" : ""} with ${model}.`);
     else this.messages.progress({ text: `Transcribing with ${model}…` });
   }
 
@@ -127,34 +187,18 @@ export class ListeningPanel extends Panel {
     this.parts.lag.textContent = this.#audio ? `${this.#audio.lag.toFixed(1)} s` : "–";
   }
 
-  on_stalled() {
-    super.on_stalled();
-    this.#audio?.holdBack();
-  }
-
-  async on_dropped({ text: reason }) {
+  on_dropped({ text: reason }) {
     if (!this.#audio) return super.on_dropped({ text: reason });
     const current = this.watchRun();
+    const text = `${reason} What is said meanwhile is kept in this browser, and will be transcribed.`;
     this.#audio.sendTo(null);
     this.messages.remove("stalled");
-    const text = `${reason} Keep this page open: what is said meanwhile is kept, and will be transcribed.`;
-    this.messages.show("warning", { code: "dropped", text });
+    if (!this.messages.has("dropped")) this.messages.show("warning", { code: "dropped", text });
     this.messages.progress({ text: "Reconnecting…" });
-    while (current()) {
-      const where = { options: this.#options, entry: this.entry, since: this.#audio.since };
-      const answer = await ask("/captions/resume", where, 15_000).catch((error) => error);
+    setTimeout(() => {
       if (!current()) return;
-      if (answer.status === 400) return this.fail(answer.message, "dropped");
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-      if (answer.ticket && current()) return this.#resume(answer);
-    }
-  }
-
-  #resume({ ticket, start, lines }) {
-    this.lines.clear();
-    this.on_lines(lines);
-    this.#audio.rewind(start);
-    if (start === null) this.entry = null;
-    this.connect(ticket);
+      this.#connect();
+      this.messages.progress({ text: "Reconnecting…" });
+    }, RETRY_MS);
   }
 }

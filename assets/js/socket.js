@@ -30,6 +30,11 @@ export class Socket {
     return this.#socket.readyState === WebSocket.OPEN;
   }
 
+  // A sender with a backlog waits while this holds.
+  get congested() {
+    return this.#socket.bufferedAmount > MAX_UNSENT_BYTES / 2;
+  }
+
   send(type, fields = {}) {
     if (this.open) this.#socket.send(JSON.stringify({ type, ...fields }));
   }

@@ -76,6 +76,11 @@ class Microphone:
     async def room(self) -> None:
         await self._audio.room()
 
+    def set_realtime(self) -> None:
+        self.lossless = False
+        for feed in self._audio.feeds:
+            feed.realtime = True
+
     def end(self) -> None:
         if not self._ended:
             self._ended = True

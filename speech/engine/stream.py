@@ -149,6 +149,11 @@ class Stream(Generic[Out]):
             raise InputError("Only a live call takes commands.")
         self._on_engine(self._receive, self._microphone.commands.put, command, self._sent)
 
+    def set_realtime(self) -> None:
+        """The sender of a lossless stream has caught up with the clock. From now on, audio may be skipped."""
+        if self._microphone is not None:
+            self._on_engine(self._receive, self._microphone.set_realtime)
+
     def end(self) -> None:
         """No more live audio will come: finish with what there is."""
         if self._microphone is not None:

@@ -179,9 +179,10 @@ class VoxtralTranscriber:
                             run = Generation(self.vocabulary, session.delay, waiting[0].end)
                             await session.context.step(self.live.reset, slot, session.delay)
                         await pacer.record(monotonic() - began, FRAME)
-                        if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
-                            await pacer.skip()
                         yield Words(tuple(final), run.words.unfinished, heard)
+                        if pacer.lag > MAX_LAG_SECONDS and not audio.ended:
+                            heard += (skipped := len(await pacer.skip()) / audio.sample_rate)
+                            yield Words((), run.words.unfinished, heard, skipped=skipped)
         await pacer.report()
         yield Words(tuple(run.words.finish()), (), heard)
 

@@ -186,4 +186,5 @@ def test_a_slow_machine_is_told_and_times_stay_on_the_clock(rig, monkeypatch):
             stream.end()
     assert notices(events) == ["too_slow"]
     assert events[-1].heard == pytest.approx(len(TINY.pcm) / SAMPLE_RATE + 3)
-    assert final_words(events)[-1].end > len(TINY.pcm) / SAMPLE_RATE
+    assert max(word.end for word in final_words(events)) > len(TINY.pcm) / SAMPLE_RATE
+    assert final_words(events)[-1].end <= len(TINY.pcm) / SAMPLE_RATE + 1  # the skipped audio comes last

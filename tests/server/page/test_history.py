@@ -11,11 +11,10 @@ from speech.library.documents.transcript import Transcript, words_record
 from speech.library.journal import provisional_record
 from speech.library.visitors import owner
 from speech.server.page.tickets import PREFIX
-from tests.server.page.conftest import until
+from tests.server.page.conftest import of_type, until
 from tests.support.history import add, add_call
 
 HISTORY = f"{PREFIX}/history"
-RESUME = f"{PREFIX}/captions/resume"
 
 
 def test_the_list_comes_in_pages_and_only_when_it_has_changed(site):
@@ -42,10 +41,9 @@ def test_resumed_captions_double_no_sample_and_no_word(site, engine, say):
     assert entry.text == "Well. We"
     entry.export("flac")
 
-    offer = site.http.post(RESUME, json={"options": {"language": "en"}, "entry": entry.id, "since": 0}).json()
-    assert (offer["start"], [line["text"] for line in offer["lines"]["lines"]]) == (0, ["Well."])
-    with site.connect("ticket", {"ticket": offer["ticket"]}, rate=16_000) as socket:
-        until(socket, "ready")
+    with site.connect("captions", {"language": "en", "entry": entry.id, "since": 0}, rate=16_000) as socket:
+        (offer,) = of_type(until(socket, "ready"), "accepted")
+        assert (offer["start"], [line["text"] for line in offer["lines"]["lines"]]) == (0, ["Well."])
         socket.send(to_int16(pcm).tobytes())
         socket.send(json.dumps({"type": "end"}))
         until(socket, "done")
@@ -54,9 +52,3 @@ def test_resumed_captions_double_no_sample_and_no_word(site, engine, say):
     assert entry.document(Transcript).words[-1].end > 1.8
     assert entry.seconds == pytest.approx(len(pcm) / 16_000, abs=0.002)
     assert not entry.audio.with_suffix(".flac").exists()
-
-
-@pytest.mark.parametrize("options", [{"source": "notes.wav"}, {"language": 5}])
-def test_captions_are_resumed_only_with_their_own_options(site, options):
-    answer = site.http.post(RESUME, json={"options": options, "since": 0})
-    assert answer.status_code == 400 and "no option" in answer.json()["detail"]

@@ -19,8 +19,9 @@ from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.visitors import owner
 from speech.server import gate
 from speech.server.page.jobs import request_fields, uploaded_file
+from speech.server.page.lines import LineView
 from speech.server.page.routes import PREFIX
-from speech.server.page.session import LineView, Session
+from speech.server.page.session import Session
 from speech.server.page.socket import MAX_MESSAGE_BYTES
 from speech.server.validation import option_fields
 from tests.server.page.conftest import call_session, entry_path, of_type, until
