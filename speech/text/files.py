@@ -28,10 +28,6 @@ class Text(NamedTuple):
     notice: str | None  # names the encoding if it is not one of Unicode's, since that is a guess
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path.name).text
-
-
 def read_bytes(path: Path, limit: int = _MAX_BYTES) -> bytes:
     """At most `limit` bytes, and one more if the file has them."""
     try:

@@ -5,13 +5,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speech.errors import InputError
-from speech.text.files import decode, read_text
+from speech.text.files import decode
 from speech.text.language import UNKNOWN, detect_language
 from speech.text.lexicon import Lexicon
 from speech.text.prepare import MAX_CHARACTERS, Segment, prepare
 from speech.text.split import MAX_PIECE_SECONDS, fit, sentences, spoken_seconds
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+def read_text(path):
+    return decode(path.read_bytes(), path.name).text
 
 
 def spoken_of(*arguments, **options):
