@@ -5,6 +5,7 @@ from dataclasses import replace
 import gradio as gr
 
 from speech.engine import Engine
+from speech.jobs.greet import COUNTING, GREETINGS
 from speech.jobs.narration.languages import voice_language
 from speech.jobs.speak import SpeakRequest, speak
 from speech.library.visitors import Visitor
@@ -16,7 +17,7 @@ from ui.context import App, Updates, Values
 from ui.form import Form
 from ui.layout import Layout
 from ui.lists import picker
-from ui.speak_examples import COUNTING, EXAMPLES, GREETINGS
+from ui.speak_examples import EXAMPLES
 from ui.speak_words import PronunciationList
 from ui.voice_picker import relisted, voice_choices, voice_picker
 from ui.widget import Widget
@@ -46,7 +47,7 @@ def build(app: App) -> None:
         form = Form(app, SpeakRequest, model_in_use)
         form.add("language", picker(list(LANGUAGES.items()), "", "Language"))
     with layout.top:
-        voice = app.voice_pickers["Speak"] = form.add("voice", voice_picker(form.first_spec))
+        voice = form.add("voice", voice_picker(form.first_spec))
     with layout.main:
         text = gr.Textbox(
             label="Text",
@@ -73,7 +74,7 @@ def build(app: App) -> None:
         note = _voice_note(spec, bool(values[voice]) and values[voice] in visitor.voices)
         if values[form.model] not in ("", None, spec.name):
             note = f"This voice is spoken by {spec.title}, and not by the model under More."
-        choices = [choice for choice in voice_choices(spec, visitor) if choice[1]]
+        choices = voice_choices(None, visitor)
         return {voice: relisted(spec, visitor, values[voice], info=note), panel: {"voices": choices}}
 
     form.follow(list_voices, [voice], [voice, panel], voice.change)
@@ -82,7 +83,7 @@ def build(app: App) -> None:
 
 
 def _greeting(engine: Engine, visitor: Visitor, options: speech.SpeakFields) -> Session:
-    """One sentence in the chosen voice and its own language. It is not kept."""
+    """A sentence in the chosen voice and its language, with the tab's style and speed. It is not kept."""
     spec, _ = speech.model_of(engine, visitor, options.voice, options.model)
     language = voice_language(spec, options.voice or None) or "en"
     changes = {"text": GREETINGS.get(language, COUNTING), "language": language, "check": False}
