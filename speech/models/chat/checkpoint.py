@@ -5,22 +5,20 @@ Its kernels scale weights and inputs by blocks, which keeps a small model accura
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, BinaryIO
 
 import numpy as np
-import onnx
 import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from speech.errors import ModelError
 from speech.layers.weights import Checkpoint, read_config
+from speech.runtime.onnx_graph import RUNTIME, GraphWriter
 
 RECIPE = "1"  # change it with the graph, so that it is converted again
-GRAPH_FILE, WEIGHTS_FILE = "model.onnx", "weights"
+GRAPH_FILE = "model.onnx"
 BLOCK = 64  # inputs that share a scale
 ROWS_AT_ONCE = 2048  # that are quantised, which bounds the memory that it takes
-RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 EMBEDDING = "model.embed_tokens.weight"  # also the head
 
 
@@ -53,9 +51,8 @@ class Config:
 
 def convert(folder: Path, output: Path) -> None:
     output.mkdir()
-    with (output / WEIGHTS_FILE).open("wb") as weights:
-        graph = _Graph(folder / "model.safetensors", Config.read(folder / "config.json"), weights)
-    onnx.save(graph.model(), output / GRAPH_FILE)
+    writer = GraphWriter(output / GRAPH_FILE)
+    _Graph(folder / "model.safetensors", Config.read(folder / "config.json"), writer).save()
 
 
 class _Graph:
@@ -65,11 +62,9 @@ class _Graph:
     an input [1, kv_heads, capacity, head_dim], and with the prefix `new.` an output that may share it.
     """
 
-    def __init__(self, path: Path, config: Config, weights_file: BinaryIO) -> None:
-        self._weights_file = weights_file
-        self._weights: list[TensorProto] = []
+    def __init__(self, path: Path, config: Config, writer: GraphWriter) -> None:
+        self._writer, self._weight, self._add = writer, writer.weight, writer.add
         self._config = config
-        self._nodes: list[onnx.NodeProto] = []
         self._checkpoint = Checkpoint.open(path)
         rates = config.rope_theta ** -np.linspace(0, 1, config.head_dim // 2, endpoint=False)
         angles = np.outer(range(config.max_position_embeddings), rates)
@@ -84,7 +79,7 @@ class _Graph:
         self._add("Squeeze", self._linear(self._norm(x, "model.norm.weight"), EMBEDDING), outputs=["logits"])
         self._checkpoint.check_all_used()
 
-    def model(self) -> onnx.ModelProto:
+    def save(self) -> None:
         declare, caches = helper.make_tensor_value_info, self._config.caches
         shape: list[int | str] = [1, self._config.num_key_value_heads, "capacity", self._config.head_dim]
         inputs = [
@@ -93,11 +88,7 @@ class _Graph:
             declare("last", TensorProto.INT32, [1]),
             *(declare(name, TensorProto.FLOAT, shape) for name in caches),
         ]
-        names = ["logits", *(f"new.{name}" for name in caches)]
-        outputs = [declare(name, TensorProto.FLOAT, None) for name in names]
-        versions = [helper.make_opsetid("", 23), helper.make_opsetid(RUNTIME, 1)]
-        graph = helper.make_graph(self._nodes, "llama", inputs, outputs, self._weights)
-        return helper.make_model(graph, ir_version=11, opset_imports=versions)
+        self._writer.save(inputs, ["logits", *(f"new.{name}" for name in caches)])
 
     def _attention(self, x: str, layer: int) -> str:
         prefix, caches = f"model.layers.{layer}", self._config.caches[2 * layer : 2 * layer + 2]
@@ -139,21 +130,6 @@ class _Graph:
             block_size=BLOCK,
             accuracy_level=4,  # the inputs in 8 bits too
         )
-
-    def _weight(self, array: NDArray[Any]) -> str:
-        file, kind = self._weights_file, helper.np_dtype_to_tensor_dtype(array.dtype)
-        tensor = TensorProto(name=f"weight.{len(self._weights)}", dims=array.shape, data_type=kind)
-        tensor.data_location = TensorProto.EXTERNAL
-        for key, value in {"location": WEIGHTS_FILE, "offset": file.tell(), "length": array.nbytes}.items():
-            tensor.external_data.add(key=key, value=str(value))
-        file.write(array.tobytes())
-        self._weights.append(tensor)
-        return tensor.name
-
-    def _add(self, operator: str, *inputs: str, outputs: list[str] | None = None, **attributes: Any) -> str:
-        outputs = outputs or [f"x.{len(self._nodes)}"]
-        self._nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
-        return outputs[0]
 
 
 def _quantized(rows: torch.Tensor) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
