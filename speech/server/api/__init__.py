@@ -3,7 +3,7 @@
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from speech.engine import Engine
-from speech.server.api import moshi, open_webui, realtime, status, synthesis, transcriptions, voices
+from speech.server.api import minutes, moshi, open_webui, realtime, status, synthesis, transcriptions, voices
 from speech.server.api.http import HttpEndpoint
 from speech.server.gate import Gate
 from speech.server.sockets import SocketEndpoint
@@ -12,6 +12,7 @@ _HTTP = (
     ("POST", "/v1/audio/speech", synthesis.create_speech),
     ("POST", "/v1/audio/transcriptions", transcriptions.create_transcription),
     ("POST", "/v1/audio/translations", transcriptions.create_translation),
+    ("POST", "/v1/audio/minutes", minutes.create_minutes),
     ("GET", "/v1/audio/voices", voices.list_voices),
     ("POST", "/v1/audio/voices", voices.add_voice),
     ("DELETE", "/v1/audio/voices/{name:path}", voices.remove_voice),

@@ -20,6 +20,7 @@ from ui.serve import serving
 GUARDED = [
     ("POST", "/v1/audio/speech"),
     ("POST", "/v1/audio/transcriptions"),
+    ("POST", "/v1/audio/minutes"),
     ("GET", "/v1/audio/voices"),
     ("POST", "/v1/audio/voices"),
     ("DELETE", "/v1/audio/voices/Ada"),

@@ -369,6 +369,7 @@ def test_personaplex_answers_and_refuses_what_it_cannot_do():
         assert len(of_type(live.events, "response.created")) == 1
 
 
+@pytest.mark.slow
 def test_personaplex_hears_a_text_item_and_answers_with_no_audio_sent():
     with open_engine("tiny") as engine, served(engine) as server, calling(server) as live:
         live.write("Hi.", id="typed").send("response.create")
