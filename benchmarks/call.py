@@ -70,7 +70,7 @@ def main() -> None:
             if (seconds := seconds + clip.duration) > WINDOWS * window * FRAME_SECONDS:
                 break
         warnings = page.locator(".live-talk .message.warning").all_inner_texts()
-        delay, counted = page.locator("[data-part=delay]").inner_text(), counters(app.url)
+        delay, counted = page.locator("[data-part=delay]").text_content(), counters(app.url)
         page.get_by_role("button", name="Stop").click()
         expect(page.get_by_role("link", name="Recording")).to_be_visible()
         lines = app.history.list()[0].text.splitlines()

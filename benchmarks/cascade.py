@@ -1,7 +1,7 @@
 """A call with the cascade in Chromium: the wait for an answer, stopping when spoken over, and memory.
 
 A Piper voice asks each question through the fake microphone, and the next one cuts into its answer.
-Both ends are recorded on one clock inside the page, so the times include the socket and the cushion.
+Both ends are recorded on one clock inside the page, so the times include the socket and the jitter buffer.
 """
 
 import tempfile
@@ -83,7 +83,7 @@ def main() -> None:
             drive.wait_for_sound(page)
             page.wait_for_timeout(LISTEN_SECONDS * 1000)
             memory.append(psutil.Process(app.process.pid).memory_info().rss)
-        delay = page.locator("[data-part=delay]").inner_text()
+        delay = page.locator("[data-part=delay]").text_content()
         turns = page.locator(".turn").evaluate_all(TURN_TIMES)
         recorded = drive.playback(page)  # last, since it stalls the page
 

@@ -29,7 +29,7 @@ def converse(page: Page, clips: list[Clip]) -> Iterator[float]:
         for _ in range(QUESTION_SECONDS):
             page.wait_for_timeout(1000)
             page.evaluate("testAudio.forget()")
-            yield float(delay.inner_text().split()[0])
+            yield float(delay.text_content().split()[0])
 
 
 def page_usage(page: Page) -> dict[str, float]:

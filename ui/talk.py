@@ -23,7 +23,7 @@ from ui.voice_picker import voice_choices, voice_picker
 from ui.widget import Widget
 
 _OWN_MODEL = ("The voice's own", "")
-_NO_TRANSCRIBER = ("Nothing (PersonaPlex only)", "none")
+_TRANSCRIBERS = (("The best light model here", "auto"), ("Nothing (PersonaPlex only)", "none"))
 
 
 def build(app: App) -> None:
@@ -47,7 +47,7 @@ def build(app: App) -> None:
         synthesizer = form.add(
             "synthesizer", part_picker("speak", replace(declared["synthesizer"], default=""), _OWN_MODEL)
         )
-        form.add("transcriber", part_picker("transcribe", declared["transcriber"], _NO_TRANSCRIBER))
+        form.add("transcriber", part_picker("transcribe", declared["transcriber"], *_TRANSCRIBERS))
         form.add_the_rest()
 
     def list_voices(visitor: Visitor, values: Values) -> Updates:

@@ -97,7 +97,8 @@ class CallSetup extends Component {
     roomText.textContent = `Voice and instructions take ${percent(setup.roomUsed)} of the prompt's room.`;
     if (setup.roomUsed > 1) roomText.append(" They will fade in a long call.");
     held.hidden = room.hidden || !this.notes.chosen.length;
-    held.textContent = `The prompt holds ${setup.notesHeld < 1 ? `the first ${percent(setup.notesHeld)}` : "all"} of the notes.`;
+    const share = setup.notesHeld < 1 ? `the first ${Math.min(100 * setup.notesHeld, 99).toPrecision(2)}%` : "all";
+    held.textContent = `The prompt holds ${setup.notesHeld ? share : "none"} of the notes.`;
     mounted("talk").then((panel) => panel.expect(setup));
     if (setup.voice !== values.voice) await this.form.set({ voice: (this.#voice = setup.voice) });
   }

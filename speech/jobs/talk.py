@@ -132,10 +132,13 @@ async def resolved(
     context: EngineContext, engine: Engine, spec: ModelSpec, request: TalkRequest, caller: Caller
 ) -> TalkRequest:
     """The request as the model gets it: with its voice found, and with what `greedy` stands for."""
+    transcriber = request.transcriber
+    if transcriber == "auto":
+        transcriber = await context.light_default("transcribe")
     options = replace(
         request,
         voice=await find_voice(context, caller, request.voice, request.clip, raw=request.greedy),
-        transcriber=None if request.transcriber == "none" else request.transcriber,
+        transcriber=None if transcriber == "none" else transcriber,
     )
     if spec.turn_based:  # other light models take too long over an answer's first words to be the default
         voice, voices = request.clip or request.voice, caller.visitor.voices
@@ -170,9 +173,8 @@ async def _with_notes(
         return options
     prompt = await fit_prompt(context, spec, options, notes)
     if prompt.notes_held < 1:
-        text = (
-            f"The prompt of {spec.title} holds only the first {int(100 * prompt.notes_held)}% of the notes."
-        )
+        held = min(100 * prompt.notes_held, 99)
+        text = f"The prompt of {spec.title} holds only the first {held:.2g}% of the notes."
         await context.emit(Notice(text, "notes_cut"))
     return replace(options, persona=prompt.persona)
 

@@ -55,4 +55,4 @@ def test_a_model_that_needs_a_transcriber_is_not_left_without_one(engine):
         call_fields(engine, CallOptions(model=model, transcriber="none"))
         for model in ("cascade", "personaplex")
     ]
-    assert [TalkRequest(**each).transcriber for each in fields] == ["whisper", "none"]
+    assert [TalkRequest(**each).transcriber for each in fields] == ["auto", "none"]
