@@ -18,8 +18,7 @@ from ui.context import App, Updates, Values
 from ui.form import Form, part_picker
 from ui.layout import Layout
 from ui.lists import Choices, picker
-from ui.speak_examples import COUNTING, GREETINGS
-from ui.voice_picker import voice_choices, voice_picker
+from ui.voice_picker import relisted, voice_picker
 from ui.widget import Widget
 
 _OWN_MODEL = ("The voice's own", "")
@@ -33,7 +32,7 @@ def build(app: App) -> None:
         personas = picker(_persona_choices(built_in()), built_in()[0].name, "Persona")
         app.share("chosen_persona", personas, remembered=False)
         speaker = form.first_spec and call_setup.speaker_of(form.first_spec, None)
-        voice = app.voice_pickers["Talk"] = form.add("voice", voice_picker(speaker))
+        voice = form.add("voice", voice_picker(speaker))
     with layout.main:
         Widget("talk", {"examples": call.EXAMPLES, "maxTyped": call.MAX_TYPED_CHARACTERS}, opens="call")
     with layout.side:
@@ -52,16 +51,16 @@ def build(app: App) -> None:
 
     def list_voices(visitor: Visitor, values: Values) -> Updates:
         speaker = call_setup.speaker_of(form.spec(values), values[synthesizer])
-        return {voice: gr.update(choices=voice_choices(speaker, visitor))}
+        return {voice: relisted(speaker, visitor, values[voice])}
 
     def list_personas(visitor: Visitor, values: Values) -> Updates:
         return {personas: gr.update(choices=_persona_choices(visitor.personas.list()))}
 
-    form.follow(list_voices, [synthesizer], [voice], synthesizer.change)
+    form.follow(list_voices, [synthesizer, voice], [voice], synthesizer.change)
     app.on([*app.shown, setup.personas], list_personas, [], [personas])
     app.jobs.add("talk", call.CallOptions, partial(call.call_session, app.jobs))
     app.router.include_router(call.router)
-    app.router.include_router(call_setup.routes(app.engine, lambda code: GREETINGS.get(code, COUNTING)))
+    app.router.include_router(call_setup.routes(app.engine))
 
 
 def _persona_choices(personas: Iterable[Persona]) -> Choices:

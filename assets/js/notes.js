@@ -74,8 +74,9 @@ export class Notes {
 
   async #add(file) {
     const { path } = await this.#setup.upload(file);
-    const { id } = await ask("/call-setup/notes", { path, name: file.name }, READING_MS);
+    const { id, notice } = await ask("/call-setup/notes", { path, name: file.name }, READING_MS);
     this.#setup.messages.remove("removed");
+    if (notice) this.#setup.messages.show("info", { code: "encoding", text: notice });
     await this.select([...this.#without(id), id]);
   }
 

@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
                     "A persona keeps a voice by its name. Save the file with `voices add` first."
                 )
             given["model"] = arguments.model and catalogue.find(arguments.model, "talk").name
-            given["notes"] = [owner().notes.add(read_note(file)) for file in arguments.notes] or None
+            given["notes"] = [_store_note(file) for file in arguments.notes] or None
             old = library.find(one_line(arguments.name))
             fields = old.fields if old else {"persona": DEFAULT_PERSONA}
             fields |= {name: value for name, value in given.items() if value is not None}
@@ -63,3 +63,9 @@ def run(arguments: Namespace) -> int:
             for damaged in library.damaged():
                 warn(damaged)
     return 0
+
+
+def _store_note(file: Path) -> str:
+    if (note := read_note(file)).notice:
+        warn(note.notice)
+    return owner().notes.add(note)

@@ -30,6 +30,12 @@ def unfold(page, title):
     page.get_by_role("button", name=title).first.click()
 
 
+def open_latest(page):
+    show(page, "History")
+    page.locator(".entries label").first.click()
+    button(page, "Open in Talk").click()
+
+
 def type_turn(page, text):
     page.get_by_label("Type a turn").fill(text)
     page.keyboard.press("Enter")
@@ -74,8 +80,7 @@ def test_a_typed_call_with_a_chosen_chat_server_is_continued_from_history(visit,
     assert app.history.list()[0].state == "complete"
 
     page.reload()
-    show(page, "History")
-    button(page, "Open").first.click()
+    open_latest(page)
     expect(page.locator(".turn p")).to_have_count(2)
     type_turn(page, "What is my name?")
     expect(page.get_by_text("The microphone is off.")).to_be_visible()

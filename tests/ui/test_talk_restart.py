@@ -10,11 +10,11 @@ from speech.audio.clip import Clip
 from speech.audio.decode import read_audio
 from speech.library.documents.call import Call
 from tests.support import browser as drive
-from tests.support.browser import button, choose, free_port, open_page, running_app, show, shown, start_call
+from tests.support.browser import button, choose, free_port, open_page, running_app, shown, start_call
 from tests.support.cases import case
 from tests.support.needs import human_clips
 from tests.ui.test_talk import ASKER, more
-from tests.ui.test_talk_controls import type_turn
+from tests.ui.test_talk_controls import open_latest, type_turn
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 PAGES = {
@@ -86,8 +86,8 @@ def test_a_persona_answers_from_a_pdf_shows_its_sources_and_stops(launch, browse
         button(page, "Save persona").click()
         expect(shown(page, "Persona")).to_have_value("Shop")
         interview(page)
-    with launch() as app, open_page(browser, app.url, "History") as page:
-        button(page, "Open").first.click()
+    with launch() as app, open_page(browser, app.url) as page:
+        open_latest(page)
         expect(page.locator(".turn .source")).to_have_count(5)
         choose(page, "Persona", "Teacher")
         expect(page.get_by_role("checkbox", name="Bike shop.pdf")).not_to_be_checked()
@@ -115,8 +115,7 @@ def test_a_personaplex_call_takes_a_typed_turn_and_goes_on_after_a_restart_and_a
         expect(page.locator(".turn.user", has_text=word).first).to_be_attached()
         first = stored(app)
     with launch() as app, open_page(browser, app.url) as page:
-        show(page, "History")
-        button(page, "Open").first.click()
+        open_latest(page)
         more(page)
         choose(page, "Writes your words with", "Nothing")
         button(page, "Continue").click()

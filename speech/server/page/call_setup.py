@@ -1,6 +1,5 @@
 """What the Talk tab asks before a call: what its settings amount to, a voice's sample, personas and notes."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -15,8 +14,8 @@ from speech.engine.fit import downloaded
 from speech.errors import InputError
 from speech.events import Audio
 from speech.jobs.call_prompt import Prompt, fit_prompt
+from speech.jobs.greet import greet
 from speech.jobs.request import Caller
-from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, read_notes, resolved, talk
 from speech.jobs.voice_model import model_for_voice
 from speech.library.personas import Persona
@@ -62,8 +61,7 @@ def speaker_of(spec: ModelSpec, synthesizer: str | None) -> ModelSpec:
     return catalogue.find("piper")
 
 
-def routes(engine: Engine, greeting: Callable[[str], str]) -> APIRouter:
-    """`greeting` gives a voice's sample text in a language."""
+def routes(engine: Engine) -> APIRouter:
     router = APIRouter(prefix=PREFIX + "/call-setup")
 
     @router.post("")
@@ -89,7 +87,7 @@ def routes(engine: Engine, greeting: Callable[[str], str]) -> APIRouter:
             speaker = model_for_voice(
                 engine, visitor.voices, options.voice or None, options.synthesizer, speaker
             )
-        clip = _sample(engine, Caller(visitor), speaker, options.voice or None, greeting)
+        clip = _sample(engine, Caller(visitor), speaker, options.voice or "")
         return Response(wav_bytes(clip.pcm, clip.sample_rate), media_type="audio/wav")
 
     @router.get("/personas")
@@ -120,7 +118,8 @@ def routes(engine: Engine, greeting: Callable[[str], str]) -> APIRouter:
     @router.post("/notes")
     def add_note(visitor: SignedIn, path: Annotated[str, Body()], name: Annotated[Name, Body()]) -> Message:
         visitor.check_room()
-        return {"id": visitor.notes.add(read_note(uploaded_file(path), one_line(name)))}
+        note = read_note(uploaded_file(path), one_line(name))
+        return {"id": visitor.notes.add(note), "notice": note.notice}
 
     @router.post("/notes/remove")
     def remove_note(visitor: SignedIn, id: Annotated[str, Body(embed=True)]) -> None:
@@ -167,17 +166,15 @@ def _prompt(engine: Engine, visitor: Visitor, spec: ModelSpec, options: CallOpti
     return caller.run(engine, job).result()
 
 
-def _sample(
-    engine: Engine, caller: Caller, speaker: ModelSpec, voice: str | None, greeting: Callable[[str], str]
-) -> Clip:
+def _sample(engine: Engine, caller: Caller, speaker: ModelSpec, voice: str) -> Clip:
     if speaker.job == "speak":
-        language = speaker.voices.language_of(voice or "") or "en"
-        request = SpeakRequest(text=greeting(language), model=speaker.name, voice=voice, language=language)
-        stream: Any = speak(engine, request, caller)
+        stream = greet(engine, voice, None, speaker.name, caller)
     else:
         silence = Clip(np.zeros(SAMPLE_SECONDS * CALL_RATE, np.float32), CALL_RATE)
         stream = talk(
-            engine, TalkRequest(model=speaker.name, voice=voice, source=silence, transcriber=None), caller
+            engine,
+            TalkRequest(model=speaker.name, voice=voice or None, source=silence, transcriber=None),
+            caller,
         )
     chunks: list[Audio] = []
     with stream:
