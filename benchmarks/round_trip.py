@@ -47,7 +47,7 @@ def main() -> None:
         clip = bursts()
         say(page, clip)
         page.wait_for_timeout((clip.duration + 1) * 1000)
-        shown, recorded = delay.inner_text(), playback(page)
+        shown, recorded = delay.text_content(), playback(page)
     heard, played = (spans(pcm, recorded.sample_rate) for pcm in (recorded.microphone, recorded.pcm))
     if not len(heard) == len(played) == BURSTS:
         raise SystemExit(f"Of {BURSTS} bursts, {len(heard)} were heard and {len(played)} were played.")

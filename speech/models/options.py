@@ -105,7 +105,11 @@ class TalkOptions(Options):
         None, "Speaks with", "The speech model. By default the voice's own.", metavar="NAME", per_model=True
     )
     transcriber: str | None = option(
-        "whisper", "Writes your words with", "A transcription model, or none.", metavar="NAME", per_model=True
+        "auto",
+        "Writes your words with",
+        "A transcription model, auto or none.",
+        metavar="NAME",
+        per_model=True,
     )
     text_temperature: float = option(0.7, "Text temperature", **_TEMPERATURE)
     text_top_k: int = option(25, "Text top-k", **_TOP_K)
