@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
 REFERENCE_FLOPS = 95e9  # of the core on which the catalogue's costs were measured
@@ -19,6 +18,8 @@ MATRIX = 64  # BLAS multiplies matrices this small on one thread
 
 def memory() -> tuple[int, int]:
     """Bytes that are free, and bytes in all. The page cache counts as free."""
+    import psutil  # here, since the networks import the catalogue, and it this module
+
     host = psutil.virtual_memory()
     limit = _read("memory.max", "memory/memory.limit_in_bytes").strip()
     total = min(host.total, int(limit)) if limit.isdecimal() else host.total
