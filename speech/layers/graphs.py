@@ -20,6 +20,7 @@ class CudaGraphs:
 
     def __call__(self, call: Callable[[], Tensor]) -> Replay:
         graph = torch.cuda.CUDAGraph()
+        torch.cuda.empty_cache()  # during a capture the allocator cannot hand cached blocks back
         # `torch.cuda.graph` would leave its stream current when a capture fails.
         self._stream.wait_stream(torch.cuda.current_stream(self._stream.device))
         with _own_cublas_workspace(), torch.cuda.stream(self._stream):

@@ -11,12 +11,10 @@ from speech.layers.linear import tile_weights
 from speech.layers.placement import Placement
 from speech.layers.rope import pair_adjacent
 from speech.layers.weights import Checkpoint, Weights, copied, load_network, prefixed, read_config
-from speech.models import catalogue
 from speech.models.mimi.config import MimiConfig
 from speech.models.mimi.network import CODEBOOKS, STRIDES, MimiNetwork
 
 CODEC_FILE = "tokenizer-e351c8d8-checkpoint125.safetensors"
-TRANSFORMERS_FILES = catalogue.find("mimi").files
 
 _TRANSFORMERS_SIZES = {
     "hidden_size": "dim",

@@ -11,8 +11,7 @@ from torch import Tensor
 from speech.errors import GatedError, InputError, ModelError
 from speech.layers.placement import Placement
 from speech.layers.weights import read_config
-from speech.models.catalogue import REPOSITORY
-from speech.models.mimi.checkpoint import CODEC_FILE, TRANSFORMERS_FILES, load_mimi
+from speech.models.mimi.checkpoint import CODEC_FILE, load_mimi
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES, MimiNetwork
 from speech.runtime.context import Context
 
@@ -33,11 +32,7 @@ class Mimi:
         """From PersonaPlex's codec file or the `kyutai/mimi` layout; by default onto the best device."""
         placement = Placement.choose(device)
         path = Path(folder_or_repo)
-        if not path.exists():
-            if not (isinstance(folder_or_repo, str) and REPOSITORY.fullmatch(folder_or_repo)):
-                raise ModelError(f"{path} is neither a folder nor the name of a Hugging Face repository.")
-            path = _fetch(folder_or_repo)
-        return cls(load_mimi(path, placement))
+        return cls(load_mimi(path if path.exists() else _fetch(folder_or_repo), placement))
 
     def streaming_init(self, batch_size: int) -> "MimiStream":
         if batch_size < 1:
@@ -120,10 +115,14 @@ async def load(context: Context, folder: Path, placement: Placement) -> Mimi:
     return Mimi(await context.work(load_mimi, folder, placement))
 
 
-def _fetch(repo: str) -> Path:
-    from speech.hub import downloads
+def _fetch(repo: str | os.PathLike[str]) -> Path:
+    from speech.hub import downloads  # here, so that the network imports with torch alone
+    from speech.models import catalogue
 
-    if folder := downloads.cached(repo, [CODEC_FILE]) or downloads.cached(repo, TRANSFORMERS_FILES):
+    if not (isinstance(repo, str) and catalogue.REPOSITORY.fullmatch(repo)):
+        raise ModelError(f"{Path(repo)} is neither a folder nor the name of a Hugging Face repository.")
+    files = catalogue.find("mimi").files
+    if folder := downloads.cached(repo, [CODEC_FILE]) or downloads.cached(repo, files):
         return folder
     try:
         return downloads.download(repo, [CODEC_FILE])
@@ -134,4 +133,4 @@ def _fetch(repo: str) -> Path:
         config = read_config(downloads.download(repo, ["config.json"]) / "config.json")
         if config.get("model_type") != "mimi":
             raise
-        return downloads.download(repo, TRANSFORMERS_FILES)
+        return downloads.download(repo, files)
