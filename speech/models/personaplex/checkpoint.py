@@ -20,7 +20,7 @@ STORED_DEPTH_STEPS = 16
 
 
 @dataclass(frozen=True)
-class Preset:
+class PresetState:
     """A voice as the publisher saved it, part of the way through a prompt."""
 
     embeddings: Tensor  # [E, dim], the temporal inputs of columns 0 to E - 1
@@ -36,12 +36,12 @@ def load_language_model(folder: Path, placement: Placement) -> LanguageModel:
     return load_network(lambda: LanguageModel(config), checkpoint, _weights(checkpoint, config), placement)
 
 
-def load_presets(folder: Path) -> dict[str, Preset]:
+def load_presets(folder: Path) -> dict[str, PresetState]:
     presets, archive = {}, folder / "voices.tgz"
     with read_errors(archive if archive.exists() else folder / "voices"):
         for name, embeddings, ring in saved_voices(folder):
             following = torch.arange(len(embeddings), len(embeddings) + 2) % len(ring)
-            presets[name] = Preset(embeddings, ring[following])
+            presets[name] = PresetState(embeddings, ring[following])
     return presets
 
 
