@@ -12,7 +12,7 @@ from torch import Tensor
 from speech.layers.attention import RingCache
 from speech.models.mimi.config import SILENCE, SINE
 from speech.models.mimi.network import CODEBOOKS
-from speech.models.personaplex.checkpoint import Preset
+from speech.models.personaplex.checkpoint import PresetState
 from speech.models.personaplex.config import AUDIO_CARD, ROWS, LmConfig
 from speech.models.personaplex.network import LanguageModel
 
@@ -41,7 +41,7 @@ def prefill(lm: LanguageModel, prompt: Prompt, cache: RingCache, start: int) -> 
     return lm.temporal(torch.cat([prompt.embeddings[start:stop].to(x), x])[None], cache, kv_len=stop)[0]
 
 
-def preset_prompt(preset: Preset, persona_ids: list[int]) -> Prompt:
+def preset_prompt(preset: PresetState, persona_ids: list[int]) -> Prompt:
     first, following = preset.columns
     return Prompt(
         preset.embeddings, _columns(first, torch.cat([following[None], _persona_frames(persona_ids)]))

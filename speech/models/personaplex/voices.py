@@ -15,7 +15,7 @@ from speech.events import Pcm
 from speech.layers.attention import RingCache
 from speech.models.mimi.network import FRAME_SAMPLES, CodecState, MimiNetwork
 from speech.models.options import Arrays, Reference, TalkOptions
-from speech.models.personaplex.checkpoint import Preset, load_presets
+from speech.models.personaplex.checkpoint import PresetState, load_presets
 from speech.models.personaplex.network import LanguageModel
 from speech.models.personaplex.presets import DEFAULT
 from speech.models.personaplex.prompt import PREFILL_BLOCK, Prompt, clip_prompt, prefill, preset_prompt
@@ -83,7 +83,7 @@ class PrefixCache:
         return {"codes": await self.encode(context, pcm)}
 
 
-def find_preset(presets: dict[str, Preset], name: str | None) -> Preset:
+def find_preset(presets: dict[str, PresetState], name: str | None) -> PresetState:
     name = (name or DEFAULT).removesuffix(".pt")
     if not (preset := presets.get(name) or presets.get(name.upper())):
         raise InputError(
