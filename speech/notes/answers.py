@@ -8,10 +8,10 @@ from speech.models.chat import NO_TOOLS, PARAPHRASES_FROM, Chat, Message, Tools
 from speech.models.options import Sampling
 from speech.notes.index import Match, NotesIndex
 from speech.notes.quoting import quote
-from speech.notes.small_talk import asks_to_repeat, leans_on_last, question_in
+from speech.notes.small_talk import asks_to_repeat, leans_on_last, only_polite, question_in, stock_reply
 from speech.runtime.context import Context
 
-SMALL_TALK_WORDS = 5  # a small model is stopped at the next full stop, before it invents facts
+SMALL_TALK_SENTENCES = 2
 NEAR = 0.1  # a passage that scores this near to the best one is shown as a source too
 NOT_IN_NOTES = "I'm sorry, I don't know. My notes don't answer that."
 RULE = (
@@ -76,15 +76,25 @@ class NotesChat:
     async def _small_talk(
         self, context: Context, messages: Sequence[Message], sampling: Sampling
     ) -> AsyncGenerator[str | FunctionCall | Passage]:
-        """The model sees no earlier answer, which it would garble."""
+        """The model sees no earlier answer, which it would garble, and is stopped at its first own fact."""
         last = [message for message in messages if message["role"] == "user"][-1:]
-        said = ""
-        async with aclosing(self._chat.reply(context, [*_instructions(messages), *last], sampling)) as parts:
+        asked = [*_instructions(messages), *last]
+        known = " ".join(message["content"] for message in asked)
+        turn, sentence, count = last[0]["content"] if last else "", "", 0
+        async with aclosing(self._chat.reply(context, asked, sampling)) as parts:
             async for part in parts:
-                yield part
-                said += part if isinstance(part, str) else ""
-                if len(said.split()) >= SMALL_TALK_WORDS and said.rstrip().endswith((".", "!", "?")):
-                    return
+                sentence += part if isinstance(part, str) else ""
+                ended = sentence.rstrip().endswith((".", "!", "?"))
+                echoes = not count and sentence.strip() == turn.strip()
+                if echoes or not only_polite(sentence if ended else sentence.rpartition(" ")[0], known):
+                    break
+                if ended:
+                    yield sentence
+                    sentence, count = "", count + 1
+                    if count == SMALL_TALK_SENTENCES:
+                        break
+        if not count:
+            yield stock_reply(turn)
 
 
 def _instructions(messages: Sequence[Message]) -> list[Message]:

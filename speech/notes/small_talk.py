@@ -29,6 +29,12 @@ _REPEAT = regex.compile(
     r"|pardon(?: me)?|what did you say|what was that)(?:,? please)?\W*"
 )
 _PRONOUN = regex.compile(r"(?i)\b(?:it|that|they|them|those)\b")
+_POLITE = keywords(
+    "hello hi hey good morning afternoon evening day today welcome thank thanks glad happy pleasure nice "
+    "great lovely wonderful fine sure course problem help assist assistance assistant answer question ask "
+    "feel call calling meet talk speak hear name goodbye bye see soon later take care time anytime ahead "
+    "further"
+)
 
 
 def question_in(turn: str) -> str:
@@ -46,3 +52,18 @@ def asks_to_repeat(question: str) -> bool:
 def leans_on_last(question: str) -> bool:
     """Such as "How long does it take?", which has no subject of its own."""
     return len(keywords(question)) <= 2 and bool(_PRONOUN.search(question))
+
+
+def only_polite(reply: str, known: str) -> bool:
+    """It has no word with content but those of courtesy and those in `known`."""
+    return keywords(reply.replace("eel free", "eel")) <= _POLITE | keywords(known)
+
+
+def stock_reply(turn: str) -> str:
+    if regex.search(r"(?i)bye|see you|take care|good night", turn):
+        return "Goodbye!"
+    if regex.search(r"(?i)thank|cheers|appreciate", turn):
+        return "You're welcome!"
+    if regex.search(r"(?i)\b(?:hello|hi|hey|morning|afternoon|evening)\b", turn):
+        return "Hello! How can I help you?"
+    return "I'm here to answer your questions. What would you like to know?"

@@ -34,12 +34,12 @@ A: Yes, we do.
 class Model:
     title, language, on_this_machine, calls_functions, kept_characters = "Any", "en", True, False, 2400
 
-    def __init__(self, parameters):
-        self.parameters, self.asked = parameters, []
+    def __init__(self, parameters, pieces=("Hello!", " How can I help you?", " Everything is free today.")):
+        self.parameters, self.pieces, self.asked = parameters, pieces, []
 
     async def reply(self, context, messages, sampling, tools=None):
         self.asked.append(messages)
-        for piece in ("Hello!", " How can I help you?", " Everything is free today."):
+        for piece in self.pieces:
             yield piece
 
 
@@ -89,6 +89,18 @@ def test_a_greeting_reaches_the_model_and_ends_before_it_invents(ask):
         [],
     )
     assert [message["content"] for message in model.asked[0]] == ["You are Ada.", "Thanks!"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "pieces", "answer"),
+    [
+        ("Who are you?", ["I'm Ada.", " We rent", " out boats", "."], "I'm Ada."),
+        ("Thank you.", ["Thank you."], "You're welcome!"),
+        ("Thanks!", ["Your refund", " is on its way."], "You're welcome!"),
+    ],
+)
+def test_a_small_model_adds_no_fact_to_small_talk(ask, turn, pieces, answer):
+    assert ask(turn, model=Model(360e6, pieces)) == (answer, [])
 
 
 @pytest.mark.parametrize(
