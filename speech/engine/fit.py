@@ -178,11 +178,15 @@ def downloaded(spec: ModelSpec, settings: Settings) -> bool:
     return bool(settings.of(spec.name).folder or not spec.repo or downloads.cached(spec.repo, spec.files))
 
 
+def _pinned(job: Job) -> ModelSpec | None:
+    names = os.environ.get("ANTIPHON_LIGHT_MODELS", "").replace(",", " ").split()
+    return next((spec for spec in map(catalogue.find, names) if spec.job == job), None)
+
+
 def light_default(job: Job, settings: Settings) -> ModelSpec:
     """The owner's, else the last light model that is downloaded and `preferred`, else the first. Blocks."""
-    for spec in map(catalogue.find, os.environ.get("ANTIPHON_LIGHT_MODELS", "").replace(",", " ").split()):
-        if spec.job == job:
-            return spec
+    if pinned := _pinned(job):
+        return pinned
     first, *others = (spec for spec in catalogue.specs(job) if not spec.large)
     better = (
         spec for spec in others[::-1] if spec.preferred and downloaded(spec, settings) and spec.preferred()
@@ -210,13 +214,12 @@ def default_model(job: Job, settings: Settings) -> tuple[ModelSpec, str]:
 
 def chat_model(name: str | None, settings: Settings) -> ModelSpec:
     """The model of this name, else the most capable that is downloaded and keeps up. Blocks."""
-    named = catalogue.find(name, "chat") if name else None
+    named = catalogue.find(name, "chat") if name else _pinned("chat")
     present = [named] if named else [spec for spec in catalogue.specs("chat") if downloaded(spec, settings)]
     for spec in sorted(present, key=lambda spec: -spec.parameters):
-        if (large := catalogue.find(spec.on_gpu) if spec.on_gpu else spec).large and _suits_card(
-            large, settings
-        ):
-            return large
+        variant = catalogue.find(spec.on_gpu) if spec.on_gpu else spec
+        if variant.large and _suits_card(variant, settings):
+            return variant
     return named or light_default("chat", settings)
 
 
