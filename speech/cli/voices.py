@@ -13,11 +13,13 @@ from speech.errors import InputError
 from speech.jobs.enrol import EnrolRequest, enrol, import_voice
 from speech.library.pronunciations import Pronunciations, parse_pronunciations
 from speech.library.visitors import owner
+from speech.models.catalogue import CATALOGUE
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("list", help="show each saved voice's name, length and transcript (the default)")
+    actions.add_parser("presets", help="show each preset's id, name and model")
     add = actions.add_parser("add", help="save the voice in a recording, with the speaker's agreement")
     add.add_argument("name", metavar="NAME")
     add.add_argument("file", metavar="FILE", type=Path, help="1.5 to 30 s of one person; more is cut")
@@ -59,6 +61,10 @@ def run(arguments: Namespace) -> int:
                 saved.change(parse_pronunciations(arguments.pairs), arguments.remove)
             for written, spoken in saved.read().items():
                 print(f"{written}={spoken}")
+        case "presets":
+            for spec in CATALOGUE.values():
+                for preset in spec.voices.listed:
+                    print(f"{preset.name}\t{preset.label}\t{preset.description}\t{spec.name}")
         case "remove":
             library.remove(arguments.name)
         case "export":

@@ -35,6 +35,10 @@ def test_add_list_export_remove_import(capsys, recording, tmp_path, library):
     assert (library.get("Ada").folder / "cache" / prepared.name).exists()
 
 
+def test_the_presets_are_listed_with_their_models(capsys):
+    assert "bf_emma\tEmma\tBritish English, female\tkokoro\n" in run_cli(capsys, "voices", "presets").out
+
+
 def test_a_mistake_is_one_line(capsys):
     outcome = run_cli(capsys, "voices", "remove", "Nobody")
     assert (outcome.code, outcome.err) == (2, "error: There is no saved voice named 'Nobody'.\n")

@@ -1,7 +1,7 @@
 """The approximate voice match: it moves a Piper voice's pitch and timbre toward a reference.
 
 Accent and rhythm stay Piper's. Speech is taken apart and put together by the WORLD vocoder.
-docs/voices.md gives the recipe. Every call blocks.
+docs/models/piper.md gives the recipe. Every call blocks.
 """
 
 from __future__ import annotations
