@@ -28,9 +28,7 @@ def voice_choices(spec: ModelSpec | None, visitor: Visitor) -> Choices:
     return [*saved, *((_label(preset, None if spec else each), preset.name) for each, preset in presets)]
 
 
-def relisted(
-    spec: ModelSpec, visitor: Visitor, chosen: str | None, language: str | None = None, **more: Any
-) -> dict[str, Any]:
+def relisted(spec: ModelSpec, visitor: Visitor, chosen: str | None, **more: Any) -> dict[str, Any]:
     """The picker's update, where `spec` speaks if no voice is chosen. A voice of any speech model is offered.
 
     The choice is never replaced. A voice that is deleted or unknown stays, and using it gives an error.
@@ -52,7 +50,3 @@ def _default_choice(spec: ModelSpec | None) -> tuple[str, str]:
 
 def _label(preset: Preset, spec: ModelSpec | None) -> str:
     return " · ".join(filter(None, (preset.label, preset.description, spec and spec.title)))
-
-
-def usable_voice(spec: ModelSpec, visitor: Visitor, chosen: str | None) -> str:
-    return chosen or ""

@@ -129,9 +129,6 @@ class VoiceLibrary:
             return found.name
         return DELETED if _is_id(voice) else voice
 
-    def present_name(self, name: str, when: datetime | None = None) -> str:
-        return self.name_of(self.id_of(name, when))
-
     def check_name(self, name: str, overwrite: bool = False) -> None:
         """Raise if a new voice cannot have this name."""
         if name in self:

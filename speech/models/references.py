@@ -26,12 +26,12 @@ logger = logging.getLogger(__name__)
 
 
 async def transcript_of(context: Context, reference: Reference) -> str:
-    """The transcript that came with the clip, or else Whisper's, which is empty if it hears no words."""
+    """The transcript that came with the clip, or else the light transcriber's, which may be empty."""
     if reference.transcript:
         return reference.transcript
-    async with context.borrow("whisper", Transcriber) as whisper:
+    async with context.borrow(await context.light_default("transcribe"), Transcriber) as model:
         await context.emit(Progress("Transcribing the reference"))
-        return await words_in(context, whisper, Clip(reference.pcm, reference.sample_rate))
+        return await words_in(context, model, Clip(reference.pcm, reference.sample_rate))
 
 
 async def words_in(

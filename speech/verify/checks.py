@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from speech.audio.clip import Clip
-from speech.models.contracts import Synthesizer
-from speech.models.options import Reference, SpeakOptions
-from speech.models.references import transcript_of
+from speech.models.contracts import Synthesizer, Transcriber
+from speech.models.options import SpeakOptions
+from speech.models.references import words_in
 from speech.runtime.context import Context
 
 # Plain words, which every transcriber spells the same way.
@@ -89,4 +89,5 @@ async def say(context: Context, text: str, voice: str | None = None) -> Clip:
 
 async def hear(context: Context, clip: Clip) -> str:
     """What Whisper makes of a model's output."""
-    return await transcript_of(context, Reference(np.nan_to_num(clip.pcm), clip.sample_rate))
+    async with context.borrow("whisper", Transcriber) as whisper:
+        return await words_in(context, whisper, Clip(np.nan_to_num(clip.pcm), clip.sample_rate))

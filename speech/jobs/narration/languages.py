@@ -59,9 +59,7 @@ def language_warnings(
     if not language or language == UNKNOWN or language in lacking:
         return
     if (own := voice_language(spec, voice)) and own != language:
-        other = spec.voices.speaking(language)
-        advice = f"Choose the voice {other.name}" if other else "Try the model voxcpm2"
-        yield f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
+        yield f"The voice {name} does not speak {language!r} and will mispronounce it. Try {_able(spec, language)}."
     elif spec.languages and language not in spec.languages:
         advice = _able(spec, language)
         yield f"{spec.title} does not speak {language!r} and will mispronounce it. Try {advice}."
@@ -70,10 +68,10 @@ def language_warnings(
 
 
 def _able(spec: ModelSpec, language: str | None) -> str:
-    """A voice of this model for the language, or else another model."""
-    for other in (spec, *specs("speak")):
+    """A preset for the language, of this model if it has one, or else another model."""
+    for other in sorted(specs("speak"), key=lambda other: (other is not spec, other.large != spec.large)):
+        if preset := other.voices.speaking(language):
+            return f"the voice {preset.label} ({preset.name})"
         if language in other.languages:
             return f"the model {other.name}"
-        if preset := other.voices.speaking(language):
-            return f"the voice {preset.name}" + ("" if other is spec else f" of the model {other.name}")
     return f"a Piper voice for {language!r}, if one is published"

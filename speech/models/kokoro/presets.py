@@ -33,7 +33,7 @@ GAINS_DB = {
 
 
 def is_fast_here() -> bool:
-    """Whether it runs at twice real time, which leaves a call time to listen and to think."""
+    """Whether it runs at twice real time, so that speech plays without gaps beside other work."""
     from speech.runtime import machine  # here, since the catalogue imports without psutil
 
     return COST / machine.speed() <= 0.5

@@ -61,25 +61,12 @@ def files(name: str) -> tuple[str, str]:
     return f"{network}.json", network
 
 
-def language_warning(name: str, language: str | None) -> str | None:
-    """What to tell the user if the voice does not speak the language."""
-    if language is None or _language(language) == _language(name):
-        return None
-    other = next((voice for voice in _LISTED if _language(voice) == _language(language)), None)
-    advice = f"Choose the voice {other}" if other else "Try the model voxcpm2"
-    return f"The voice {name} does not speak {language!r} and will mispronounce it. {advice}."
-
-
-def _language(code: str) -> str:
-    return re.split("[-_]", code)[0].lower()
-
-
 def _preset(name: str) -> Preset:
     further = () if name in (HIGH_VOICE, LOW_VOICE) else files(name)
     locale, speaker, _ = name.replace("_", " ").split("-")
     locale = locale.replace(" ", "-")
     label, description = _LISTED.get(name, (speaker.title(), locale))
-    return Preset(name, label, _language(name), further, description, locale)
+    return Preset(name, label, locale.split("-")[0], further, description, locale)
 
 
 class _Voices(Presets):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from speech.audio.effects import speech_gain
-from speech.events import Notice, Pcm, Progress
+from speech.events import Pcm, Progress
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Arrays, Reference, SpeakOptions, Voice
 from speech.models.piper import presets
@@ -49,8 +49,6 @@ class Piper:
         else:
             name = options.voice or presets.HIGH_VOICE
         network = await self._network(context, name)
-        if warning := presets.language_warning(name, options.language):
-            await context.emit(Notice(warning, "language"))
         if not options.raw:
             text = re.sub(r"\[+", "[", text)  # Piper reads what stands in [[...]] as phonemes
 

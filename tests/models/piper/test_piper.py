@@ -127,4 +127,6 @@ def test_a_voice_that_lacks_the_language_names_one_that_has_it(engine):
     (notice,) = [event for event in events if isinstance(event, Notice)]
     assert "de_DE-thorsten-medium" in notice.text
     assert any(isinstance(event, Audio) for event in events)
-    assert presets.language_warning(presets.HIGH_VOICE, "en-GB") is None
+    assert not any(
+        isinstance(event, Notice) for event in jobs.speak(engine, "Hi.", SpeakOptions(language="en-GB"))
+    )
