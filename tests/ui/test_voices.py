@@ -92,7 +92,7 @@ def test_a_recorded_voice_survives_a_restart_speaks_and_takes_a_call(browser, sa
             wait_for_sound(page)
             button(page, "Stop").click()
             call = driver.wait_until(lambda: [each for each in app.history.list() if each.kind == "call"])[0]
-            assert call.settings["voice"] == NAME
+            assert (call.settings["voice"], call.request["voice"]) == (NAME, library.get(NAME).id)
 
 
 @pytest.mark.slow

@@ -59,7 +59,8 @@ def language_warnings(
     if not language or language == UNKNOWN or language in lacking:
         return
     if (own := voice_language(spec, voice)) and own != language:
-        yield f"The voice {name} does not speak {language!r} and will mispronounce it. Try {_able(spec, language)}."
+        advice = _able(spec, language)
+        yield f"The voice {name} does not speak {language!r} and will mispronounce it. Try {advice}."
     elif spec.languages and language not in spec.languages:
         advice = _able(spec, language)
         yield f"{spec.title} does not speak {language!r} and will mispronounce it. Try {advice}."

@@ -21,8 +21,8 @@ TEXT = "Most of the passengers were still asleep when the train left the station
 
 @pytest.fixture(scope="module")
 def speak(engine):
-    def speak(text, **options):
-        events = jobs.speak(engine, text, SpeakOptions(**options), "kokoro")
+    def speak(text, model=None, **options):
+        events = jobs.speak(engine, text, SpeakOptions(**{"voice": "af_heart", **options}), model)
         return [event.pcm for event in events if isinstance(event, Audio)]
 
     with pytest.MonkeyPatch.context() as patch:
@@ -82,8 +82,8 @@ def test_any_speed_is_followed(speak):
 
 def test_a_voice_that_it_cannot_use_is_named(speak, tmp_path):
     with pytest.raises(InputError, match="only in its presets"):
-        speak("Hello.", voice=Reference(np.zeros(24_000, "f4"), 24_000))
+        speak("Hello.", "kokoro", voice=Reference(np.zeros(24_000, "f4"), 24_000))
     with pytest.raises(InputError, match="'jf_alpha'"):
-        speak("Hello.", voice="jf_alpha")
+        speak("Hello.", "kokoro", voice="jf_alpha")
     with pytest.raises(ModelError, match=r"af_sky\.bin is missing"):
         network.read_styles(tmp_path / "af_sky.bin")
