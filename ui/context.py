@@ -41,7 +41,6 @@ class App:
         self._shell = shell
         self.memory = Memory()
         self.history = Widget("history", render=False)  # the History tab. Its Open button fires `select`
-        self.voice_pickers: dict[str, gr.Dropdown] = {}  # by their tab's title
         self.tabs: gr.Tabs
         self.tab: gr.Tab  # the one that is being built
 

@@ -96,7 +96,7 @@ class Form:
         def reopen(visitor: Visitor, entry: HistoryEntry) -> Updates:
             asked, known = dict(entry.request), self._request.declared().keys() | {"voice"}
             if asked.get("voice"):
-                asked["voice"] = visitor.voices.present_name(asked["voice"], entry.created)
+                asked["voice"] = visitor.voices.id_of(asked["voice"], entry.created)
             filled = {self.model: asked["model"]} if "model" in asked else {}
             for name in known & self.controls.keys():
                 filled[self.controls[name]] = asked.get(name, self.controls[name].value)

@@ -24,9 +24,7 @@ class PronunciationList:
             with gr.Row(elem_classes="chips"):
                 save = gr.Button("Save it", size="sm")
                 self._forget = gr.Button("Forget it", size="sm", visible=False)
-            self._list = RadioList(
-                label="Saved pronunciations", container=False, interactive=True, elem_classes="voice-list"
-            )
+            self._list = RadioList(label="Saved pronunciations", container=False, interactive=True)
 
         fields = [self._word, self._spoken]
         outputs: list[Any] = [*fields, self._list, self._forget]

@@ -80,9 +80,11 @@ class Recorder(Generic[Doc]):
             values = {"model": spec.name, "voice": voice if isinstance(voice, str) else None}
             supported = request.supported_options(spec, values | request.values())
             values = {name: value for name, value in supported.items() if value is not None}
-            writer = history.begin(
-                self._kind.kind, {**values, "model": spec.title, **self.notes}, values, title
-            )
+            shown, voices = {**values, "model": spec.title}, self._caller.visitor.voices
+            if name := values.get("voice"):
+                values["voice"] = await context.io(voices.id_of, name)
+                shown["voice"] = await context.io(voices.name_of, name)
+            writer = history.begin(self._kind.kind, shown | self.notes, values, title)
         self._writer = writer
         state: State = "ended early"
         live = getattr(request, "source", None) is None

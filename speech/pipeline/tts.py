@@ -37,7 +37,13 @@ class TTSService:
                 raise
             await self.context.emit(Notice(f"The voice {preset.name} cannot be used. {error}", "language"))
             self._options = await self._warmed_up(replace(wanted, voice=None))
-        self.voice = voice
+        self.voice, name = voice, self._options.voice
+        own = self.spec.voices.language_of(
+            name if isinstance(name, str) else next(iter(self.spec.presets), "")
+        )
+        if language and own and own != language:
+            text = f"This voice does not speak {language!r} and will mispronounce it. Choose one that does."
+            await self.context.emit(Notice(text, "language"))
 
     async def set_speed(self, speed: float) -> None:
         if speed != 1 and "speed" not in self.spec.options:
@@ -54,8 +60,7 @@ class TTSService:
             return replace(options, voice=Reference(np.concatenate(chunks), CALL_RATE, SOUND_CHECK))
         async for _ in self._speak("Hello.", "en", options):
             pass
-        # A voice of the wrong language has just given its warning, and would repeat it for each clause.
-        return replace(options, language=None) if self.spec.phonemizes else options
+        return options
 
     async def _speak(self, text: str, language: str | None, options: SpeakOptions) -> AsyncGenerator[Pcm]:
         prior = self.spec.voices.language_of(options.voice) if isinstance(options.voice, str) else None

@@ -192,6 +192,13 @@ def test_the_language_reaches_the_transcriber_the_chat_model_and_the_voice(call)
     assert (text, options.voice) == ("Ich habe drei Katzen.", "de_DE-thorsten-medium")
 
 
+def test_a_voice_of_another_language_is_warned_of_once(call):
+    found, *_ = call(
+        speech("Wie viele?"), answer="Drei. Oder vier.", language="de", voice="en_US-john-medium"
+    )
+    assert sum("does not speak 'de'" in getattr(event, "text", "") for event in found) == 1
+
+
 def test_a_recording_fails_with_a_chat_server_that_fails_in_mid_answer(call):
     with pytest.raises(ModelError, match="failed: out of tokens"):
         call(speech("Why?"), answer=events("Well. It", {"error": {"message": "out of tokens"}}))

@@ -88,7 +88,7 @@ def _options(visitor: Visitor, entry: HistoryEntry) -> Message:
     """What Open puts into the form. None stands for a default. The seed would hold for all later work."""
     options = dict.fromkeys([*_REQUESTS[entry.kind].declared(), "voice"]) | entry.request
     if voice := options["voice"]:
-        options["voice"] = visitor.voices.present_name(voice, entry.created)
+        options["voice"] = visitor.voices.id_of(voice, entry.created)
     return {name: value for name, value in options.items() if name != "seed"}
 
 
