@@ -35,10 +35,7 @@ def main() -> None:
                         f"{row['file']}, {start / SAMPLE_RATE:.1f} s: {words.language},{text_of(words.final)}"
                     )
     for language, count in tried.items():
-        print(
-            f"{language}: {wrong[language]} of {count} wrong"
-            + " (target under 1 in 100)" * (language == "en")
-        )
+        print(f"{language}: {wrong[language]} of {count} wrong")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def build(app: App) -> None:
 
     def adapt(visitor: Visitor, values: Values) -> Updates:
         spec = form.spec(values)
-        offer = "" if app.public else _offer(spec, settings)
+        offer = "" if app.public else offer_for(spec, settings)
         return {
             costs: _costs(spec),
             panel: {"offer": offer, "speakersReady": not ticked and _has_speaker_model(settings)},
@@ -71,7 +71,7 @@ def _has_speaker_model(settings: Settings) -> bool:
     return fit.downloaded(catalogue.find("speakers"), settings)
 
 
-def _offer(chosen: ModelSpec, settings: Settings) -> str:
+def offer_for(chosen: ModelSpec, settings: Settings) -> str:
     """Only where Whisper base is in use for want of a better model, and not by the owner's choice."""
     parakeet = catalogue.find("parakeet")
     by_choice = "transcribe" in settings.defaults or os.environ.get("ANTIPHON_LIGHT_MODELS")

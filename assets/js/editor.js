@@ -11,6 +11,7 @@ export class Editor {
   #parts;
   #lines;
   #messages;
+  #onspeakers;
   #finder;
   #outbox = new Outbox(
     (entry, correction) => this.#save(entry, correction),
@@ -22,8 +23,9 @@ export class Editor {
   #failed = false; // the last call of `#correct`
   #latest = Promise.resolve(true); // the last call of `#correct`
 
-  constructor(parts, lines, messages) {
-    [this.#parts, this.#lines, this.#messages] = [parts, lines, messages];
+  // Calls `onspeakers()` when a saved change has touched the speakers.
+  constructor(parts, lines, messages, onspeakers) {
+    [this.#parts, this.#lines, this.#messages, this.#onspeakers] = [parts, lines, messages, onspeakers];
     this.#finder = new Finder(parts, lines, (correction) => this.#correct(correction));
     lines.onedit = (correction) => this.#edit(correction);
     parts.doubts.onclick = () => lines.nextDoubt();
@@ -74,6 +76,8 @@ export class Editor {
     if (entry && entry === this.#entry && answer.revision > this.#stored.revision) {
       const { before, revision, lines, changed } = answer;
       if (!undone && revision > before) this.#steps.push({ revision: before, until: revision });
+      const renamed = Object.entries(changed ?? lines).some(([index, { speaker }]) => speaker !== this.#stored.lines[index]?.speaker);
+      if (renamed) this.#onspeakers();
       this.#stored = { revision, lines: lines ?? Object.assign(this.#stored.lines, changed) };
       this.#finder.refresh(entry);
     }

@@ -50,6 +50,11 @@ export class Playback {
     audio.play().catch(() => {}); // another click came first, or `onerror` tells the user
   }
 
+  playFrom(time) {
+    this.#parts.player.currentTime = Math.max(0, time - LEAD_SECONDS);
+    this.#parts.player.play().catch(() => {});
+  }
+
   #mark(index, how) {
     this.#lines.mark((this.#heard = index), how);
   }

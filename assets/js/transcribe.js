@@ -4,6 +4,7 @@ import { Batch } from "./batch.js";
 import { Editor } from "./editor.js";
 import { ListeningPanel } from "./listening.js";
 import { recall, remember } from "./memory.js";
+import { Minutes } from "./minutes.js";
 import { Offer } from "./offer.js";
 import { stored } from "./outbox.js";
 import { Playback } from "./playback.js";
@@ -17,7 +18,8 @@ const NOT_UPLOADED = "The file did not reach the app. Check that the app is runn
 
 class TranscribePanel extends ListeningPanel {
   #playback = new Playback(this.parts, this.lines);
-  #editor = new Editor(this.parts, this.lines, this.messages);
+  #minutes = new Minutes(this.parts.minutes, { play: (time) => this.#playback.playFrom(time) });
+  #editor = new Editor(this.parts, this.lines, this.messages, () => this.#minutes.show(this.entry));
   #batch = new Batch(this.parts.batch, (item) => (item.entry ? this.#open(item.entry) : this.#start(item)));
   #offer = new Offer(this.parts, () => this.form.set({ model: "parakeet" }));
   #uploads = new WeakMap(); // by File, a promise of its path or of null
@@ -82,6 +84,7 @@ class TranscribePanel extends ListeningPanel {
     stored(SHOWN, null);
     this.lines.clear();
     this.#playback.load(null);
+    this.#minutes.show(null);
     this.parts.foot.hidden = true;
     if (!this.#batch.running) this.#batch.items = [];
   }
@@ -246,6 +249,7 @@ class TranscribePanel extends ListeningPanel {
     this.#editor.open(entry, transcript, before);
     this.#playback.load(transcript.audible ? this.entryUrl : null);
     this.#showFacts(transcript);
+    this.#minutes.show(transcript.lines.length ? entry : null);
     const used = [...redoModel.options].findIndex(({ value }) => value === transcript.model);
     redoModel.selectedIndex = Math.min(used < 0 ? Math.floor(redoModel.length / 2) : used + 1, redoModel.length - 1);
     redoSpeakers.checked = transcript.speakers;
