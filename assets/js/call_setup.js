@@ -2,7 +2,6 @@
 // speech/server/page/call_setup.py answers it.
 
 import { Component } from "./component.js";
-import { takeSpeakers } from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { Notes } from "./notes.js";
 import { Personas } from "./personas.js";
@@ -114,7 +113,6 @@ class CallSetup extends Component {
       if (!response?.ok) throw new Error((await response?.json().catch(() => null))?.detail ?? LOST);
       URL.revokeObjectURL(sample.src);
       sample.src = URL.createObjectURL(await response.blob());
-      takeSpeakers(() => sample.pause(), this);
       await sample.play();
     } finally {
       hear.disabled = false;
