@@ -203,6 +203,7 @@ def test_another_sound_track_is_offered_only_by_a_file_that_has_one(visit):
     expect(page.get_by_label("Sound track")).to_be_hidden()
     upload(page, path)
     expect(page.get_by_text("No speech found.")).to_be_visible()
+    button(page, "1 more").click()
     expect(page.get_by_text("which you can choose by number")).to_be_visible()
     page.get_by_label("Sound track").select_option("2")
     button(page, "Transcribe the file again").click()
