@@ -44,6 +44,7 @@ class SpeechPanel extends LivePanel {
       on(parts.examples.appendChild(create("button", "chip", name)), () => this.#try(example));
     }
     result.onerror = ({ message }) => this.on_error({ code: "edit", text: message });
+    parts.sentences.addEventListener("click", () => this.messages.remove("edit"), { capture: true });
     result.editor.onremake = (changes) => this.#attempt(() => this.#remake(result.editor.piece, changes));
     result.onreworded = (change) => this.#followRewording(change);
     result.onrenamed = (chapter, title) => this.#bookIsShown && this.#book.follow(chapter, { title });

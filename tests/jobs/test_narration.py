@@ -129,7 +129,7 @@ def test_every_piece_of_a_voice_gets_one_language_and_so_one_mode():
 
 def test_a_long_text_is_planned_only_as_far_as_it_is_needed(monkeypatch):
     spelled = []
-    monkeypatch.setattr("speech.text.prepare.spell_numbers", lambda text, _: spelled.append(text) or text)
+    monkeypatch.setattr("speech.text.prepare.spell_numbers", lambda text, *_: spelled.append(text) or text)
     next(
         planning.stages([Passage(f"{SENTENCE} " * 1000, Performer(None, PIPER))], SpeakOptions(), Lexicon({}))
     )
@@ -270,7 +270,7 @@ def texts(text, spec, **how):
 
 def test_words_in_a_script_that_the_voice_lacks_are_left_out_with_a_warning():
     text = "The sign said Привет and 你好 and π."
-    assert texts(text, PIPER) == ["The sign said and and π."]
+    assert texts(text, PIPER) == ["The sign said and and pi."]
     assert all(word in notices(text, PIPER) for word in ("Привет", "ru_RU-irina", "你好", "zh_CN-huayan"))
     assert texts("Привет, мир.", PIPER, preview=True) == ["Привет, мир."]
     assert notices(text, VOXCPM2) == ""

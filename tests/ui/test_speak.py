@@ -233,8 +233,8 @@ def test_a_book_is_ticked_corrected_reloaded_spoken_and_mended(visit, app, tmp_p
     expect(draft(page)).to_have_value("My draft.")
 
     show(page, "History")
-    page.locator(".history").get_by_role("button", name="Tides").nth(1).click()
-    button(page, "Open").click()
+    page.locator(".entries").get_by_text("Tides").nth(1).click()
+    button(page, "Open in Speak").click()
     expect(sentences(page)).to_have_text(["Ebb", "It was over."])
     expect(page.get_by_label("2. The Flood")).not_to_be_checked()
 
