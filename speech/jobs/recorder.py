@@ -76,15 +76,8 @@ class Recorder(Generic[Doc]):
             await context.work(self._take_up, self._resume)
             writer = history.reopen(self._resume.entry)
         else:
-            voice = getattr(request, "voice", None)
-            values = {"model": spec.name, "voice": voice if isinstance(voice, str) else None}
-            supported = request.supported_options(spec, values | request.values())
-            values = {name: value for name, value in supported.items() if value is not None}
-            shown, voices = {**values, "model": spec.title}, self._caller.visitor.voices
-            if name := values.get("voice"):
-                values["voice"] = await context.io(voices.id_of, name)
-                shown["voice"] = await context.io(voices.name_of, name)
-            writer = history.begin(self._kind.kind, shown | self.notes, values, title)
+            settings, asked = await context.io(self._described, request, spec)
+            writer = history.begin(self._kind.kind, settings, asked, title)
         self._writer = writer
         state: State = "ended early"
         live = getattr(request, "source", None) is None
@@ -95,6 +88,16 @@ class Recorder(Generic[Doc]):
         finally:
             self._writer = None
             await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes, live)))
+
+    def _described(self, request: Request, spec: ModelSpec) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The entry's settings, which are shown, and its request, which names things by their ids."""
+        values = request.supported_options(spec, request.values())
+        asked = {"model": spec.name, **{name: value for name, value in values.items() if value is not None}}
+        shown = {"model": spec.title}
+        if isinstance(voice := getattr(request, "voice", None), str):
+            voices = self._caller.visitor.voices
+            asked["voice"], shown["voice"] = voices.id_of(voice), voices.name_of(voice)
+        return asked | shown | self.notes, asked
 
     def _take_up(self, resume: Resume) -> None:
         kept = self._caller.visitor.history.get_closed(resume.entry)
