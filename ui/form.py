@@ -7,8 +7,6 @@ import gradio as gr
 from gradio.components import Component
 
 from speech.jobs.request import Request
-from speech.library.documents import Kind
-from speech.library.entry import HistoryEntry
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
@@ -36,11 +34,7 @@ class Form:
         if by_voice or not named:
             models.insert(0, ("Automatic" if by_voice else "Best for this machine", ""))
         self.model = picker(models, self.first_spec.name if self.first_spec and not by_voice else "", "Model")
-        self.remember("model", self.model)
-
-    @property
-    def inputs(self) -> set[Any]:
-        return {self.model, *self.controls.values()}
+        app.share("model", self.model)
 
     def add(self, name: str, control: Any = None, *, remembered: bool = True) -> Any:
         """The option's usual control here in the layout, or one of the tab's own.
@@ -49,10 +43,6 @@ class Form:
         """
         self.controls[name] = control = control or _control(self._request.declared()[name])
         return self._app.share(name, control, remembered=remembered)
-
-    def remember(self, name: str, control: Any) -> None:
-        """Also for a control that is no field of the request."""
-        self._app.share(name, control)
 
     def add_the_rest(self, but: Iterable[str] = ()) -> None:
         """Call it last. Every declared option that has no control yet gets its usual one."""
@@ -88,35 +78,9 @@ class Form:
         triggers = (*self._app.shown, self.model.change, *triggers)
         self._app.on(triggers, handler, [self.model, *inputs], outputs)
 
-    def reopens(
-        self, kind: Kind, show: Callable[[HistoryEntry], Updates], outputs: Iterable[Component]
-    ) -> None:
-        """Open in History fills the form from the entry's request, and updates `outputs` with `show`."""
-
-        def reopen(visitor: Visitor, entry: HistoryEntry) -> Updates:
-            asked, known = dict(entry.request), self._request.declared().keys() | {"voice"}
-            if asked.get("voice"):
-                asked["voice"] = visitor.voices.id_of(asked["voice"], entry.created)
-            filled = {self.model: asked["model"]} if "model" in asked else {}
-            for name in known & self.controls.keys():
-                filled[self.controls[name]] = asked.get(name, self.controls[name].value)
-            return filled | show(entry)
-
-        self._app.on_open(kind, reopen, {*self.inputs, *outputs})
-
     def spec(self, values: Values) -> ModelSpec:
         """The chosen model."""
         return chosen_model(self._app.engine, self._request, values[self.model])
-
-    def fields(self, values: Values) -> dict[str, Any]:
-        """For the request. An empty control leaves its field at the default, unless that is a text."""
-        entry, declared = self.spec(values), self._request.declared()
-        chosen = {}
-        for name, control in self.controls.items():
-            value, option = values[control], declared.get(name)
-            if value is not None and (value != "" or (option and option.default)):
-                chosen[name] = value
-        return {"model": entry.name, **self._request.supported_options(entry, chosen)}
 
 
 def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> gr.Dropdown:

@@ -34,6 +34,15 @@ class Picker(gr.Dropdown):
         return value
 
 
+class RadioList(gr.Radio):
+    """As `Picker`."""
+
+    is_template = True
+
+    def preprocess(self, payload: Any) -> Any:
+        return payload
+
+
 def adjust_server(blocks: gr.Blocks) -> None:
     """What `launch` has no argument for. tests/server/api/test_access.py checks both."""
     websocket_protocol.configure(blocks.server.config)

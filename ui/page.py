@@ -10,13 +10,20 @@ from ui import models, speak, talk, transcribe, voices
 from ui.context import App
 from ui.shell import Shell
 from ui.spaces import adapt_to_zero_gpu, warn_of_a_dropped_cookie
+from ui.widget import Widget
+
+
+def _history(app: App) -> None:
+    Widget("history")
+    app.router.include_router(history.router)
+
 
 TABS: dict[str, Callable[[App], object]] = {
     "Talk": talk.build,
     "Speak": speak.build,
     "Transcribe": transcribe.build,
     "Voices": voices.build,
-    "History": lambda app: app.history.render(),
+    "History": _history,
     "Models": models.build,
 }
 
@@ -30,17 +37,13 @@ def build(engine: Engine, *, public: bool, login: bool = False) -> tuple[gr.Bloc
         app = App(engine, shell, public=public)
         if public:
             warn_of_a_dropped_cookie(app, blocks)
-        with gr.Tabs() as app.tabs:
+        with gr.Tabs() as tabs:
             for title, build_tab in TABS.items():
                 with gr.Tab(title, id=title, elem_id=f"tab-{title.lower()}") as app.tab:
                     build_tab(app)
-        shell.connect(blocks, app.tabs, app.memory)
-        app.router.include_router(history.router)
+        shell.connect(blocks, tabs)
         app.router.include_router(minutes.router(engine))
         app.jobs.add("minutes", minutes.MinutesOptions, minutes.session)
-        app.router.include_router(app.sessions.router)
         # With a listener for this, an open page holds a connection, which keeps its visitor present.
         blocks.unload(lambda: None)
-    for listener in blocks.fns.values():
-        listener.api_visibility = "undocumented"
-    return blocks.queue(default_concurrency_limit=8), app
+    return blocks, app

@@ -12,7 +12,6 @@ from gradio.components import Component
 
 from assets import ASSETS
 from ui.gradio_hooks import RETRY_EVENTS
-from ui.memory import Memory
 from ui.widget import Trigger, loading, named_event, script
 
 
@@ -32,19 +31,17 @@ class Shell:
     def event(self, tab: str, name: str) -> Trigger:
         return named_event(self._header, f"{tab.lower()}_{name}")
 
-    def connect(self, blocks: gr.Blocks, tabs: gr.Tabs, memory: Memory) -> None:
+    def connect(self, blocks: gr.Blocks, tabs: gr.Tabs) -> None:
         """Call it once all tabs are built."""
         for tab, named in self._controls.items():
             controls, form = [*named.values()], f'{script("form")}.form("{tab.lower()}")'
             described = json.dumps([self._describe(name, control) for name, control in named.items()])
             fill = f"async () => {form}.takeChanges({described}, {json.dumps(gr.skip())})"
             filling = gr.on([blocks.load, self.event(tab, "fill")], None, None, controls, js=fill)
-            filled = filling.then(None, controls, js=f"async (...values) => {form}.filled(values)")
-            changes = [self.event(tab, "read"), memory.filled.change, *(each.change for each in controls)]
+            filling.then(None, controls, js=f"async (...values) => {form}.filled(values)")
+            changes = [self.event(tab, "read"), *(each.change for each in controls)]
             gr.on(changes, None, controls, js=f"async (...values) => {form}.changed(values)")
             self.event(tab, "show")(None, None, tabs, js=f"() => ({json.dumps(gr.update(selected=tab))})")
-            if controls:
-                memory.note_filled(filled)
 
     def _describe(self, name: str, control: Any) -> dict[str, Any]:
         return {

@@ -25,11 +25,9 @@ class HistoryTab extends Component {
   #version = ""; // of the history, as it is listed
   #asked = 0; // counts requests for the list: only the latest one's answer is shown
   #loading = false;
-  #trigger;
 
   constructor(gradio) {
     super(gradio);
-    this.#trigger = gradio.trigger;
     const { search, kinds, list, more, clear, title, open, remove } = this.parts;
     let typing;
     search.oninput = kinds.onchange = () => {
@@ -58,7 +56,6 @@ class HistoryTab extends Component {
   }
 
   async #open(entry) {
-    this.#trigger("select", { entry: entry.id, kind: entry.kind });
     showTab(TABS[entry.kind].toLowerCase());
     (await mounted(`opens ${entry.kind}`)).open(entry);
   }

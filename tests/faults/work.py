@@ -14,34 +14,23 @@ from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS
 from speech.server.page.history import wav_bytes
-from speech.server.page.tickets import PREFIX
+from speech.server.page.routes import PREFIX
 from tests.support.browser import PATIENCE_SECONDS
 
-KINDS = ("talk", "captions", "transcribe", "speak")  # the names of the page's events
+KINDS = ("talk", "captions", "transcribe", "speak")  # the names of the page's jobs
 PROMISED_SECONDS = 5
 TEXT = "The meeting starts in the garden. We planted potatoes this year. What is the capital of France?"
 FILE_REPEATS = 100
 
 
-def ticket(url, kind, clip):
-    """Fires the page's event with every control at its default."""
-    with httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE_SECONDS) as http:
-        config = http.get("/config").json()
-        components = {component["id"]: component for component in config["components"]}
-
-        def value(component):
-            if component["type"] == "file":
-                content = wav_bytes(np.tile(clip.pcm, FILE_REPEATS), clip.sample_rate)
-                (path,) = http.post("/gradio_api/upload", files={"files": ("meeting.wav", content)}).json()
-                return [{"path": path, "meta": {"_type": "gradio.FileData"}}]
-            props = component["props"]
-            return f"{TEXT} " * 1000 if props.get("label") == "Text" else props.get("value")
-
-        (event,) = (event for event in config["dependencies"] if event["api_name"] == kind)
-        data = [value(components[number]) for number in event["inputs"]]
-        started = http.post(f"/gradio_api/call/{kind}", json={"data": data}).json()
-        answer = http.get(f"/gradio_api/call/{kind}/{started['event_id']}").text
-    return json.loads(answer.rpartition("data: ")[2])[0]["ticket"]
+def first_message(url, kind, clip):
+    if kind == "transcribe":
+        files = {"files": ("meeting.wav", wav_bytes(np.tile(clip.pcm, FILE_REPEATS), clip.sample_rate))}
+        answer = httpx.post(
+            f"{url}/gradio_api/upload", files=files, trust_env=False, timeout=PATIENCE_SECONDS
+        )
+        return {"job": kind, "options": {"path": answer.json()[0]}}
+    return {"job": kind, "options": {"text": f"{TEXT} " * 1000} if kind == "speak" else {}}
 
 
 class Work:
@@ -57,9 +46,7 @@ class Work:
             [resample(clip.pcm, clip.sample_rate, CALL_RATE), np.zeros(4 * CALL_RATE, np.float32)]
         )
         self._url = f"ws{app.url[4:]}{PREFIX}/socket"
-        self._start = {"job": "talk"}
-        if kind != "talk":
-            self._start = {"job": "ticket", "options": {"ticket": ticket(app.url, kind, clip)}}
+        self._start = first_message(app.url, kind, clip)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 

@@ -39,11 +39,6 @@ router = APIRouter(prefix=PREFIX + "/history")
 Seconds = Annotated[float, Query(ge=0, allow_inf_nan=False)]
 
 
-def export_url(entry_id: str, format: str) -> str:
-    """Relative to the page, so that it holds behind a proxy."""
-    return f".{PREFIX}/history/{entry_id}/export/{format}"
-
-
 @router.get("")
 def listing(
     visitor: SignedIn,

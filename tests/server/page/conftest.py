@@ -1,7 +1,7 @@
 import json
 import uuid
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from speech.jobs.talk import TalkRequest, talk
-from speech.library.visitors import Guests, owner
+from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE
 from speech.server.page.call import CallView
 from speech.server.page.routes import PREFIX
@@ -83,7 +83,12 @@ def _stand_ins(monkeypatch):
 
 
 def call_session(engine, visitor=None, **fields):
-    return Session(partial(talk, engine, TalkRequest(**fields)), visitor or owner(), CallView(), listens=True)
+    """It is kept in the history of this `visitor`, or else in that of the socket's."""
+
+    def start(caller):
+        return talk(engine, TalkRequest(**fields), replace(caller, visitor=visitor or caller.visitor))
+
+    return Session(start, CallView(), listens=True)
 
 
 def entry_path(messages):

@@ -10,7 +10,7 @@ from speech.events import Word, Words
 from speech.library.documents.transcript import Transcript, words_record
 from speech.library.journal import provisional_record
 from speech.library.visitors import owner
-from speech.server.page.tickets import PREFIX
+from speech.server.page.routes import PREFIX
 from tests.server.page.conftest import of_type, until
 from tests.support.history import add, add_call
 

@@ -143,7 +143,7 @@ def test_a_bad_message_ends_only_its_own_call_and_keeps_the_recording(site, call
 
 def test_invalid_samples_from_a_model_are_never_played(site, call, engine):
     audio = Audio(np.array([np.nan, np.inf, -np.inf, 0.5], np.float32), 24_000)
-    faulty = Session(lambda caller: engine.run(lambda context: context.emit(audio)), owner())
+    faulty = Session(lambda caller: engine.run(lambda context: context.emit(audio)))
     with site.connect(site.offer(faulty)) as socket:
         assert audio_of(until(socket, "done")).tolist() == [0, 32767, -32768, 16384]
 
@@ -225,7 +225,7 @@ def test_a_dropped_transcription_keeps_its_final_text_and_can_be_heard_meanwhile
     clip = say("The weather is lovely today.")
     spoken = np.concatenate([to_int16(clip.pcm), np.zeros(4 * clip.sample_rate, "<i2")])
     start = partial(transcribe, engine, TranscribeRequest(language="en"))
-    with site.connect(site.offer(Session(start, owner(), LineView(), True)), rate=clip.sample_rate) as socket:
+    with site.connect(site.offer(Session(start, LineView(), True)), rate=clip.sample_rate) as socket:
         path = entry_path(until(socket, "ready"))
         socket.send(spoken.tobytes())
         while not (lines := until(socket, "lines")[-1]["lines"]):
