@@ -22,7 +22,7 @@ from speech.library.visitors import Guests, owner
 from speech.server import api, login
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard
-from speech.server.page.tickets import PREFIX
+from speech.server.page.routes import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
 from ui.context import App

@@ -8,7 +8,7 @@ from speech.errors import InputError
 from speech.library.pronunciations import Pronunciations
 from speech.library.visitors import Visitor
 from ui.context import App, Updates, Values
-from ui.lists import RadioList
+from ui.gradio_hooks import RadioList
 
 
 class PronunciationList:

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from speech.models.catalogue import CATALOGUE
-from speech.server.page.tickets import PREFIX
+from speech.server.page.routes import PREFIX
 from tests.deploy.conftest import copy_files, project_files, started
 from tests.support.browser import ROOT, free_port
 

@@ -31,7 +31,7 @@ SPEECH = to_int16(np.random.default_rng(0).normal(0, 0.1, 4 * CALL_FRAME)).tobyt
 def reading(engine, model):
     """Far more speech than anyone waits for."""
     request = SpeakRequest(text="Here is one more sentence. " * 500, model=model, seed=0)
-    return Session(partial(speak, engine, request), owner())
+    return Session(partial(speak, engine, request))
 
 
 def streams(engine):
