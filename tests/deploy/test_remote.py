@@ -69,7 +69,7 @@ def test_a_whole_call_over_https_between_logging_in_and_out(browser, secure_app,
         assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
         page.screenshot(path=tmp_path / "call.png")
         page.get_by_role("button", name="Stop").click()
-        assert re.match(r"user: .*France.*\nagent: \w", download(page, "Transcript").read_text(), re.I)
+        assert re.match(r"user: .*France.*\nagent: \w", download(page, "TXT").read_text(), re.I)
         page.get_by_role("link", name="Log out").click()
         expect(page.get_by_role("button", name="Login")).to_be_visible()
 

@@ -16,11 +16,12 @@ from huggingface_hub.utils import filter_repo_objects
 from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
+from speech.server.page.routes import PREFIX
 from tests.deploy.conftest import copy_files, project_files, started
 from tests.deploy.proxy import tls_proxy
 from tests.library.samples import PASSAGE
 from tests.support.browser import PATIENCE_SECONDS, ROOT, free_port, wait_for_sound
-from tests.ui.test_voices import button, save, upload
+from tests.ui.test_voices import button, card, save, upload
 
 SECRET = "The key is under the mat."
 
@@ -115,31 +116,36 @@ def test_two_visitors_of_a_space_have_nothing_in_common(browser, space, say, tmp
     soundfile.write(tmp_path / "voice.wav", speech.pcm, speech.sample_rate)
     with visitor(browser, space) as ada, visitor(browser, space) as bob:
         show(ada, "Speak")
-        expect(ada.get_by_label("Model", exact=True).locator("visible=true")).to_have_value("Piper (light)")
         ada.get_by_placeholder("Type or paste").fill(SECRET)
         button(ada, "Speak").click()
         wait_for_sound(ada)
+        expect(ada.locator(".live-speech")).to_contain_text("Piper")
         show(ada, "Voices")
-        upload(ada, "Upload audio or video", tmp_path / "voice.wav")
+        upload(ada, "Upload", tmp_path / "voice.wav")
         expect(button(ada, "Save voice")).to_be_enabled()
-        save(ada, "Lovelace")
+        save(ada.locator("#tab-voices"), "Lovelace")
+        expect(card(ada, "Lovelace")).to_be_visible()
         show(ada, "History")
         expect(ada.get_by_role("radio", name=SECRET)).to_be_attached()
 
         show(bob, "History")
         expect(bob.get_by_text("Nothing yet.")).to_be_visible()
         show(bob, "Voices")
-        expect(bob.get_by_text("No voice is saved yet.")).to_be_visible()
+        expect(bob.locator(".voice").first).to_be_visible()
+        expect(card(bob, "Lovelace")).to_have_count(0)
         assert ["Lovelace" in page.request.get("/v1/audio/voices").text() for page in (ada, bob)] == [
             True,
             False,
         ]
         kept = list(tmp_path.glob("*/antiphon-visitors-*/**/*.wav"))
         assert len(kept) >= 2
+        (entry,) = tmp_path.glob("*/antiphon-visitors-*/*/history/[0-9]*")
+        link = f"{PREFIX}/history/{entry.name}"
+        assert [page.request.get(link).status for page in (ada, bob)] == [200, 404]
         assert {bob.request.get(f"/gradio_api/file={path}").status for path in kept} == {403}
 
         show(bob, "Models")
-        expect(bob.get_by_role("region", name="Piper")).to_contain_text("Loaded")
-        expect(bob.locator(".models button")).to_have_count(0)
+        expect(bob.get_by_role("region", name="Piper")).to_contain_text(re.compile(r"\bloaded", re.I))
+        expect(bob.locator(".models button:visible")).to_have_count(0)
         unlisted = bob.request.post("/v1/audio/speech", data={"input": "Hello.", "voice": "en_GB-alan-low"})
         assert "only the models and voices that it lists" in unlisted.text()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 
 from speech.audio.pcm import to_int16
 from speech.engine.intake import MAX_BACKLOG_SECONDS
@@ -16,6 +17,7 @@ from speech.jobs.speak import SpeakRequest, speak
 from speech.library.visitors import Visitor, owner
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 from speech.server import sockets
+from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session
 from tests.faults.callers import slots_in_use
 from tests.faults.disk import CAUSE, contents, full_disk
@@ -116,14 +118,17 @@ def test_a_client_that_stops_reading_is_dropped(site, tiny, history, monkeypatch
 
 
 @contextmanager
-def unread(site, path):
+def unread(site, job):
     """At the highest sample rate, which soon fills the system's buffers."""
     handshake = (
-        f"GET {path}/socket?rate=384000 HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\n"
+        f"GET {PREFIX}/socket HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\n"
         f"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}==\r\n\r\n"
     )
     with socket.create_connection(("127.0.0.1", site.http.base_url.port)) as connection:
         connection.sendall(handshake.encode())
+        assert b" 101 " in connection.recv(4096)
+        first = json.dumps({"job": job, "options": {}, "rate": 384_000})
+        connection.sendall(Frame(Opcode.TEXT, first.encode()).serialize(mask=True))
         yield
 
 
