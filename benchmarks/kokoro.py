@@ -52,14 +52,15 @@ LOUDNESS_TEXTS = {
 }
 
 
-def spoken(engine: Engine, text: str, options: SpeakOptions) -> tuple[Clip, float, float]:
-    """The audio, and the seconds to its first chunk and to its last."""
+def spoken(engine: Engine, text: str, options: SpeakOptions) -> tuple[Clip, float, float, float]:
+    """The audio, and the seconds to its first chunk and to its last, and those that playback waits in between."""
     started, arrivals, chunks = time.perf_counter(), [], []
     for event in jobs.speak(engine, text, options, "kokoro"):
         if isinstance(event, Audio):
             arrivals.append(time.perf_counter() - started)
             chunks.append(event.pcm)
-    return Clip(np.concatenate(chunks), SAMPLE_RATE), arrivals[0], arrivals[-1]
+    due = arrivals[0] + np.cumsum([0, *map(len, chunks[:-1])]) / SAMPLE_RATE
+    return Clip(np.concatenate(chunks), SAMPLE_RATE), arrivals[0], arrivals[-1], max(arrivals - due)
 
 
 def peer(folder: Path) -> Callable[[str, str], float]:
@@ -83,15 +84,20 @@ def peer(folder: Path) -> Callable[[str, str], float]:
 def compare(engine: Engine, folder: Path, listener: str) -> None:
     other = peer(folder) if find_spec("kokoro_onnx") else None
     spoken(engine, "Loading.", SpeakOptions())
-    firsts, clips, totals = [], {}, dict.fromkeys(("live", "to a file", "kokoro-onnx"), 0.0)
+    firsts, stalls, clips = [], [], {}
+    totals = dict.fromkeys(("live", "to a file", "kokoro-onnx"), 0.0)
     for index, text in enumerate(SENTENCES):
         voice = VOICES[index % len(VOICES)]
         for mode in ("live", "to a file"):
-            clips[mode, text], first, last = spoken(engine, text, SpeakOptions(voice, live=mode == "live"))
+            clips[mode, text], first, last, stall = spoken(
+                engine, text, SpeakOptions(voice, seed=index, live=mode == "live")
+            )
             firsts += [first] if mode == "live" else []
+            stalls += [stall] if mode == "live" else []
             totals[mode] += last
         totals["kokoro-onnx"] += other(text, voice) if other else np.nan
     print(f"First audio: median {statistics.median(firsts):.2f} s, at worst {max(firsts):.2f} s")
+    print(f"Longest stall of playback: {max(stalls):.2f} s")
     print(f"This machine: {machine.speed():.2f} reference cores")
     duration = sum(clips["live", text].duration for text in SENTENCES)
     for mode, seconds in totals.items():
@@ -107,7 +113,7 @@ def compare(engine: Engine, folder: Path, listener: str) -> None:
 def print_gains(engine: Engine) -> None:
     for preset in presets.VOICES.listed:
         options = SpeakOptions(preset.name, raw=True, live=False)
-        clip, _, _ = spoken(engine, LOUDNESS_TEXTS[str(preset.language)], options)
+        clip, *_ = spoken(engine, LOUDNESS_TEXTS[str(preset.language)], options)
         print(f'"{preset.name}": {20 * np.log10(speech_gain(clip.pcm, SAMPLE_RATE)):.1f},', end=" ")
 
 

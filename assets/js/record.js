@@ -20,7 +20,7 @@ class RecordPanel extends LivePanel {
   #draft = null; // {file, passage}, until it is saved. The sample voice has no file
   #frames = []; // of the microphone, or of the job's audio
   #rate = SAMPLE_RATE;
-  #job = null; // {name, finish, retry, error}
+  #job = null; // {name, finish, retry, status}. The status is shown if it fails
 
   constructor(gradio) {
     super(gradio);
@@ -187,21 +187,26 @@ class RecordPanel extends LivePanel {
   }
 
   on_error(error) {
-    if (error.code !== "name_taken") return super.on_error(error);
-    this.#job.status = "Choose another name.";
-    confirm(`${error.text} Replace it?`, "Replace").then((yes) => yes && this.#save(true));
+    const job = this.#job;
+    if (error.code === "name_taken") {
+      job.status = "Choose another name.";
+      confirm(`${error.text} Replace it?`, "Replace").then((yes) => yes && this.#save(true));
+    } else if (job?.retry && !["input", "agreed"].includes(error.code)) {
+      this.messages.show("error", error, { label: "Try again", action: job.retry });
+    } else {
+      if (this.parts.draft.hidden) this.#draft = null; // it was refused, so there is nothing to keep
+      super.on_error(error);
+    }
   }
 
   on_done({ completed, result }) {
-    if (completed) return this.#job.finish(result);
-    if (this.parts.draft.hidden) this.#draft = null; // it was refused, so there is nothing to keep
-    this.reset(this.#job.status);
+    if (completed) this.#job.finish(result);
+    else this.reset(this.#job.status);
   }
 
   on_dropped({ text }) {
-    const { retry, status } = this.#job;
-    this.reset(status);
-    this.messages.show("error", { code: "dropped", text }, retry && { label: "Try again", action: retry });
+    this.on_error({ code: "dropped", text });
+    this.reset(this.#job.status);
   }
 }
 

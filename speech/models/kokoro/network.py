@@ -22,7 +22,8 @@ FRAME = 300  # samples
 STYLE_SIZE = 256
 CONTEXT_FRAMES = 8  # on each side of a window: as far as the vocoder's convolutions reach
 FIRST_WINDOW_FRAMES = 112  # 1.4 s, of which 0.3 s is the silence that the model starts with
-WINDOW_GROWTH = 2  # a window is computed while those before it play
+WINDOW_GROWTH = 1.5  # a window is computed while those before it play
+TAIL_FRAMES = 40  # the silence at the end, which is not worth a window
 CROSSFADE = np.linspace(0, 1, 4 * FRAME, dtype=np.float32)
 
 # Where the halves are cut, by the tensors' names in the published file.
@@ -42,9 +43,9 @@ class Network:
             raise ModelError(f"Cannot load Kokoro: {error}") from error
 
     def speak(
-        self, phonemes: str, styles: NDArray[np.float32], speed: float = 1, *, windowed: bool = False
+        self, phonemes: str, style: NDArray[np.float32], speed: float = 1, *, windowed: bool = False
     ) -> Iterator[Pcm]:
-        """One sentence. `styles` is a voice, with a row for each length of sentence.
+        """One sentence, in the style of one row of a voice.
 
         The vocoder normalises over all that it is given, so a window's timbre differs from the whole
         sentence's by about 2 dB per band. Use `windowed` only where a listener is waiting.
@@ -52,7 +53,7 @@ class Network:
         ids = [self._ids[phoneme] for phoneme in phonemes if phoneme in self._ids]
         inputs = {
             "input_ids": np.array([[0, *ids, 0]], np.int64),
-            "style": styles[None, len(ids)],
+            "style": style[None],
             "speed": np.array([speed], np.float32),
         }
         features, excitation = run_session(self._encoder, inputs)
@@ -72,6 +73,7 @@ class Network:
 
 
 def read_styles(path: Path) -> NDArray[np.float32]:
+    """A voice: one row for each number of phonemes in a sentence."""
     try:
         return np.fromfile(path, "<f4").reshape(510, STYLE_SIZE)
     except (OSError, ValueError) as error:
@@ -81,9 +83,9 @@ def read_styles(path: Path) -> NDArray[np.float32]:
 def _windows(frames: int) -> Iterator[tuple[int, int]]:
     start, size = 0, FIRST_WINDOW_FRAMES
     while start < frames:
-        end = frames if frames - start < size + FIRST_WINDOW_FRAMES // 2 else start + size
+        end = frames if frames - start < size + TAIL_FRAMES else start + size
         yield start, end
-        start, size = end, size * WINDOW_GROWTH
+        start, size = end, round(size * WINDOW_GROWTH)
 
 
 def _with_2d_convolutions(model: onnx.ModelProto) -> onnx.ModelProto:

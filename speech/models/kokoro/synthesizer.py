@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from speech.layers.placement import Placement
 
 NATURAL_SPEEDS = (0.7, 1.2)  # outside these the model slurs, so its audio is stretched for the rest
+# The network draws no random numbers. So that a sentence can be remade, a seed varies its pace by up to this
+# share, and picks the voice's style for a slightly longer or shorter sentence.
+PACE_SPREAD, STYLE_SPREAD = 0.03, 0.25
 AUDIBLE = 0.003  # amplitude
 LEAD, TAIL = round(0.04 * SAMPLE_RATE), round(0.12 * SAMPLE_RATE)  # of the silence around a sentence
 
@@ -46,9 +49,13 @@ class Kokoro:
         styles = read_styles(self._folder / presets.file_of(name))
         pace = float(np.clip(options.speed, *NATURAL_SPEEDS))
         tempo = Tempo(SAMPLE_RATE, options.speed / pace) if pace != options.speed else None
+        random = np.random.default_rng(options.seed)
+        pace_shift, style_shift = (0, 0) if options.seed is None else random.uniform(-1, 1, 2)
         for index, sentence in enumerate(phonemes.sentences(text, presets.espeak_voice(name))):
             windowed = options.live and options.opening and not index
-            chunks = _trimmed(self._network.speak(sentence, styles, pace, windowed=windowed))
+            style = styles[round(len(sentence) * (1 + STYLE_SPREAD * style_shift))]
+            varied = pace * (1 + PACE_SPREAD * pace_shift)
+            chunks = _trimmed(self._network.speak(sentence, style, varied, windowed=windowed))
             yield from map(tempo, chunks) if tempo else chunks
         if tempo:
             yield tempo(np.zeros(0, np.float32), last=True)

@@ -22,7 +22,7 @@ TEXT = "Most of the passengers were still asleep when the train left the station
 @pytest.fixture(scope="module")
 def speak(engine):
     def speak(text, model=None, **options):
-        events = jobs.speak(engine, text, SpeakOptions(**{"voice": "af_heart", **options}), model)
+        events = jobs.speak(engine, text, SpeakOptions(**{"voice": "af_heart", "seed": 0, **options}), model)
         return [event.pcm for event in events if isinstance(event, Audio)]
 
     with pytest.MonkeyPatch.context() as patch:
@@ -42,7 +42,7 @@ def test_the_halves_equal_the_published_network():
     inputs = {"input_ids": [[0, *ids, 0]], "style": styles[None, len(ids)], "speed": np.ones(1, "f4")}
     (whole,) = open_session(folder / presets.WEIGHTS).run(None, inputs)
     # The published file differs from itself by 2.5% with and without ONNX Runtime's optimisations.
-    assert (next(halves.speak(said, styles)) - whole[0]).std() < 0.05 * whole.std()
+    assert (next(halves.speak(said, styles[len(ids)])) - whole[0]).std() < 0.05 * whole.std()
 
 
 def test_a_waiting_listener_gets_the_same_sentence_in_windows(engine, speak):
@@ -78,6 +78,11 @@ def test_each_language_is_understood_and_at_the_common_loudness(engine, speak, v
 def test_any_speed_is_followed(speak):
     usual, fast = (sum(map(len, speak("The train left the station.", speed=speed))) for speed in (1, 3))
     assert usual / fast == pytest.approx(3, rel=0.15)
+
+
+def test_a_seed_repeats_a_take_and_another_gives_a_new_one(speak):
+    first, again, other = (np.concatenate(speak("Who is there?", seed=seed)) for seed in (0, 0, 1))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
 def test_a_voice_that_it_cannot_use_is_named(speak, tmp_path):
