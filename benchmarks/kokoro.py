@@ -53,7 +53,7 @@ LOUDNESS_TEXTS = {
 
 
 def spoken(engine: Engine, text: str, options: SpeakOptions) -> tuple[Clip, float, float, float]:
-    """The audio, and the seconds to its first chunk and to its last, and those that playback waits in between."""
+    """The audio, and the seconds to its first chunk, to its last, and of stalled playback."""
     started, arrivals, chunks = time.perf_counter(), [], []
     for event in jobs.speak(engine, text, options, "kokoro"):
         if isinstance(event, Audio):

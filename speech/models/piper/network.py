@@ -49,7 +49,8 @@ class Network:
                 decoder = subgraph(model, [LATENTS, MASK], [model.graph.output[0].name])
                 encoder = subgraph(model, [DURATION_NOISE], [DURATIONS, MEAN, LOG_SCALE])
                 self._decoder = open_session(decoder.SerializeToString())
-                self._encoder = open_session(encoder.SerializeToString())
+                # Optimising its thousands of small nodes would take half of the load, and gains nothing.
+                self._encoder = open_session(encoder.SerializeToString(), optimise=False)
             else:
                 self._encoder = open_session(model.SerializeToString())
         except Exception as error:  # the errors of ONNX and its runtime share no narrower base
