@@ -367,7 +367,7 @@ _KOKORO = ModelSpec(
     download_bytes=347 * MB,
     memory_bytes=900 * MB,
     recording_cost=kokoro.COST,
-    options=frozenset({"speed"}),
+    options=frozenset({"speed", "seed"}),
     voices=kokoro.VOICES,
     phonemizes=True,
 )

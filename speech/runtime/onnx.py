@@ -12,9 +12,13 @@ from speech.runtime import machine
 MAX_THREADS = 4  # memory limits the speed beyond that
 
 
-def open_session(model: bytes | Path, arena: bool = False) -> onnxruntime.InferenceSession:
+def open_session(
+    model: bytes | Path, arena: bool = False, optimise: bool = True
+) -> onnxruntime.InferenceSession:
     """An `arena` reuses scratch memory within a run. `run_session` gives it back after each."""
     options = onnxruntime.SessionOptions()
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = min(MAX_THREADS, machine.cores())
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores
     # Products with signed 8-bit weights overflow on x86 without VNNI. There, this makes them unsigned.
