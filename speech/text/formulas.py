@@ -30,7 +30,7 @@ _DELIMITED = regex.compile(
     r"|(?<!\\)\\\(((?:(?!\\\().){1,500}?)\\\)|(?s:(?<!\\)\\\[((?:(?!\\\[).){1,2000}?)\\\])"
     r"|(?<![\\$\w])\$(?=[^\s$])([^$\n]{1,300})(?<=\S)\$(?![\w$])"
 )
-_IS_FORMULA = regex.compile(r"\\[a-zA-Z]|[\^_=<>]|^(?:\p{L}|[\d.,]+|(?!.*\p{L}{3})[\w +*/().,'-]+)$")
+_IS_FORMULA = regex.compile(r"\\[a-zA-Z%]|[\^_=<>]|^(?:\p{L}|[\d.,]+|(?!.*\p{L}{3})[\w +*/().,'-]+)$")
 
 
 def with_plain_formulas(text: str) -> str:
@@ -45,6 +45,7 @@ def with_plain_formulas(text: str) -> str:
 
 
 def from_latex(formula: str) -> str:
+    formula = regex.sub(r"(?<=\d\}? *)(?=[ghmLVW]\b)", " × ", formula)  # a variable, and no unit
     formula = regex.sub(r"(?<=\d)\{,\}", ",", _LAYOUT.sub(" ", formula))
     for _ in range(_MAX_DEPTH):  # from the inside out
         for pattern, rewrite in ((_SCRIPT, _script), (_ROOT, _root), (_FRACTION, _fraction)):

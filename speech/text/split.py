@@ -14,7 +14,10 @@ _WINDOW = 2000  # characters segmented at once: the segmenter's time grows with 
 
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\d]")  # as long as three letters
 _ITEM_NUMBER = regex.compile(r"(?:\d{1,2}|[IVXL]{1,7})\. ")
-_TITLE = regex.compile(rf"(?<={TITLE}) ")
+_AFTER_ABBREVIATION = regex.compile(
+    rf"(?<={TITLE}) |(?<=\d ?[a-z]{{1,4}}\.) (?=\p{{Ll}})"
+    r"|(?<=\b(?:approx|ca|est|incl|etc|vs)\.) (?=[\p{{Ll}}\d])"
+)
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}、。，！？；：」』][\"”’]?(?:</\w+>)?$", regex.REVERSE
 )
@@ -85,7 +88,7 @@ def sentences(paragraph: str, language: str) -> Iterator[str]:
         for sentence in found:
             start += len(sentence)
             open_sentence += sentence
-            goes_on = _ITEM_NUMBER.fullmatch(open_sentence) or _TITLE.match(paragraph, start - 1)
+            goes_on = _ITEM_NUMBER.fullmatch(open_sentence) or _AFTER_ABBREVIATION.match(paragraph, start - 1)
             if start == len(paragraph) or not goes_on:
                 yield open_sentence.strip()
                 open_sentence = ""

@@ -21,16 +21,18 @@ _COMPOUND_START = regex.compile(r"(?i)well|self|half|ill|(?:twen|thir|for|fif|si
 _SUFFIX = regex.compile(r"ing|e[drn]|ers|e?s|al|ally|able|less|ness|ship|ward|age|ate|ant|or|ion|ty")
 
 
-def unwrapped(text: str) -> list[str]:
+def unwrapped(text: str, may_wrap: bool = True) -> list[str]:
     """A block of lines, parted at each line end that was meant: after a heading, an item or a paragraph."""
     lines = [line.strip() for line in text.split("\n")]
     width = max(MIN_WIDTH, *map(_columns, lines))
+    is_list = len(lines) > 2 and all(len(line) < MIN_WIDTH and line.count(" ") < 3 for line in lines)
     parts = [[lines[0]]]
     for above, line in pairwise(lines):
         first_word = _FIRST_WORD.findall(line)[0]
         is_short = _columns(above) + 1 + len(first_word) < SHORT_SHARE * width
         is_whole = width > MAX_WIDTH and _ENDS_SENTENCE.match(above)
-        if (is_short or is_whole) and not (line[:1].islower() or _GOES_ON.match(above)):
+        goes_on = (line[:1].islower() and not is_list) or _GOES_ON.match(above)
+        if (is_short or is_whole or not may_wrap) and not goes_on:
             parts.append([])
         parts[-1].append(line)
     return ["\n".join(part) for part in parts]

@@ -153,6 +153,29 @@ def test_words_lists_notes_and_formulas(tmp_path):
     assert [(part.kind, part.text) for part in book.left_out] == [("notes", "In cash.")]
 
 
+def test_a_page_without_landmarks_still_loses_its_furniture(tmp_path):
+    story = "The tide turned early on Monday, and the harbour master closed the quay for most of the day."
+    page = (
+        "<div class='cookie-banner'>We use cookies.</div><div><h1>Tides</h1>"
+        f"<p>{story}<div class='ad'>Advertisement</div><ol start=3><li>Wait.<li><p>Sail.</ol><p>{story}</div>"
+        "<div id='comments'><h3>Comments</h3><p>First!</div><div class='footer'>All rights reserved.</div>"
+    )
+    assert saved(tmp_path, "a.html", page).text.split("\n\n") == [
+        "# Tides",
+        story,
+        "3. Wait.",
+        "4. Sail.",
+        story,
+    ]
+
+
+def test_verses_lose_their_numbers_and_plain_text_its_notes(tmp_path):
+    book = saved(tmp_path, "a.html", "<p>The tide went out<br>The gulls came down.<span class=x>5</span>")
+    assert book.text == "The tide went out\n\nThe gulls came down."
+    book = saved(tmp_path, "a.txt", "It was so.[1]\n\n[Footnote 1: A\nnote.]\n\n[Illustration]")
+    assert spoken(book) == "It was so." and "note" in book.left_out[0].text
+
+
 def test_mathml_is_a_formula(tmp_path):
     half = "<math><mfrac><mn>1</mn><mn>2</mn></mfrac><annotation>no</annotation></math>"
     assert spoken(saved(tmp_path, "a.html", f"<p>Add {half} cup on the 2<sup>nd</sup>.")) == (

@@ -32,6 +32,9 @@ So \(E = mc^2\) holds. -> So E equals mc squared holds.
 $$x = \frac{-b \pm \sqrt{b^2 - 4ac}}{2a}$$ -> x equals −b plus or minus the square root of b squared minus four ac divided by two a
 Add $\frac{1}{2}$ of $x_1$ and $\boxed{42}$. -> Add one half of x one and forty-two.
 It costs $5 or $10, and 3$ or 4$. -> It costs five dollars or ten dollars, and three dollars or four dollars.
+It is 12 lbs. and approx. 5 in. long. -> It is twelve pounds and approximately five inches long.
+Room 4-12 or part 12-345 -> Room four, twelve or part twelve, three forty-five
+$\frac{1}{2} m v^2$ is $50\%$ of E=mc². -> one half times m v squared is fifty percent of E equals mc squared.
 H₂O is wet. -> H two O is wet.
 """  # noqa: E501
 
@@ -68,6 +71,7 @@ def test_dates_follow_the_region_of_the_language_or_voice(language, prior, spoke
         ("every connec-\ntion and tele-\nphone", ["every connection and telephone"]),
         ("a well-\nknown part-\ntime Anglo-\nSaxon", ["a well-known part-time Anglo-Saxon"]),
         ("Things to pack:\nRope\nDry socks", ["Things to pack:", "Rope", "Dry socks"]),
+        ("Shopping\nmilk\nbrown eggs", ["Shopping", "milk", "brown eggs"]),
         ("We met at the\nQuay, and\nleft", ["We met at the Quay, and left"]),
         ("<think>Be brief.</think>\n\nYes.\n\n```python\nprint(1)\n```\nDone.", ["Yes.", "Done."]),
         ("Be brief.</think>Yes.", ["Yes."]),

@@ -19,6 +19,7 @@ GUTENBERG = regex.compile(
 _CREDITS = regex.compile(
     r"(?i)(?:this )?(?:e-?(?:text|book) )?(?:was )?(?:produced|prepared|transcribed) (?:by|from)\b"
 )
+_BRACKETED_NOTE = regex.compile(r"\[(?:(?:Footnote|Sidenote|Illustration)(?: \w{1,4})?:.*|Illustration)\]")
 _SIGN_OFF = regex.compile(r"(?i)end of (?:the |this )?project gutenberg")
 _CONTENTS = regex.compile(
     r"(?i)(?:table of )?contents?[.:]?|toc|inhalt(?:sverzeichnis)?"
@@ -41,6 +42,8 @@ def mark_gutenberg(blocks: list[Block]) -> dict[str, str]:
         block.omitted = "licence"
     if 0 < start < end and _CREDITS.match(blocks[start].text):
         blocks[start].omitted = "credits"
+    for block in blocks[start:end]:
+        block.omitted = "notes" if _BRACKETED_NOTE.fullmatch(block.text) else block.omitted
     fields = (regex.match(r"(Title|Author) ?: (.+)", block.text) for block in blocks[:start])
     return {field[1].lower(): field[2] for field in fields if field}
 

@@ -20,7 +20,10 @@ _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\p{L}+")
 
 def read_html(html: str, name: str) -> Book:
     page = Page(name).read(html)
-    if page.tags & _SITE_TAGS and not any(GUTENBERG.match(block.text) for block in page.blocks):
+    signs = len(page.site_parts) + any(block.omitted == "links" for block in page.blocks)
+    if (page.tags & _SITE_TAGS or signs > 1) and not any(
+        GUTENBERG.match(block.text) for block in page.blocks
+    ):
         _mark_furniture(page, html)
     title, author = (tidy(page.meta.get(key)) or None for key in ("title", "author"))
     language = declared_language(page.meta.get("language"))

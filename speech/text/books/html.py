@@ -1,6 +1,6 @@
 """The blocks of an HTML page, or of one document of an EPUB."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -28,10 +28,15 @@ _BY_ROLE: dict[Omission, regex.Pattern[str]] = {  # in epub:type, role or class
     ),
     "contents": regex.compile(r"(?i)(?:doc-)?(?:toc|landmarks|page-?list)"),
     "headers": regex.compile(r"(?i)page-?(?:num|number|no)"),
-    "numbers": regex.compile(r"(?i)l(?:ine)?[-_]?(?:num|no|number)|verse-?(?:num|number)"),
+    "numbers": regex.compile(r"(?i)l(?:ine)?[-_]?(?:num|no|number)|ln|verse-?(?:num|number)"),
     "furniture": regex.compile(r"(?i)navigation|contentinfo|mw-editsection|navbox|headerlink"),
     "hidden": regex.compile(r"(?i)sr-only|visually-?hidden|screen-reader-text|katex-html"),
 }
+_SITE_PART = regex.compile(  # a class or an id
+    r"(?i)(?:(?:site|page|main|top|left|right|global)[-_]?)?(cookie|consent|ads?|advert\w*|sidebar|comments|footer"
+    r"|masthead|menu|nav|navbar|share|social|newsletter|related|breadcrumbs?|promo|sponsored)"
+    r"(?:[-_](?:banner|notice|bar|box|area|section|list|links|buttons|posts|slot|container|wrapper))?"
+)
 _MARK_ROLE = regex.compile(r"(?i)(?:doc-)?(?:(?:foot|end)-?note-?(?:ref|back)\w*|noteref|backlink|fnanchor)")
 _PAGE_BREAK = regex.compile(r"\b(?:doc-)?pagebreak\b")  # as a class it may wrap a whole page
 _HIDDEN = regex.compile(r"display:\s*none|visibility:\s*hidden")
@@ -66,12 +71,15 @@ class Page:
     places: list[_Element] = field(default_factory=list)  # where each of the blocks stood
     meta: dict[str, str] = field(default_factory=dict)
     tags: set[str] = field(default_factory=set)
+    site_parts: set[str] = field(default_factory=set)  # that its classes and ids name
     depth: int = 0
 
     def read(self, html: str) -> "Page":
         self._open, self._numbers = [_Element()], count(1)
         self._parts: list[str] = []
         self._asides: dict[Omission, list[str]] = {}  # omitted spans of this paragraph
+        self._lists: dict[int, Iterator[int]] = {}  # the next numbers of the ordered lists, by their depth
+        self._item = ""  # the number of the item that has just opened
         self._math: etree.TreeBuilder | None = None
         self._title = self.starts.get("")
         self._is_note = self._has_prose = self._links_away = False
@@ -96,6 +104,11 @@ class Page:
             self.data("\f" if tag == "br" else ", ")
         elif tag == "img" and regex.fullmatch(r"[\"“‘]?\p{Lu}", alt := given.get("alt", "")):  # a drop cap
             self.data(alt)
+        if tag == "ol":
+            first = given.get("start", "")
+            self._lists[len(self._open)] = count(int(first) if first.isdecimal() and len(first) < 9 else 1)
+        elif tag == "li" and outer.tag == "ol":
+            self._item = f"{next(self._lists[len(self._open) - 1])}. "
         if anchor := given.get("id") or given.get("name"):
             self._title = self.starts.get(anchor, self._title)
         if tag == "html":
@@ -113,7 +126,8 @@ class Page:
                 self.data(f" {from_latex(latex_of(formula))} ")
         elif _BLOCK.fullmatch(tag):
             self._end_paragraph()
-        elif tag in ("sup", "sub") or element.href:
+            self._item = "" if tag == "li" else self._item
+        elif tag in ("sup", "span") or element.href:
             self._end_mark(element)
         del self._open[max(len(self._open) - 1, 1) :]
 
@@ -149,6 +163,9 @@ class Page:
         self._links_away |= href[:1] not in ("", "#")
         is_mark = any(map(_MARK_ROLE.fullmatch, roles))
         is_aside = tag in ("aside", "footer", "label") or role in ("banner", "complementary", "search")
+        names = [*roles, given.get("id", "")] if is_block else []
+        parts = {part[1].lower() for part in map(_SITE_PART.fullmatch, names) if part}
+        self.site_parts |= parts
         return replace(
             outer,
             tag=tag,
@@ -160,7 +177,7 @@ class Page:
             in_link=outer.in_link or bool(href and ":" not in href),
             in_pre=outer.in_pre or tag == "pre",
             in_content=outer.in_content or tag in ("main", "article") or role == "main",
-            aside=outer.aside or is_aside,
+            aside=outer.aside or is_aside or bool(parts),
             href=href if ":" not in href.partition("#")[0] or "#" in href else "",
             start=len(self._parts),
         )
@@ -171,6 +188,11 @@ class Page:
         if len(self._parts) - start > 20:
             return
         text, before = "".join(self._parts[start:]), "".join(self._parts[max(start - 5, 0) : start])
+        if element.tag == "span":  # a verse's number, which its style moves to the margin
+            if text.isdecimal() and regex.search(r"\p{L}[,;:.!?]$", before[-2:]):
+                self._asides.setdefault("numbers", []).append(text)
+                del self._parts[start:]
+            return
         if not element.href:
             is_raised = element.tag == "sup" and not regex.fullmatch(r"st|nd|rd|th", text)
             self._parts[start:] = [raised(text) if is_raised else text]
@@ -204,7 +226,8 @@ class Page:
             if self._title and not level and words.casefold() in self._title.casefold():
                 level = 1
             for paragraph in regex.split(r"\f\s*\f", text) if not level else [words]:
-                for lines in unwrapped(paragraph.replace("\f", "\n")):
+                for lines in unwrapped(paragraph.replace("\f", "\n"), may_wrap=element.in_pre):
+                    lines, self._item = self._item + lines, ""
                     self._add(Block(lines, level, None if omitted else self._title, omitted=omitted))
                     self._title = self._title if omitted else None
         for kind, parts in self._asides.items():

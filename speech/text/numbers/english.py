@@ -33,6 +33,10 @@ _COMPASS = {"N": "North", "E": "East", "S": "South", "W": "West"}
 _STREET = "|".join([*_STREETS, *_STREETS.values()])
 
 _HAS_NUMBER = regex.compile(r"[\d½⅓⅔¼¾⅛²³]")
+_BEFORE_CODE = regex.compile(
+    r"(?<=\p{Lu}[-–]?|\b(?i:room|model|flight|form|case|number|ref|order|code|serial|item|ticket|invoice"
+    r"|docket|ID|SKU)[.:]? #?)|(?<=\b(?i:part) )(?=\d+[-–]\d{3})"
+)
 _HAS_NUMERAL = regex.compile(r"\b(?:WW)?[IVXLCDM]+\b")
 _CALL = r"\b(?i:call(?:ed|ing|s)?|dial(?:l?ed|l?ing|s)?|(?:tele)?phoned?|tel|fax|ring|rang|text)[.:]{0,2} "
 _PHONE = "|".join(
@@ -76,7 +80,7 @@ def _code(match: Match) -> str:
     is_padded = len(low) > 1 and low[0] == "0" and len(high) > len(low)
     is_model = len(low) == len(high) == 3 and high.endswith("00") and not goes_up  # 747-400
     if (
-        regex.search(r"\p{Lu}[-–]?$", before)
+        _BEFORE_CODE.match(match.string, match.start())
         or is_padded
         or is_model
         or not (goes_up or is_score or is_years)
@@ -111,6 +115,8 @@ _NUMBERS: list[Rule] = [
     (r"\[(\d[\d.,]*)\]", lambda m: m[1]),
     (r"\d++(?:[–‑‒]\d++){2,}|(?<=\) ?\d{3})[–‑‒]|(?<=\d)[‑‒]", lambda m: regex.sub("[–‑‒]", "-", m[0])),
     (r"(?<=(\d)?)[½⅓⅔¼¾⅛]", lambda m: (" " if m[1] else "") + _VULGAR[m[0]]),
+    (r"(?<=\b(\d+)) ?in\.(?=,| \p{Ll})", lambda m: " inch" if m[1] == "1" else " inches"),
+    (r"\b([Aa])pprox\.(?= )", lambda m: f"{m[1]}pproximately"),
     (r"(?<=\d ?)º", lambda m: "°"),
     (r"\b[Ee]xt\.?(?= \d)", lambda m: "extension"),
     (r"(?<=\d[kKmMB%]?)\+(?![ +]*\d|\w)", lambda m: " plus"),

@@ -17,7 +17,7 @@ _SIGNS = {
 }  # fmt: skip
 _POWERS = {"2": "squared", "3": "cubed", None: "to the power of"}
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻₀₁₂₃₄₅₆₇₈₉", "0123456789-0123456789")
-_OPERAND = r"(?:[-−]?\d|[b-zB-HJ-Z]\b|[\p{Greek}√(])"
+_OPERAND = r"(?:[-−]?\d|[b-zB-HJ-Z]\b|[\p{Greek}√(]|\p{Ll}{2} +squared)"
 _CAPITALS = regex.compile(r"\p{Lu}+(?:['’]\p{Lu}+)?")
 _SENTENCE_START = regex.compile(r"(?<=(?:^|[.!?] )[\"“]?)")
 _INITIALS_AFTER = ("THE", "A", "AN")  # "THE US ARMY", "AN IT FIRM"
