@@ -99,7 +99,9 @@ def _control(option: Option) -> Component:
         return gr.Checkbox(**shared)
     if option.type is str:
         return gr.Textbox(**shared, max_lines=3)
-    shared |= {"step": option.step, "precision": 0 if option.type is int else None}
     if option.limits and option.default is not None:
-        return gr.Slider(*option.limits, **shared)
-    return gr.Number(**shared, placeholder="Automatic")
+        return gr.Slider(
+            *option.limits, **shared, step=option.step, precision=0 if option.type is int else None
+        )
+    # `gr.Number` cannot stay empty: it turns into 0 when it is drawn. form.js reads this box as a number.
+    return gr.Textbox(**shared, max_lines=1, placeholder="Automatic", elem_classes="number")

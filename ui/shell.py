@@ -50,4 +50,5 @@ class Shell:
             "standard": control.value,
             "remembered": control in self._remembered,
             "draft": isinstance(control, gr.Textbox) and control.lines > 1,
+            "number": "number" in (control.elem_classes or ()),
         }

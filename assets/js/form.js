@@ -8,6 +8,13 @@ import { mounted, register, triggerInTab } from "./tabs.js";
 const forms = new Map();
 const same = (one, other) => JSON.stringify(one ?? "") === JSON.stringify(other ?? "");
 
+// A box for a number holds text. What is no number stays text, so that the app's error can name the field.
+function toNumber(text) {
+  const typed = `${text ?? ""}`.trim();
+  if (!typed) return null;
+  return Number.isFinite(Number(typed)) && Math.abs(Number(typed)) <= Number.MAX_SAFE_INTEGER ? Number(typed) : typed;
+}
+
 export function form(tab) {
   if (!forms.has(tab)) forms.set(tab, new Form(tab));
   return forms.get(tab);
@@ -16,7 +23,7 @@ export function form(tab) {
 class Form {
   values = {}; // as last seen
   #tab;
-  #controls = null; // {name, label, standard, remembered, draft}, in the order of Gradio's values
+  #controls = null; // {name, label, standard, remembered, draft, number}, in the order of Gradio's values
   #restored = false;
   #pending = {}; // the values that are about to be filled in
   #lastSet = {}; // the values that scripts have given, which the user did not type
@@ -73,7 +80,10 @@ class Form {
     const changes = this.#controls ? this.#pending : this.#recall(controls);
     this.#controls = controls;
     this.#pending = {};
-    return controls.map(({ name, standard }) => (name in changes ? (changes[name] ?? standard) : unchanged));
+    return controls.map(({ name, standard, number }) => {
+      if (!(name in changes)) return unchanged;
+      return number ? `${changes[name] ?? standard ?? ""}` : (changes[name] ?? standard);
+    });
   }
 
   filled(values) {
@@ -87,7 +97,7 @@ class Form {
   changed(values) {
     if (!this.#restored) return;
     const before = this.values;
-    this.values = Object.fromEntries(this.#controls.map(({ name }, index) => [name, values[index]]));
+    this.values = Object.fromEntries(this.#controls.map(({ name, number }, index) => [name, number ? toNumber(values[index]) : values[index]]));
     const changed = this.#controls.filter(({ name }) => !(name in before) || !same(before[name], this.values[name]));
     for (const { name, standard, remembered } of changed) {
       if (remembered) remember(`${this.#tab}.${name}`, same(this.values[name], standard) ? null : this.values[name]);

@@ -8,10 +8,12 @@ from playwright.sync_api import expect
 from speech.audio.clip import Clip
 from speech.events import Word, Words
 from speech.library.documents.transcript import words_record
+from speech.models.catalogue import find
 from tests.support.browser import button, show, shown
 from tests.support.history import add, add_call, add_speech
 
 pytestmark = pytest.mark.browser
+STORY = "Once upon a time."
 TONE = Clip(np.full(16_000, 0.1, np.float32), 16_000)
 
 
@@ -86,7 +88,7 @@ def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
     add(history, "call", [turn], request={"model": "personaplex", "voice": "NATM1", "persona": "A pirate"})
     words = words_record(Words((Word(" Minutes", 0.2, 0.8),), (), 1, "de"))
     add(history, "transcript", [words], clip=TONE, request={"model": "whisper-tiny", "language": "de"})
-    add_speech(history, "Once upon a time.", TONE, model="piper", voice="en_US-john-medium", speed=1.5)
+    add_speech(history, STORY, TONE, model="piper", voice="en_US-john-medium", speed=1.5, seed=3)
     page = visit()
 
     def reopen(text, tab):
@@ -95,13 +97,19 @@ def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
         button(page, f"Open in {tab}").click()
         expect(page.get_by_role("tab", name=tab)).to_have_attribute("aria-selected", "true")
 
-    for _ in range(2):
+    draft = page.get_by_placeholder("Type or paste")
+    for typed, answer, text in [("", None, STORY), ("Mine", "Cancel", "Mine"), ("Mine", "Replace", STORY)]:
+        show(page, "Speak")
+        draft.fill(typed)
         reopen("Once upon", "Speak")
-        expect(page.get_by_placeholder("Type or paste")).to_have_value("Once upon a time.")
-        page.get_by_placeholder("Type or paste").fill("")
-    expect(shown(page, "Voice")).to_have_value("en_US-john-medium")
+        if answer:
+            button(page, answer).click()
+        expect(draft).to_have_value(text)
+    expect(shown(page, "Voice")).to_have_value(re.compile("John"))
+    page.get_by_role("button", name="More").locator("visible=true").click()
+    expect(shown(page, "Seed")).to_have_value("")
     expect(shown(page, "number input for Speed")).to_have_value("1.5")
-    page.wait_for_function("document.querySelector('.result audio')?.duration === 1")
+    page.wait_for_function("document.querySelector('.live-speech .player')?.duration === 1")
 
     reopen("Minutes", "Transcribe")
     expect(shown(page, "Model")).to_have_value(re.compile("Whisper tiny"))
@@ -113,6 +121,8 @@ def test_open_puts_each_kind_of_work_back_in_its_tab(visit, history):
     expect(page.locator(".turn.agent p")).to_have_text("Ahoy there")
     for _ in range(2):
         expect(shown(page, "Model")).to_have_value(re.compile("PersonaPlex"))
-        expect(shown(page, "Voice")).to_have_value("NATM1")
+        expect(shown(page, "Voice")).to_have_value(
+            re.compile(re.escape(find("personaplex").voices.find("NATM1").label))
+        )
         expect(page.get_by_label("Instructions")).to_have_value("A pirate")
         page.reload()

@@ -33,6 +33,13 @@ def test_a_script_reads_fills_and_remembers_a_form_and_asks_before_typed_text_is
     run(page, "tabs", "it.showTab('speak')")
     expect(page.get_by_role("tab", name="Speak")).to_have_attribute("aria-selected", "true")
 
+    page.get_by_role("button", name="More").locator("visible=true").click()
+    expect(shown(page, "Seed")).to_be_visible()
+    assert run(page, "form", "it.form('speak').read()")["seed"] is None  # drawing it does not make it 0
+    for typed, read in [("0", 0), (" 7", 7), ("x", "x"), ("", None)]:
+        shown(page, "Seed").fill(typed)
+        assert run(page, "form", "it.form('speak').read()")["seed"] == read
+
 
 def test_notices_share_one_line_and_the_passing_ones_go(visit):
     page = visit()

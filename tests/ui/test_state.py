@@ -6,12 +6,13 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
+from speech.models.catalogue import find
 from tests.library.samples import PASSAGE
 from tests.support import browser as driver
 from tests.support import stand_ins
 from tests.support.browser import button, choose, download, free_port, open_page, running_app, show, shown
-from tests.ui.test_speak import speak
-from tests.ui.test_voices import save, upload
+from tests.ui.test_speak import choose_model, remake, sentences, speak
+from tests.ui.test_voices import card, save, upload
 
 pytestmark = pytest.mark.browser
 TYPED_VOICE = "en_GB-alan-low"
@@ -32,7 +33,7 @@ def test_edits_outlast_other_clicks_and_a_reload(visit):
     shown(page, "number input for Text top-k").fill("40")
     show(page, "Speak")
     page.get_by_placeholder("Type or paste").fill("Not <b>lost</b>.")
-    choose(page, "Model", "VoxCPM2")
+    choose_model(page, "VoxCPM2")
     shown(page, "Style").fill("Calm")
 
     for reloaded in (False, True):
@@ -71,14 +72,14 @@ def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, 
     soundfile.write(tmp_path / "voice.wav", clip.pcm, clip.sample_rate)
     with running_app(tmp_path, port=port) as app, open_page(browser, app.url, "Voices") as page:
         for name in ("Ada", None):
-            upload(page, "Upload audio or video", tmp_path / "voice.wav")
+            upload(page, "Upload", tmp_path / "voice.wav")
             expect(button(page, "Save voice")).to_be_enabled()
             if name:
                 save(page, name)
         show(page, "Speak")
         choose(page, "Voice", "Ada")
         speak(page, "Good morning.")
-        expect(page.get_by_role("link", name="WAV")).to_be_visible()
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
         show(page, "Transcribe")
         button(page, "Start listening").click()
         expect(page.get_by_text("Listening with")).to_be_visible()
@@ -103,14 +104,16 @@ def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, 
 
             show(page, "Speak")
             assert soundfile.info(download(page, "WAV")).duration > 0.5
-            page.get_by_text("Remake one sentence").click()
+            sentences(page).first.click()
             shown(page, "Wording").fill("Good evening.")
-            button(page, "Remake it").click()
-            expect(shown(page, "Sentence")).to_have_value("1. Good evening.")
+            remake(page, takes=2)
+            expect(sentences(page)).to_have_text(["Good evening."])
             speak(page, "Good night.")
-            expect(shown(page, "Sentence")).to_have_value("1. Good night.")
-            assert app.history.list()[0].request["voice"] == "Ada"
+            expect(sentences(page)).to_have_text(["Good night."])
+            assert driver.wait_until(lambda: app.history.list()[0].text == "Good night.")
+            assert app.history.list()[0].settings["voice"] == "Ada"
             show(page, "Voices")
+            card(page, "Ada").click()
             assert download(page, "Export").stat().st_size
             save(page, "Grace")  # the draft from before the restart
             page.reload()
@@ -141,8 +144,8 @@ def test_a_public_app_names_a_missing_model_and_an_expired_login(browser, tmp_pa
 
 @pytest.mark.slow
 def test_the_lists_are_filled_and_a_choice_holds_before_the_server_has_answered(browser, tmp_path):
-    with running_app(tmp_path, models=()) as app, open_page(browser, app.url, "Speak") as page:
-        expect(shown(page, "Model")).to_have_value(re.compile("Piper"))
+    with running_app(tmp_path, models=()) as app, open_page(browser, app.url) as page:
+        expect(shown(page, "Model")).to_have_value(re.compile("Turn-based"))
         held = []
         page.route("**/gradio_api/run/*", lambda route: held.append(route))
         page.reload()
@@ -152,5 +155,5 @@ def test_the_lists_are_filled_and_a_choice_holds_before_the_server_has_answered(
         for route in held:
             route.continue_()
         page.unroute("**/gradio_api/run/*")
-        expect(shown(page, "Voice")).to_have_value("NATF2")
+        expect(shown(page, "Voice")).to_have_value(f"Default ({find('personaplex').voices.listed[0].label})")
         expect(shown(page, "Model")).to_have_value(re.compile("PersonaPlex"))
