@@ -10,6 +10,7 @@ from ui.lists import picker
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_an_event_that_cannot_reach_the_app_waits_for_it_and_the_page_stays(visit):
     page, lost = visit("Transcribe"), []
     expect(shown(page, "Language")).to_be_visible()

@@ -65,6 +65,7 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     assert [entry.preview for entry in history.list()] == ["Remember Grüße too", "Ahoy"]
 
 
+@pytest.mark.slow
 def test_an_entry_that_is_renamed_during_a_search_stays_in_its_card(visit, history):
     entries = [
         history.amend(add_call(history, text).id, title=f"Minutes of {text}") for text in ("May", "June")

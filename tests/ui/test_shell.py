@@ -41,6 +41,7 @@ def test_a_script_reads_fills_and_remembers_a_form_and_asks_before_typed_text_is
         assert run(page, "form", "it.form('speak').read()")["seed"] == read
 
 
+@pytest.mark.slow
 def test_notices_share_one_line_and_the_passing_ones_go(visit):
     page = visit()
     expect(page.locator(".masthead")).to_be_visible()
