@@ -11,7 +11,7 @@ import { Socket } from "./socket.js";
 const SAVE_DELAY_MS = 400;
 const RETRY_MS = 3000;
 const CONFLICT = 409;
-const OWN_SENTENCES = "The items are the speakers' own sentences. A larger chat model, chosen in Talk, can write them.";
+const OWN_SENTENCES = "New minutes are the speakers' own sentences. A larger chat model, chosen in Talk, can write them.";
 
 export class Minutes {
   #root;
@@ -102,7 +102,7 @@ class Sheet {
   }
 
   #label() {
-    this.#make.textContent = this.#socket ? "Cancel" : this.#stored ? "Make them again" : "Make minutes";
+    this.#make.textContent = this.#socket ? "Cancel" : this.#stored ? "Make minutes again" : "Make minutes";
     this.#keepHere.disabled = this.#body.inert = Boolean(this.#socket);
   }
 

@@ -129,7 +129,8 @@ def _summary(sentences: Sequence[Sentence], weights: dict[str, float], taken: se
         best = max(range(part * len(sentences) // count, (part + 1) * len(sentences) // count), key=worth)
         for word in sentences[best].keywords:
             weights[word] /= 2
-        yield best
+        if best not in taken or not part:  # a summary is never empty
+            yield best
 
 
 def _repeats(sentence: Sentence, others: list[Sentence]) -> bool:

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
 from speech.errors import ModelError
 from speech.events import Progress
 from speech.models.catalogue import CATALOGUE
 from speech.runtime.context import Context
-from speech.runtime.onnx import open_session
 
 if TYPE_CHECKING:
     from speech.layers.placement import Placement
@@ -33,6 +31,10 @@ async def load(context: Context, folder: Path, placement: Placement) -> Embedder
 
 class Embedder:
     def __init__(self, folder: Path) -> None:
+        from tokenizers import Tokenizer  # here, since the page starts without these libraries
+
+        from speech.runtime.onnx import open_session
+
         tokenizer, graph = (folder / name for name in CATALOGUE[MODEL].files)
         try:
             self._tokenizer = Tokenizer.from_file(str(tokenizer))
