@@ -14,6 +14,7 @@ from speech.library.voices import VoiceLibrary
 from tests.audio.media import likeness
 from tests.cli.test_books import OPENING, assert_is_the_book, book, cues
 from tests.support.browser import (
+    ROOT,
     button,
     choose,
     download,
@@ -68,7 +69,7 @@ def remake(page, takes):
 def choose_model(page, model):
     if not shown(page, "Model").count():
         page.get_by_role("button", name="More").locator("visible=true").click()
-    choose(page, "Model", model)
+    choose(page, "Model", re.compile(rf"^{model}(?! RL)"))
 
 
 def test_a_text_is_previewed_played_reworded_respelled_and_downloaded(visit, app):
@@ -273,6 +274,39 @@ def test_a_book_goes_on_after_the_app_is_killed_with_the_chapters_that_are_ticke
             assert cues(download(page, "SRT")) == [*OPENING[3:], *boats]
             expect(button(page, "Continue")).to_be_hidden()
             assert [entry.state for entry in app.history.list()] == ["complete", "ended early"]
+
+
+@pytest.mark.slow
+def test_a_book_that_6b656db_had_open_keeps_its_ticks_and_its_unsaved_correction(visit, app):
+    (shelved,) = (ROOT / "tests/library/released/6b656db/books").iterdir()
+    shutil.copytree(shelved.parent, app.home / "books", dirs_exist_ok=True)
+    page = visit()
+    remembered = {"book": shelved.stem, "chapters": [2], "chapter": 2, "text": "Higher."}
+    for name, value in remembered.items():
+        page.evaluate(
+            "([key, value]) => localStorage.setItem(key, JSON.stringify(value))",
+            [f"antiphon.speak.{name}", value],
+        )
+    page.reload()
+    show(page, "Speak")
+    expect(page.locator(".book").get_by_role("checkbox").first).not_to_be_checked()
+    button(page, "Speak").click()
+    expect(sentences(page)).to_have_text(["Higher."])
+
+
+@pytest.mark.slow
+def test_a_second_tab_shows_the_edits_of_the_first(visit, app):
+    page = visit("Speak")
+    speak(page, "It is on Monday.")
+    expect(panel(page)).to_contain_text("Spoken by")
+    other = page.context.new_page()
+    other.goto(app.url)
+    show(other, "Speak")
+    sentences(other).click()
+    shown(other, "Wording").fill("It is cancelled.")
+    remake(other, takes=2)
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(sentences(page)).to_have_text(["It is cancelled."])
 
 
 def test_on_a_phone_the_first_screen_has_it_all_and_the_keyboard_leaves_no_list_open(visit):

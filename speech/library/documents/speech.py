@@ -231,7 +231,8 @@ def piece_record(piece: Piece) -> Record:
 
 def piece_of(record: Record) -> Piece:
     fields = {name: value for name, value in record.items() if name != "type"}
-    return typed(Piece(**fields | {"takes": tuple(typed(Take(**take)) for take in record["takes"])}))
+    fields["takes"] = tuple(typed(Take(**take)) for take in record["takes"])
+    return typed(Piece(**fields))
 
 
 def _older_piece(record: Record, number: int, previous_end: float) -> Piece:
