@@ -49,4 +49,4 @@ def _default_choice(spec: ModelSpec | None) -> tuple[str, str]:
 
 
 def _label(preset: Preset, spec: ModelSpec | None) -> str:
-    return " · ".join(filter(None, (preset.label, preset.description, spec and spec.title)))
+    return " · ".join(filter(None, (preset.label, preset.description, spec.title if spec else "")))

@@ -253,8 +253,8 @@ def _is_preset(name: str) -> bool:
 
 def _read(folder: Path) -> SavedVoice:
     manifest = Manifest.read(folder)
-    fields = vars(manifest) | {"id": manifest.id or folder.name}
-    return SavedVoice(**fields, folder=folder, duration=clip_seconds(folder))
+    identified = replace(manifest, id=manifest.id or folder.name)
+    return SavedVoice(**vars(identified), folder=folder, duration=clip_seconds(folder))
 
 
 def _inspect(folder: Path) -> SavedVoice | DamagedVoice:

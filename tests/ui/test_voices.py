@@ -42,8 +42,8 @@ def answer(page, choice):
 
 
 def save(page, name):
-    page.get_by_label("Name", exact=True).fill(name)
-    page.get_by_label("the speaker agreed").check()
+    page.locator(".live-record").get_by_label("Name", exact=True).fill(name)
+    page.locator(".live-record").get_by_label("the speaker agreed").check()
     button(page, "Save voice").click()
 
 
@@ -67,7 +67,7 @@ def test_a_recorded_voice_survives_a_restart_speaks_and_takes_a_call(browser, sa
             expect(page.get_by_label("What is said")).to_have_value(PASSAGES["en"])
             button(page, "Record a voice").click()
             answer(page, "Cancel")
-            page.get_by_label("Name", exact=True).fill(NAME)
+            page.locator(".live-record").get_by_label("Name", exact=True).fill(NAME)
             button(page, "Save voice").click()
             expect(page.get_by_text("confirm that the speaker agreed")).to_be_visible()
             assert not library.list()

@@ -6,7 +6,6 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,8 +37,11 @@ class Pocket:
         # The package computes on threads of its own. The queue has no limit, so that a caller who reads
         # slowly does not hold the model's lock.
         chunks: asyncio.Queue[Pcm | None] = asyncio.Queue()
-        deliver = partial(asyncio.get_running_loop().call_soon_threadsafe, chunks.put_nowait)
-        stop = threading.Event()
+        loop, stop = asyncio.get_running_loop(), threading.Event()
+
+        def deliver(pcm: Pcm) -> None:
+            loop.call_soon_threadsafe(chunks.put_nowait, pcm)
+
         generation = asyncio.create_task(
             context.io(self._network.speak, prompt, text, options.seed, deliver, stop)
         )
