@@ -3,10 +3,13 @@
 import shutil
 import sys
 import textwrap
-import threading
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
 from speech.audio import devices
 from speech.audio.pcm import level_db
@@ -16,7 +19,7 @@ from speech.text.subtitles import columns
 
 BAR_CELLS = 12
 FLOOR_DB = -60.0
-REDRAW_SECONDS = 0.1
+REDRAWS_PER_SECOND = 10
 
 
 def add_device_arguments(parser: ArgumentParser, *kinds: devices.Kind) -> None:
@@ -29,7 +32,6 @@ class Meter:
     """The microphone's level on a terminal's last line. Results are written through it, to stay above it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._peak_db = FLOOR_DB
         self._shown = False
         self._unfinished = ""  # a line of the results, which stands beside the bar until it is whole
@@ -44,45 +46,29 @@ class Meter:
 
         with devices.microphone(send, stream.end, sample_rate, device):
             print(hint, file=sys.stderr)
-            with self._showing():
-                yield
+            self._shown = sys.stderr.isatty() and sys.stdout.isatty()
+            try:
+                with Live(
+                    console=Console(stderr=True, force_terminal=sys.stderr.isatty(), soft_wrap=True),
+                    get_renderable=self._line,
+                    refresh_per_second=REDRAWS_PER_SECOND,
+                    transient=True,
+                    redirect_stdout=self._shown,
+                ):
+                    yield
+            finally:
+                self._shown, rest, self._unfinished = False, self._unfinished, ""
+                self.write(rest)
 
     def write(self, text: str) -> None:
-        with self._lock:
-            if self._shown and sys.stdout.isatty():
-                self._draw("")
-                text, self._unfinished = _whole_lines(self._unfinished + text)
-            print(text, end="", flush=True)
+        if self._shown:
+            text, self._unfinished = _whole_lines(self._unfinished + text)
+        print(text, end="", flush=True)
 
-    @contextmanager
-    def _showing(self) -> Iterator[None]:
-        if not sys.stderr.isatty():
-            yield
-            return
-        stopped = threading.Event()
-        drawing = threading.Thread(target=self._redraw, args=(stopped,), daemon=True)
-        self._shown = True
-        drawing.start()
-        try:
-            yield
-        finally:
-            stopped.set()
-            drawing.join()
-            self._shown = False
-            self._draw("")
-            self.write(self._unfinished)
-
-    def _redraw(self, stopped: threading.Event) -> None:
-        while not stopped.wait(REDRAW_SECONDS):
-            peak_db, self._peak_db = self._peak_db, FLOOR_DB
-            cells = round(BAR_CELLS * (1 - min(peak_db, 0) / FLOOR_DB))
-            with self._lock:
-                self._draw(f"[{'#' * cells:<{BAR_CELLS}}] {self._unfinished}")
-
-    def _draw(self, line: str) -> None:
-        """The cursor goes back to the start, so that a warning takes the line over."""
-        padding = " " * (shutil.get_terminal_size().columns - 1 - columns(line))
-        print(f"\r{line}{padding}\r", end="", file=sys.stderr, flush=True)
+    def _line(self) -> Text:
+        peak_db, self._peak_db = self._peak_db, FLOOR_DB
+        cells = round(BAR_CELLS * (1 - min(peak_db, 0) / FLOOR_DB))
+        return Text(f"[{'#' * cells:<{BAR_CELLS}}] {self._unfinished}")
 
 
 def _whole_lines(text: str) -> tuple[str, str]:
