@@ -46,20 +46,28 @@ class Duplex:
         transcript = UserTranscript(context, transcriber, self.notes, microphone)
         typed = TypedTurns(context, microphone, greets=self.options.earlier_tokens is None)
 
-        async def process(pcm: Pcm) -> Pcm:
-            await transcript.hear(pcm)
+        async def mix(pcm: Pcm) -> Pcm:
             self.tap(pcm := typed.mixed_into(pcm))
             return pcm
 
-        microphone.process_with(process)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(transcript.run())
-            applying = tasks.create_task(self._apply_commands(context, queue, typed, transcript))
-            ticking = tasks.create_task(typed.keep_time())
-            await model.converse(context, microphone, self.options)
-            applying.cancel()
-            ticking.cancel()
-            transcript.end()
+        async def transcribe_and_mix(pcm: Pcm) -> Pcm:
+            mixed = await mix(pcm)
+            await transcript.hear(pcm)
+            return mixed
+
+        microphone.process_with(transcribe_and_mix)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(transcript.run())
+                applying = tasks.create_task(self._apply_commands(context, queue, typed, transcript))
+                ticking = tasks.create_task(typed.keep_time())
+                await model.converse(context, microphone, self.options)
+                applying.cancel()
+                ticking.cancel()
+                transcript.end()
+        finally:  # audio that the model has not read belongs in the recording too
+            microphone.process_with(mix)
+            await microphone.read(microphone.backlog)
 
     async def _apply_commands(
         self, context: Context, queue: CommandQueue, typed: TypedTurns, transcript: UserTranscript

@@ -1,5 +1,6 @@
 """The stages around a full-duplex model: a stand-in that plays its input back, and a tiny PersonaPlex."""
 
+import asyncio
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from speech.audio.clip import Clip
 from speech.commands import AddItem, Commit, Respond, TypedTurn
 from speech.engine.context import EngineContext
 from speech.errors import BusyError, InputError
-from speech.events import Audio, CommandAck, Notice, Refused, Said, Stored, Tokens, Words, text_of
+from speech.events import Audio, CommandAck, Notice, Ready, Refused, Said, Stored, Tokens, Words, text_of
 from speech.jobs.call_prompt import fit_prompt
 from speech.jobs.request import Caller
 from speech.jobs.talk import TalkRequest, talk
@@ -44,6 +45,7 @@ def of(kind, events):
     return [event for event in events if isinstance(event, kind)]
 
 
+@pytest.mark.slow
 def test_a_typed_turn_is_spoken_into_the_users_channel_and_written_once(engine):
     notes = [owner().notes.add(FAQ)]
     stream = talk(engine, TalkRequest(model="echo", lossless=True, notes=notes), Caller(keeps=True))
@@ -73,6 +75,20 @@ def test_a_caller_who_only_types_is_heard_without_sending_audio(engine, monkeypa
         assert any(np.abs(event.pcm).max() > 0.1 for event in stream if isinstance(event, Audio))
 
 
+def test_audio_that_the_model_has_not_read_is_recorded(engine, monkeypatch):
+    async def never_reads(self, context, microphone, options):
+        await context.emit(Ready("Deaf"))
+        await asyncio.Future()
+
+    monkeypatch.setattr(stand_ins.Echo, "converse", never_reads)
+    with talk(engine, TalkRequest(model="echo", transcriber=None), Caller(keeps=True)) as stream:
+        next(event for event in stream if isinstance(event, Ready))
+        stream.send(silence(1))
+    stream.result()
+    assert owner().history.list()[0].seconds == 1
+
+
+@pytest.mark.slow
 def test_without_room_for_the_transcriber_the_users_side_is_written_afterwards(engine, say, monkeypatch):
     def full(context, spec):
         raise BusyError("Full.")
