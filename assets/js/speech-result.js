@@ -72,6 +72,7 @@ export class SpeechResult {
     if (!changed || entry !== this.entry) return;
     this.sentences.update(piece, changed);
     if (this.editor.piece === piece) this.editor.open(entry, piece);
+    this.#parts.editor.scrollIntoView({ block: "nearest" }); // it has grown by a take
     this.#loadAudio(this.sentences.startOf(piece));
     if (!rewords || piece.text === old) return;
     const after = await ask(path);

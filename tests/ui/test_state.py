@@ -77,7 +77,7 @@ def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, 
             if name:
                 save(page, name)
         show(page, "Speak")
-        choose(page, "Voice", "Ada")
+        choose(page, "Voice", "Ada (saved)")
         speak(page, "Good morning.")
         expect(page.get_by_role("link", name="Download")).to_be_visible()
         show(page, "Transcribe")
