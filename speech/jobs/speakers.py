@@ -29,11 +29,11 @@ def channels_for(
 ) -> list[Channel]:
     """`count` is how many people speak in all. Without an `encoder`, only a meeting's sides are named."""
     if meeting and channels == 2:
-        far_side = encoder and Diarizer(encoder, voices, count and max(count - 1, 1))
+        far_side = Diarizer(encoder, voices, count and max(count - 1, 1)) if encoder else None
         return [Channel(MEETING_SPEAKERS[0]), Channel(MEETING_SPEAKERS[1], far_side)]
     if channels == 2:  # nothing says how a larger count divides between them
         count = 1 if count in (1, 2) else None
-    return [Channel(None, encoder and Diarizer(encoder, voices, count)) for _ in range(channels)]
+    return [Channel(None, Diarizer(encoder, voices, count) if encoder else None) for _ in range(channels)]
 
 
 async def known_voices(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import soundfile
 
@@ -53,10 +53,10 @@ class HistoryEntry:
     format: int = field(default=FORMAT, compare=False)  # as it was read. It is saved in the newest
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path) -> "HistoryEntry":
         """In any format. Raises `DamagedError`."""
 
-        def build(stored: dict[str, Any]) -> Self:
+        def build(stored: dict[str, Any]) -> HistoryEntry:
             if stored["format"] == 1:
                 stored |= _missing_in_format_1(folder, stored)
             kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])

@@ -55,7 +55,8 @@ def write_json(path: Path, format: int, fields: Mapping[str, Any]) -> None:
 
 def typed(value: Value) -> Value:
     """Check the plain fields of a dataclass that was filled from stored JSON. Raises `TypeError`."""
-    for name, types in _plain_fields(type(value)):
+    dataclass: type = type(value)
+    for name, types in _plain_fields(dataclass):
         if not isinstance(getattr(value, name), types):
             raise TypeError(f"The stored {name} has the wrong type.")
     return value

@@ -10,7 +10,7 @@ import zlib
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from speech.errors import InputError
 from speech.library.reference import MAX_SECONDS
@@ -52,8 +52,8 @@ class Manifest:
                 raise InputError(f"A voice's {field} can have at most {MAX_TEXT_CHARACTERS:,} characters.")
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        def build(stored: dict[str, Any]) -> Self:
+    def read(cls, folder: Path) -> "Manifest":
+        def build(stored: dict[str, Any]) -> Manifest:
             return cls(
                 name=one_line(stored["name"]),
                 transcript=one_line(stored["transcript"]),

@@ -508,7 +508,8 @@ def specs(job: Job) -> list[ModelSpec]:
 
 
 def revision_of(repo: str) -> str:
-    sources = (source for spec in CATALOGUE.values() for source in (spec, *spec.extra_files))
+    sources: list[ModelSpec | ExtraFiles] = [*CATALOGUE.values()]
+    sources += (files for spec in CATALOGUE.values() for files in spec.extra_files)
     return next((source.revision for source in sources if source.repo == repo), "")
 
 

@@ -50,7 +50,7 @@ class PipelineTask:
     """A transport calls `apply_commands`, `user.hear`, `listen` and `take_turn`, over and over."""
 
     context: Context
-    commands: CommandQueue
+    queue: CommandQueue
     user: UserTurnController
     stt: STTService
     generator: ResponseGenerator
@@ -199,7 +199,7 @@ class PipelineTask:
 
     async def apply_commands(self, position: int) -> None:
         """Apply the commands that came before this sample. They wait for an earlier `Commit`'s words."""
-        while await self._finish_commit() and (command := self.commands.due(position)):
+        while await self._finish_commit() and (command := self.queue.due(position)):
             self._drop_draft()
             try:
                 await self._check(command)

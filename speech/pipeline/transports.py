@@ -61,7 +61,7 @@ class ClockedTransport:
 
     async def _user_frame(self) -> Pcm | None:
         """A response does not wait for the next frame: each of its stages starts when the last has ended."""
-        task, changed = self._task, self._task.commands.arrived  # every background task sets it too
+        task, changed = self._task, self._task.queue.arrived  # every background task sets it too
         frame = self._clock.next_frame(agent_finished=task.idle)
         if not self._realtime or task.idle:
             return await frame
@@ -161,7 +161,7 @@ class UnclockedTransport:
         self._heard_at = time.monotonic()
 
     async def run(self) -> None:
-        task, changed = self._task, self._task.commands.arrived  # every background task sets it too
+        task, changed = self._task, self._task.queue.arrived  # every background task sets it too
         while True:
             changed.clear()
             await task.apply_commands(self._position)
@@ -200,7 +200,7 @@ class UnclockedTransport:
         """Up to a frame of audio, but none from behind the next command."""
         if not len(self._held) and self._reading.done() and len(self._reading.result()):
             self._held, self._reading = self._reading.result(), self._read()
-        command = self._task.commands.next_position
+        command = self._task.queue.next_position
         pcm, self._held = np.split(self._held, [CALL_FRAME if command is None else command - self._position])
         if len(pcm):
             self._position += len(pcm)

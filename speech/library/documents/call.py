@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -30,14 +30,15 @@ class Call:
 
     @classmethod
     def replay(cls, journal: Iterable[Record]) -> Self:
-        turns, notes, tokens = Turns(), list[str](), []
+        turns, notes = Turns(), list[str]()
+        tokens: list[NDArray[np.uint16]] = []
         for record in journal:
             sources = tuple(typed(Passage(**source)) for source in record.get("sources", ()))
             match record:
                 case {"type": "said", **said}:
-                    turns.add(typed(Said(**said | {"sources": sources})))
+                    turns.add(replace(typed(Said(**said)), sources=sources))
                 case {"type": "turn", **fields}:
-                    turn = typed(Turn(0, **fields | {"sources": sources}))
+                    turn = typed(Turn(0, **fields))
                     turns.begin(turn.speaker, turn.text, turn.start, sources)
                 case {"type": "notes", "ids": [*ids]}:
                     notes = [str(note_id) for note_id in ids]

@@ -7,6 +7,7 @@ takes nine tenths of the time, and can run on windows, so that a sentence sounds
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -51,7 +52,7 @@ class Network:
         sentence's by about 2 dB per band. Use `windowed` only where a listener is waiting.
         """
         ids = [self._ids[phoneme] for phoneme in phonemes if phoneme in self._ids]
-        inputs = {
+        inputs: dict[str, NDArray[Any]] = {
             "input_ids": np.array([[0, *ids, 0]], np.int64),
             "style": style[None],
             "speed": np.array([speed], np.float32),
@@ -97,11 +98,12 @@ def _with_2d_convolutions(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         (signal, weight, bias), (output,) = node.input, node.output
         given = {attribute.name: attribute.ints for attribute in node.attribute}
-        shape = {"dilations": [1, *given["dilations"]], "pads": [0, given["pads"][0], 0, given["pads"][1]]}
+        dilations, pads = [1, *given["dilations"]], [0, given["pads"][0], 0, given["pads"][1]]
+        operands = [f"{output}/signal", f"{output}/weight", bias]
         nodes += [
             make("Unsqueeze", [signal, "height"], [f"{output}/signal"]),
             make("Unsqueeze", [weight, "height"], [f"{output}/weight"]),
-            make("Conv", [f"{output}/signal", f"{output}/weight", bias], [f"{output}/2d"], **shape),
+            make("Conv", operands, [f"{output}/2d"], dilations=dilations, pads=pads),
             make("Squeeze", [f"{output}/2d", "height"], [output]),
         ]
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([2], np.int64), "height"))

@@ -18,9 +18,8 @@ def read_pieces(path: Path) -> list[str]:
         ids = Tokenizer.from_file(str(path)).get_vocab()
     except Exception as error:  # the tokenizers library raises nothing narrower
         raise ModelError(f"{path} is missing or is not Parakeet's tokenizer.") from error
-    return [
-        "" if _CONTROL.fullmatch(piece) else piece.replace("▁", " ") for piece in sorted(ids, key=ids.get)
-    ]
+    pieces = sorted(ids, key=ids.__getitem__)
+    return ["" if _CONTROL.fullmatch(piece) else piece.replace("▁", " ") for piece in pieces]
 
 
 def by_word(tokens: Sequence[Token], pieces: Sequence[str]) -> Iterator[list[Token]]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import onnxruntime
 
 from speech.audio.resample import resample
 from speech.audio.vad import SAMPLE_RATE
@@ -29,6 +28,8 @@ REFERENCE_SECONDS = 10
 
 class SpeakerEncoder:
     def __init__(self, file: Path) -> None:
+        import onnxruntime  # here, since the job imports this module and the page starts without it
+
         if not file.is_file():
             raise ModelError(f"The speaker model's folder, {file.parent}, has no {file.name}.")
         options = onnxruntime.SessionOptions()

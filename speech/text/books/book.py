@@ -48,7 +48,8 @@ class Book:
     @cached_property
     def parts(self) -> tuple[Chapter | LeftOut, ...]:
         """The chapters and what was left out, in reading order."""
-        placed = [*enumerate(self.chapters, 1), *((part.position, part) for part in self.left_out)]
+        placed: list[tuple[float, Chapter | LeftOut]] = [*enumerate(self.chapters, 1)]
+        placed += ((part.position, part) for part in self.left_out)
         return tuple(part for _, part in sorted(placed, key=lambda pair: pair[0]))
 
     @cached_property
