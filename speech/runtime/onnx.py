@@ -21,6 +21,8 @@ def open_session(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = min(MAX_THREADS, machine.cores())
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores
+    # Products with signed 8-bit weights overflow on x86 without VNNI. There, this makes them unsigned.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     # Neither the scratch memory of the largest input is kept, nor a plan for each length.
     options.enable_cpu_mem_arena, options.enable_mem_pattern = arena, False
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

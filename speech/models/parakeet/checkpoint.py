@@ -14,11 +14,9 @@ from speech.layers.weights import Checkpoint
 from speech.models.parakeet.config import MAX_FRAMES, Config
 from speech.runtime.onnx_graph import RUNTIME, GraphWriter
 
-RECIPE = "3"  # change it with a graph, so that the checkpoint is converted again
+RECIPE = "2"  # change it with a graph, so that the checkpoint is converted again
 ENCODER_FILE, DECODER_FILE = "encoder.onnx", "decoder.onnx"
 NORM_EPSILON = 1e-5
-# With larger codes, products overflow on x86 without VNNI. Unsigned codes would not, but take twice as long.
-MAX_CODE = 64
 
 Array = NDArray[np.float32]
 
@@ -53,7 +51,7 @@ class _Graph(GraphWriter):
 
     def _product(self, x: str, weight: Array) -> str:
         """`x @ weight.T` in 8 bits, with a scale for each output channel."""
-        scales = np.abs(weight).max(axis=1).clip(min=1e-12) / MAX_CODE
+        scales = np.abs(weight).max(axis=1).clip(min=1e-12) / 127
         codes = np.rint(weight / scales[:, None]).astype(np.int8)
         operands = map(self.weight, (codes.T, scales, np.zeros(len(scales), np.int8)))
         return self.add("DynamicQuantizeMatMul", x, *operands, domain=RUNTIME)
@@ -132,8 +130,8 @@ class _Encoder(_Graph):
 
         # The keys of the relative positions do not depend on the audio, so they are computed here.
         table = self._read(f"{name}.relative_k_proj.weight") @ _relative_positions(width).T
-        keys = self.weight(table.reshape(heads, width // heads, -1).astype(np.float16))
-        positions = self.add("Slice", keys, *self._offsets, self._integers(2))
+        table = self.weight(table.reshape(heads, width // heads, -1).astype(np.float16))
+        positions = self.add("Slice", table, *self._offsets, self._integers(2))
         by_position = scores("bias_v", self.add("Cast", positions, to=TensorProto.FLOAT))
         by_position = self.add("GatherElements", by_position, self._shift, axis=2)
         shares = self.add("Softmax", self.add("Add", scores("bias_u", by_head("k", [1, 2, 0])), by_position))
