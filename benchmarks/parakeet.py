@@ -58,7 +58,8 @@ def peer(folder: Path, speakers: list[str], reference: str) -> None:
     for pcm in clips:
         features = torch.from_numpy(log_mel(pcm, model.config.encoder_config.num_mel_bins))[None]
         mask = torch.ones(features.shape[:2], dtype=torch.bool)
-        (tokens,) = model.generate(features, attention_mask=mask, return_dict_in_generate=True).sequences
+        start = {"decoder_start_token_id": model.config.blank_token_id, "return_dict_in_generate": True}
+        (tokens,) = model.generate(features, attention_mask=mask, **start).sequences
         words.append(Word(f" {tokenizer.decode(tokens, skip_special_tokens=True, group_tokens=False)}", 0, 0))
     print(f"transformers: {error_rate(reference, words):.1%} errors in {time.perf_counter() - started:.1f} s")
 

@@ -22,9 +22,8 @@ def converted(folder: Path, convert: Callable[[Path, Path], None], recipe: str) 
     if not target.is_dir():
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(
-                target.parent.with_name("converting.lock")
-            ):  # one at a time, as each needs much memory
+            # One conversion at a time, as each needs much memory.
+            with FileLock(target.parent.with_name("converting.lock")):
                 _replace_versions(folder, target, convert)
         except OSError as error:
             raise ModelError(f"The converted model cannot be written to {target}: {error}.") from error

@@ -14,6 +14,8 @@ from speech.models.options import TranscribeOptions
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 
+MIN_LANGUAGE_SECONDS = 1.0  # less speech does not tell its language
+
 
 class Transcription(NamedTuple):
     text: str
@@ -26,6 +28,7 @@ class STTService:
     transcriber: Transcriber
     _expected_language: str | None  # where the language is detected and a turn leaves it in doubt
     _language: str | None = None
+    _heard_language: str | None = None  # of the latest turn that was long enough to tell
     _vocabulary: str | None = None
 
     async def check_language(self, language: str | None) -> None:
@@ -40,8 +43,13 @@ class STTService:
     def set_vocabulary(self, vocabulary: str) -> None:
         self._vocabulary = vocabulary or None
 
-    async def transcribe(self, pcm: Pcm) -> Transcription:
-        return await self._transcribe(pcm, self._language)
+    async def transcribe(self, pcm: Pcm, spoken_seconds: float) -> Transcription:
+        """A brief turn, such as "uh-huh", is taken to be in the language of the one before."""
+        if spoken_seconds < MIN_LANGUAGE_SECONDS:
+            return await self._transcribe(pcm, self._language or self._heard_language)
+        transcription = await self._transcribe(pcm, self._language)
+        self._heard_language = transcription.language
+        return transcription
 
     async def _transcribe(self, pcm: Pcm, language: str | None) -> Transcription:
         rate = self.transcriber.sample_rate

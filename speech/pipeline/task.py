@@ -27,7 +27,7 @@ from speech.models.options import SpeakOptions, TalkOptions, TranscribeOptions, 
 from speech.pipeline.llm import ResponseConfig, language_name
 from speech.pipeline.llm_context import Item, LLMContext
 from speech.pipeline.response import Response, ResponseGenerator
-from speech.pipeline.stt import STTService
+from speech.pipeline.stt import MIN_LANGUAGE_SECONDS, STTService
 from speech.pipeline.turn_strategies import is_stop_command
 from speech.pipeline.user_turns import UserTurn, UserTurnController, new_item
 from speech.runtime.commands import CommandQueue
@@ -36,7 +36,6 @@ from speech.text.language import language_code
 
 NO_FUNCTIONS = Notice("This chat model calls no functions. Choose a chat server.", "no_functions")
 NO_WORDS = Notice("The chat model's answer held no words to speak.", "empty_answer")
-MIN_LANGUAGE_SECONDS = 1.0  # less speech does not tell its language
 
 
 class _RefusalError(InputError):

@@ -201,7 +201,8 @@ class UserTurnController:
 
     def _transcribe(self, until: float) -> asyncio.Task[Transcription]:
         self._transcribed_until = self.endpointer.now
-        return self.spawn(self.stt.transcribe(self.endpointer.audio.until(until).pcm))
+        pcm = self.endpointer.audio.until(until).pcm
+        return self.spawn(self.stt.transcribe(pcm, self.spoken_seconds))
 
     def _drop_interim(self) -> None:
         if self._interim:

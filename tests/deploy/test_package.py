@@ -61,7 +61,7 @@ def test_every_library_and_model_is_in_the_table_of_licences():
     named = set(
         map(canonicalize_name, re.findall(r"`([^`]+)`", (ROOT / "docs/licences.md").read_text("utf-8")))
     )
-    assert not {*DECLARED, *CATALOGUE} - named
+    assert not {*DECLARED, *map(canonicalize_name, CATALOGUE)} - named
 
 
 def test_an_install_from_git_serves_the_page_with_all_its_assets(tmp_path):

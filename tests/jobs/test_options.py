@@ -50,8 +50,9 @@ def test_the_page_has_a_control_for_each_option(engine, monkeypatch):
 
     monkeypatch.setattr(form.Form, "__init__", noting)
     page.build(engine, public=False)
+    in_a_panel = {"track"}  # shown only for a file that has several
     for request in JOBS.values():
-        assert request.declared().keys() <= forms[request].controls.keys()
+        assert request.declared().keys() - in_a_panel <= forms[request].controls.keys()
 
 
 def test_python_takes_scripts_and_any_option(engine, say, monkeypatch):

@@ -56,7 +56,7 @@ def call(engine, monkeypatch):
                 return event
 
             monkeypatch.setattr("speech.pipeline.cascade.open_chat", open_chat)
-            stream = stack.enter_context(talk(engine, TalkRequest(chat="any", **scripted.PARTS)))
+            stream = stack.enter_context(talk(engine, TalkRequest(chat="smollm2", **scripted.PARTS)))
             events, rest = [], iter(stream)
             until(Ready)
             return SimpleNamespace(stream=stream, hear=hear, until=until, events=events)

@@ -31,8 +31,8 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     add_speech(history, "Remember <me>.", TONE)
     page.locator(".entries").get_by_text("Remember <me>.").click()
     page.wait_for_function("document.querySelector('.card audio[src]')?.duration > 0.3")
-    expect(page.get_by_label("Format")).to_have_value("mp3")
-    page.get_by_label("Format").select_option("srt")
+    expect(shown(page, "Format")).to_have_value("mp3")
+    shown(page, "Format").select_option("srt")
 
     page.get_by_label("Entry's name").press_sequentially("Grüße / <b>")
     page.keyboard.press("Enter")

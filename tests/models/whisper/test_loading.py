@@ -127,7 +127,7 @@ def test_a_failed_conversion_gives_its_last_line_and_leaves_nothing(tmp_path, ca
     monkeypatch.setattr("speech.models.whisper.checkpoint._SCRIPT", tmp_path / "converter.py")
     with pytest.raises(ModelError, match=r"cannot be converted: it lacks tensors\.$"):
         for_ctranslate2(tmp_path)
-    assert not [path for path in cache.rglob("*") if path.is_file()]
+    assert not [path for path in cache.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
 def cut_short(file):
