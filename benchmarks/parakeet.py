@@ -19,6 +19,7 @@ from speech.audio.decode import read_audio
 from speech.engine import Engine, Settings
 from speech.events import Word
 from speech.jobs.transcribe import TranscribeRequest, transcribe
+from speech.models.catalogue import CATALOGUE
 from speech.models.parakeet.checkpoint import convert
 from speech.models.parakeet.network import log_mel
 from speech.runtime import heap
@@ -47,9 +48,10 @@ def ours(engine: Engine, model: str, clip: Clip, reference: str) -> None:
 def peer(folder: Path, speakers: list[str], reference: str) -> None:
     """In float32, and given each clip whole. It gets our spectrogram, since its own needs librosa."""
     import torch
-    from transformers import AutoTokenizer, ParakeetForTDT
+    from transformers import AutoTokenizer, GenerationConfig, ParakeetForTDT
 
     model, tokenizer = ParakeetForTDT.from_pretrained(folder).eval(), AutoTokenizer.from_pretrained(folder)
+    generation = GenerationConfig.from_pretrained(CATALOGUE["parakeet"].repo, return_dict_in_generate=True)
     rows = [row for row in human_clips() if row["language"] == "en"]
     clips = [
         read_audio(row["path"], SAMPLE_RATE).pcm for row in rows if row["speaker"].endswith(tuple(speakers))
@@ -58,8 +60,7 @@ def peer(folder: Path, speakers: list[str], reference: str) -> None:
     for pcm in clips:
         features = torch.from_numpy(log_mel(pcm, model.config.encoder_config.num_mel_bins))[None]
         mask = torch.ones(features.shape[:2], dtype=torch.bool)
-        start = {"decoder_start_token_id": model.config.blank_token_id, "return_dict_in_generate": True}
-        (tokens,) = model.generate(features, attention_mask=mask, **start).sequences
+        (tokens,) = model.generate(features, generation, attention_mask=mask).sequences
         words.append(Word(f" {tokenizer.decode(tokens, skip_special_tokens=True, group_tokens=False)}", 0, 0))
     print(f"transformers: {error_rate(reference, words):.1%} errors in {time.perf_counter() - started:.1f} s")
 

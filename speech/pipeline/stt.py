@@ -11,6 +11,7 @@ from speech.audio.vad import SAMPLE_RATE
 from speech.events import Pcm, text_of
 from speech.models.contracts import Transcriber
 from speech.models.options import TranscribeOptions
+from speech.pipeline.turn_strategies import is_garbled_grunt
 from speech.runtime.context import Context
 from speech.runtime.feed import Feed
 
@@ -20,6 +21,7 @@ MIN_LANGUAGE_SECONDS = 1.0  # less speech does not tell its language
 class Transcription(NamedTuple):
     text: str
     language: str | None = None
+    garbled_grunt: bool = False
 
 
 @dataclass
@@ -45,11 +47,13 @@ class STTService:
 
     async def transcribe(self, pcm: Pcm, spoken_seconds: float) -> Transcription:
         """A brief turn, such as "uh-huh", is taken to be in the language of the one before."""
-        if spoken_seconds < MIN_LANGUAGE_SECONDS:
-            return await self._transcribe(pcm, self._language or self._heard_language)
-        transcription = await self._transcribe(pcm, self._language)
-        self._heard_language = transcription.language
-        return transcription
+        if spoken_seconds >= MIN_LANGUAGE_SECONDS:
+            transcription = await self._transcribe(pcm, self._language)
+            self._heard_language = transcription.language
+            return transcription
+        text, language, _ = await self._transcribe(pcm, self._language or self._heard_language)
+        grunt = language == "en" and await self.context.work(is_garbled_grunt, text, spoken_seconds)
+        return Transcription(text, language, grunt)
 
     async def _transcribe(self, pcm: Pcm, language: str | None) -> Transcription:
         rate = self.transcriber.sample_rate

@@ -186,7 +186,7 @@ class PipelineTask:
             await self._warn_of_language(only)
 
     def _apology_for(self, turn: UserTurn) -> str:
-        only, (text, language) = self.generator.llm.chat.language, turn.transcription.result()
+        only, (text, language, _) = self.generator.llm.chat.language, turn.transcription.result()
         if not only or self.config.language or language in (None, only) or not _needs_response(text):
             return ""
         sure = turn.end - turn.start >= MIN_LANGUAGE_SECONDS

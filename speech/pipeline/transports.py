@@ -110,7 +110,8 @@ class ClockedTransport:
         elif user.spoken_seconds >= MAX_BACKCHANNEL_SECONDS:
             await self._task.end_response(cancelled=True)
         elif user.turn and (text := user.turn.text) is not None:
-            if not is_backchannel(text, user.spoken_seconds, after_question=playback.is_asking):
+            grunt = user.turn.transcription.result().garbled_grunt and not playback.is_asking  # or a name
+            if not (grunt or is_backchannel(text, user.spoken_seconds, after_question=playback.is_asking)):
                 await self._task.end_response(cancelled=True)
             elif user.pause >= RESUME_AFTER:
                 await self._task.pass_backchannel()

@@ -2,6 +2,8 @@
 
 import re
 
+from speech.text.language import is_english_word
+
 # Seconds of pause. Smart Turn is only a hint, so even a sure end waits half a second.
 SHORT_WAIT = 0.5
 USUAL_WAIT = 0.88  # a pause of 0.6 s measures up to 0.83 with the faint ends of the words around it
@@ -11,6 +13,7 @@ RESUME_AFTER = 0.2  # a backchannel is over, whatever the patience
 SURELY_OVER, SURELY_NOT_OVER = 0.9, 0.1
 # Seconds of speech
 MAX_NOISE_SECONDS = 0.5
+MAX_GRUNT_SECONDS = 0.8
 MAX_BACKCHANNEL_SECONDS = 1.5
 
 _UNFINISHED = re.compile(
@@ -56,6 +59,13 @@ def is_backchannel(transcript: str, spoken_seconds: float, *, after_question: bo
     if spoken_seconds < MAX_NOISE_SECONDS and _words(transcript) in _NOISE:
         return True
     return _is_only(_BACKCHANNEL_AFTER_QUESTION if after_question else _BACKCHANNEL, transcript)
+
+
+def is_garbled_grunt(transcript: str, spoken_seconds: float) -> bool:
+    """A brief sound in English speech that came out as no word, as Whisper's "Maha" for "uh-huh". Blocks."""
+    if spoken_seconds >= MAX_GRUNT_SECONDS or is_stop_command(transcript):
+        return False
+    return not any(word.isdigit() or is_english_word(word) for word in _words(transcript).split())
 
 
 def _is_only(phrases: re.Pattern[str], transcript: str) -> bool:

@@ -84,3 +84,14 @@ def _identifier() -> Any:
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
     identifier.set_languages([code for code in identifier.labels if len(code) == 2 and code not in _REGIONAL])
     return identifier
+
+
+def is_english_word(word: str) -> bool:
+    return word.lower().replace("’", "'") in _english_words()
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    from spellchecker import SpellChecker  # its word list takes a quarter of a second to load
+
+    return frozenset(SpellChecker().word_frequency.keys())

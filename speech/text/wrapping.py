@@ -1,10 +1,11 @@
 """Line ends: which only wrap a paragraph, and which words they break."""
 
 from collections.abc import Container
-from functools import cache
 from itertools import pairwise
 
 import regex
+
+from speech.text.language import is_english_word
 
 MIN_WIDTH, MAX_WIDTH = 30, 150  # of wrapped text, in columns
 SHORT_SHARE = 0.7  # of the width. A line that stays below it even with the next word was ended on purpose
@@ -55,10 +56,6 @@ def dehyphenated(text: str, known: Container[str]) -> str:
     return _BROKEN_WORD.sub(joined, text)
 
 
-def is_english_word(word: str) -> bool:
-    return word.lower().replace("’", "'") in _dictionary()
-
-
 def _is_compound(start: str, end: str, known: Container[str]) -> bool:
     """By how the document writes it elsewhere, or else by the dictionary."""
     whole = (start + end).lower()
@@ -73,10 +70,3 @@ def _is_compound(start: str, end: str, known: Container[str]) -> bool:
 
 def _columns(line: str) -> int:
     return len(line) if line.isascii() else len(line) + len(_WIDE.findall(line))
-
-
-@cache
-def _dictionary() -> Container[str]:
-    from spellchecker import SpellChecker  # its word list takes a quarter of a second to load
-
-    return frozenset(SpellChecker().word_frequency.keys())

@@ -7,7 +7,12 @@ from speech.events import text_of
 from speech.pipeline.llm_context import Item, LLMContext
 from speech.pipeline.playback import Playback
 from speech.pipeline.text_aggregator import clauses, without_markdown
-from speech.pipeline.turn_strategies import end_of_turn_pause, is_backchannel, is_stop_command
+from speech.pipeline.turn_strategies import (
+    end_of_turn_pause,
+    is_backchannel,
+    is_garbled_grunt,
+    is_stop_command,
+)
 
 
 def cut(text, size):
@@ -83,6 +88,12 @@ def test_smart_turn_shortens_or_lengthens_the_wait(text, over, pause):
 )
 def test_a_backchannel_is_told_from_an_interruption(text, seconds, backchannel):
     assert is_backchannel(text, seconds) == backchannel
+
+
+def test_only_a_brief_sound_that_is_no_word_counts_as_a_garbled_grunt():
+    assert is_garbled_grunt("Maha.", 0.5) and is_garbled_grunt("Bahé", 0.5)
+    assert not is_garbled_grunt("Maha.", 0.9)
+    assert not any(is_garbled_grunt(text, 0.5) for text in ("Cancel.", "Tuesday.", "42", "Don’t!", "Stopp"))
 
 
 @pytest.mark.parametrize(

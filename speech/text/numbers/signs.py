@@ -4,8 +4,8 @@ import unicodedata
 
 import regex
 
+from speech.text.language import is_english_word
 from speech.text.numbers.words import Match, Rule
-from speech.text.wrapping import is_english_word
 
 _SIGNS = {
     "×": "times", "÷": "divided by", "+": "plus", "=": "equals", "±": "plus or minus",
