@@ -51,7 +51,8 @@ def peer(folder: Path, speakers: list[str], reference: str) -> None:
     from transformers import AutoTokenizer, GenerationConfig, ParakeetForTDT
 
     model, tokenizer = ParakeetForTDT.from_pretrained(folder).eval(), AutoTokenizer.from_pretrained(folder)
-    generation = GenerationConfig.from_pretrained(CATALOGUE["parakeet"].repo, return_dict_in_generate=True)
+    generation = GenerationConfig.from_pretrained(CATALOGUE["parakeet"].repo)
+    generation.update(return_dict_in_generate=True, max_new_tokens=2000)
     rows = [row for row in human_clips() if row["language"] == "en"]
     clips = [
         read_audio(row["path"], SAMPLE_RATE).pcm for row in rows if row["speaker"].endswith(tuple(speakers))

@@ -138,7 +138,7 @@ def test_a_recorded_uh_huh_does_not_end_the_answer(engine):
         pytest.skip("needs the recorded cases")
     with chat_server(STORY) as (url, requests):
         user, agent, _ = call(engine, read_audio(file), chat=ChatEndpoint(url, "any"))
-    assert len(user) == len(requests) == 1
+    assert len(user) == 2 and len(requests) == 1  # it is written down, and not answered
     assert "".join(said.text for said in agent).strip() == STORY
 
 
