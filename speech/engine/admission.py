@@ -75,9 +75,6 @@ class Admission:
         """Whether any live stream has begun, so that a long step would make it late."""
         return any(stream.live and stream.ready_at < math.inf for stream in self.streams)
 
-    def admitted(self) -> list[tuple[Activity, ModelSpec]]:
-        return [(stream, stream.spec) for stream in self.staying() if stream.spec]
-
     def cost(self, spec: ModelSpec) -> float:
         return self._costs.get(spec.name, min(spec.live_cost, 1.0))
 

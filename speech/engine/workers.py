@@ -49,9 +49,7 @@ class QueueState:
     """One stream's fair-queue state."""
 
     live: bool
-    slices: tuple[
-        _TimeSlice, ...
-    ]  # of its visitor's address and its visitor, if it has one, and last its own
+    slices: tuple[_TimeSlice, ...]  # of its visitor's address and its visitor, if any, and last its own
     timed: Callable[[Timing], None]  # is told of each call that ends
 
 

@@ -56,13 +56,8 @@ def amend(history: History, entry_id: str, change: Callable[[Transcript], list[R
     return Amendment(before, after)
 
 
-def correct(history: History, entry_id: str, correction: Mapping[str, Any]) -> Transcript:
-    """Save a correction, such as `{"type": "text", "line": 0, "text": "Hello."}`. Blocks."""
-    return amend(history, entry_id, correcting(history.get_closed(entry_id), correction)).after
-
-
 def correcting(entry: HistoryEntry, correction: Mapping[str, Any]) -> Callable[[Transcript], list[Record]]:
-    """For `amend`. The correction may come straight from a browser.
+    """For `amend`. The correction, such as `{"type": "text", "line": 0, "text": "Hi."}`, is a browser's.
 
     `{"type": "restore", "revision": A, "until": B}` takes back what was corrected between two revisions.
     """

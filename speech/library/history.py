@@ -81,15 +81,10 @@ class History:
             time.sleep(0.05)
         return entry
 
-    def amend(self, entry_id: str, records: Sequence[Record] = (), **changes: Any) -> HistoryEntry:
-        """Add records to a closed entry's journal, and change fields such as its `title`."""
+    def amend(self, entry_id: str, **changes: Any) -> HistoryEntry:
+        """Change fields of a closed entry, such as its `title`."""
         with storage_errors(), locked(self.get_closed(entry_id).folder):
-            entry = replace(self.get(entry_id), **changes)
-            if records:
-                journal = [*entry.journal(), *records]
-                entry = replace(entry, text=DOCUMENTS[entry.kind].replay(journal).text)
-                entry.save_journal(journal)
-            entry.save()
+            (entry := replace(self.get(entry_id), **changes)).save()
         return entry
 
     def append(self, entry_id: str, records: Sequence[Record], text_changed: bool | str = False) -> None:
@@ -190,10 +185,8 @@ def _read(folder: Path) -> HistoryEntry | Damaged:
 
 def _recovered(entry: HistoryEntry) -> HistoryEntry:
     """An open entry that nobody holds has lost its writer, and is closed as ended early."""
-    with (
-        suppress(OSError),
-        locked(entry.folder, timeout=0),
-    ):  # `Timeout` is one, and the disk may be read-only
+    # `Timeout` is an `OSError`, and the disk may be read-only.
+    with suppress(OSError), locked(entry.folder, timeout=0):
         entry = HistoryEntry.read(entry.folder)  # its writer may have closed it just now
         if entry.state == "open":
             found = entry.replay(DOCUMENTS[entry.kind])

@@ -142,10 +142,7 @@ class EntryWriter:
                 self._files.close()
                 if self._journal:
                     self._finish("ended early" if self._failure else state, notes, live)
-        except (
-            OSError,
-            StorageError,
-        ) as error:  # left open without its lock, the entry counts as ended early
+        except (OSError, StorageError) as error:  # open and unlocked, the entry counts as ended early
             self._failure = self._failure or error
         self._check()
 

@@ -33,10 +33,3 @@ def option_fields(request: type[Options], **extra: Any) -> Any:
 
 def given_options(asked: BaseModel, request: type[Options]) -> dict[str, Any]:
     return asked.model_dump(include=set(request.declared()), exclude_none=True)
-
-
-def checked_options(request: type[Options], given: object, **extra: Any) -> dict[str, Any]:
-    """The values that are given and not null: of the declared options, `model`, `voice` and `extra`."""
-    names = {name: Name for name in ("model", "voice") if name in request.__dataclass_fields__}
-    asked = checked(option_fields(request, **names | extra), given)
-    return {name: value for name, value in asked if value is not None}

@@ -9,7 +9,7 @@ from speech.audio.clip import Clip
 from speech.audio.decode import AudioFile
 from speech.errors import InputError, ModelError
 from speech.events import Notice, Stored, Word, Words, text_of
-from speech.jobs.correct import correct, redo_request
+from speech.jobs.correct import redo_request
 from speech.jobs.label import label_speakers
 from speech.jobs.recorder import Resume
 from speech.jobs.request import Caller
@@ -21,6 +21,7 @@ from speech.models.catalogue import CATALOGUE
 from tests.server.api import stand_ins
 from tests.support import jobs
 from tests.support.dialogue import RATE, TURNS, dialogue
+from tests.support.history import correct
 from tests.support.needs import SPEECH_CLIPS
 
 

@@ -2,7 +2,6 @@ import pytest
 
 from speech.errors import InputError
 from speech.events import Words
-from speech.jobs.correct import correct
 from speech.library import chat_server
 from speech.library import minutes as store
 from speech.library.documents.minutes import Item, Minutes
@@ -12,7 +11,7 @@ from speech.library.visitors import owner
 from speech.models.options import ChatEndpoint
 from speech.server.page.minutes import MinutesOptions, session
 from tests.minutes.test_minutes import transcript
-from tests.support.history import add
+from tests.support.history import add, correct
 
 MINUTES = Minutes(
     "Spring", "", ("Ada", "Ben"), (Item("action", "Ben orders.", "Ben here", "Ben", owner="Ben"),), "llama"

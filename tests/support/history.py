@@ -1,5 +1,11 @@
 """Puts entries into a history without running a job."""
 
+from speech.jobs.correct import amend, correcting
+
+
+def correct(history, entry_id, correction):
+    return amend(history, entry_id, correcting(history.get_closed(entry_id), correction)).after
+
 
 def add_call(history, text="Hello", settings=None):
     return add(history, "call", [{"type": "turn", "speaker": "user", "text": text, "start": 0}], settings)
