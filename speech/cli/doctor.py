@@ -184,9 +184,8 @@ def _stored_work() -> Iterator[Finding]:
     ):
         if items := [*(folder := home() / name).glob("[!.]*")]:
             files = (file.stat() for file in folder.rglob("*") if file.is_file())
-            size = sum(
-                {(file.st_dev, file.st_ino): file.st_size for file in files}.values()
-            )  # links count once
+            # Links count once.
+            size = sum({(file.st_dev, file.st_ino): file.st_size for file in files}.values())
             state = f"{size / 10**6:,.1f} MB of {what} ({len(items):,}) in {folder}"
             yield Finding("Stored", state, advice if size > GB else "")
 

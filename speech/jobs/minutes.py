@@ -76,9 +76,8 @@ def make_minutes(engine: Engine, request: MinutesRequest, caller: Caller | None 
         attendees = tuple(dict.fromkeys(word.speaker for word in request.transcript.words if word.speaker))
         minutes = Minutes(request.title, request.date, attendees, tuple(items), author)
         if request.entry:
-            entry = await context.io(
-                caller.visitor.history.get_closed, request.entry.id
-            )  # unless deleted since
+            # This raises if the entry has been deleted meanwhile.
+            entry = await context.io(caller.visitor.history.get_closed, request.entry.id)
             await context.io(store.save, entry, minutes)
         return minutes
 

@@ -115,9 +115,8 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
                     )
                 run = await enter(pipeline.open(replace(context, observe=recording.observe), commands))
                 await enter(recorder.recording(context, replace(request, persona=options.persona), spec))
-                tap = (
-                    recording.hear if spec.turn_based else lambda pcm: None
-                )  # `Duplex` adds typed turns first
+                # `Duplex` records its own input, once it has mixed the typed turns in.
+                tap = recording.hear if spec.turn_based else lambda pcm: None
                 (feed,) = await enter(intake.feeds(context, CALL_RATE, tap))
                 stack.callback(recording.flush)
                 await run(feed)

@@ -22,9 +22,8 @@ MAX_NAME_CHARACTERS = 100
 class Persona:
     name: str
     instructions: str
-    settings: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # `model`, `voice`, `notes` and a call's options
+    # `model`, `voice`, `notes` and a call's options.
+    settings: Mapping[str, Any] = field(default_factory=dict)
     built_in: bool = False
 
     def __post_init__(self) -> None:

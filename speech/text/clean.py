@@ -131,9 +131,8 @@ def spoken_or_not(text: str) -> Iterator[tuple[Unspoken | None, str]]:
     """The text in parts, each with its kind, or with None if it is spoken."""
     text, start = _LINE_END.sub("\n", text), 0
     opening, closing, _ = text.partition("</think>")
-    if (
-        closing and "<think>" not in opening and not opening.endswith(("\\", "`"))
-    ):  # a chat template opened it
+    # A block without its opening tag, which the chat template wrote.
+    if closing and "<think>" not in opening and not opening.endswith(("\\", "`")):
         start = len(opening + closing)
         yield "reasoning", opening
     for found in UNSPOKEN.finditer(text, start):

@@ -97,9 +97,8 @@ class LanguageTracker:
         scores = {expected: max(score, MIN_SCORE)}
         for name in rivals:
             tokens, scores[name] = self._score(encoded, name)
-            if (
-                SequenceMatcher(a=tokens, b=baseline).ratio() < SAME_WORDS
-            ):  # else the guess only heard an accent
+            # With the same words in both, the guess only heard an accent.
+            if SequenceMatcher(a=tokens, b=baseline).ratio() < SAME_WORDS:
                 scores[name] += GUESS_WEIGHT * math.log(guesses[name] / max(guesses.get(expected, 0), 1e-6))
         return max(scores, key=scores.__getitem__)
 

@@ -15,9 +15,8 @@ _DIGIT = regex.compile(r"[0-9]")
 _PLAIN = regex.compile(
     r"(?<![\d\p{Latin}\p{Sc}]|\d[.,:/ -])(?:0|[1-9]\d{0,8})(?![\d\p{Latin}%°º]|[.,:/ -]\d|\. | ?\p{Sc})"
 )
-_CHINESE_CLAUSE = regex.compile(
-    r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³+~–-]+"
-)  # wetext fails on some other marks
+# wetext fails on some other marks.
+_CHINESE_CLAUSE = regex.compile(r"[\p{Han}\p{Latin}\p{Sc}0-9 .,:/%°²³+~–-]+")
 # Two is 两 where it counts and 二 where it ranks. wetext has these the wrong way round.
 _COUNTING_TWO = regex.compile(r"(?<![\d.,第-])2(?=年(?!级)|点(?![\d点]))")
 _RANKING_TWO = regex.compile(r"(?<=第)两|(?<=月)两(?=日)")

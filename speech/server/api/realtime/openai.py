@@ -30,9 +30,8 @@ class Settings(BaseModel):
 class Transcription(Settings):
     model: Name | None = None
     language: Name | None = None
-    languages: list[Name] = Field(
-        default=[], exclude=True
-    )  # becomes `language`, so an update replaces either
+    # Becomes `language`, so an update replaces either.
+    languages: list[Name] = Field(default=[], exclude=True)
     prompt: str | None = None
     keywords: list[str] | None = None
 
