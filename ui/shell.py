@@ -18,7 +18,8 @@ from ui.widget import Trigger, loading, named_event, script
 class Shell:
     def __init__(self, tabs: Iterable[str], *, login: bool) -> None:
         markup = (ASSETS / "panels" / "header.html").read_text(encoding="utf-8")
-        on_load = RETRY_EVENTS + loading("page", login=login)
+        panels = sorted({file.stem for file in (ASSETS / "panels").glob("*.html")} - {"header"})
+        on_load = RETRY_EVENTS + loading("page", login=login, panels=panels)
         self._header = gr.HTML(markup, js_on_load=on_load, apply_default_css=False)
         self._controls: dict[str, dict[str, Any]] = {title: {} for title in tabs}
         self._remembered: set[Component] = set()
@@ -51,4 +52,5 @@ class Shell:
             "remembered": control in self._remembered,
             "draft": isinstance(control, gr.Textbox) and control.lines > 1,
             "number": "number" in (control.elem_classes or ()),
+            "whole": isinstance(control, gr.Slider) and control.precision == 0,
         }

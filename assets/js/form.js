@@ -15,6 +15,11 @@ function toNumber(text) {
   return Number.isFinite(Number(typed)) && Math.abs(Number(typed)) <= Number.MAX_SAFE_INTEGER ? Number(typed) : typed;
 }
 
+function parse({ number, whole }, value) {
+  if (whole && typeof value === "number") return Math.round(value);
+  return number ? toNumber(value) : value;
+}
+
 export function form(tab) {
   if (!forms.has(tab)) forms.set(tab, new Form(tab));
   return forms.get(tab);
@@ -23,7 +28,7 @@ export function form(tab) {
 class Form {
   values = {}; // as last seen
   #tab;
-  #controls = null; // {name, label, standard, remembered, draft, number}, in the order of Gradio's values
+  #controls = null; // {name, label, standard, remembered, draft, number, whole}, in the order of Gradio's values
   #restored = false;
   #pending = {}; // the values that are about to be filled in
   #lastSet = {}; // the values that scripts have given, which the user did not type
@@ -97,7 +102,7 @@ class Form {
   changed(values) {
     if (!this.#restored) return;
     const before = this.values;
-    this.values = Object.fromEntries(this.#controls.map(({ name, number }, index) => [name, number ? toNumber(values[index]) : values[index]]));
+    this.values = Object.fromEntries(this.#controls.map((control, index) => [control.name, parse(control, values[index])]));
     const changed = this.#controls.filter(({ name }) => !(name in before) || !same(before[name], this.values[name]));
     for (const { name, standard, remembered } of changed) {
       if (remembered) remember(`${this.#tab}.${name}`, same(this.values[name], standard) ? null : this.values[name]);

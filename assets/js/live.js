@@ -187,7 +187,8 @@ export class LivePanel extends Component {
   }
 
   on_notice(notice) {
-    this.messages.show(notice.warning ? "warning" : "info", { ...notice, passing: notice.code === "too_slow" });
+    const passing = notice.code === "too_slow";
+    this.messages.show(notice.warning ? "warning" : "info", { ...notice, passing, adds: !passing });
   }
 
   on_resolved({ code }) {

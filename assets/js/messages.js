@@ -26,9 +26,9 @@ export class Messages {
     else progress.value = fraction;
   }
 
-  // `kind` is "error", "warning" or "info". A notice replaces an earlier one with the same code. One that is
-  // `passing` is true only while the work runs. The `remedy` is a button: {label, action}.
-  show(kind, { code, text, passing = false }, remedy = null) {
+  // `kind` is "error", "warning" or "info". A notice replaces the earlier ones with its code, unless it `adds`
+  // to them. One that is `passing` is true only while the work runs. The `remedy` is a button: {label, action}.
+  show(kind, { code, text, passing = false, adds = false }, remedy = null) {
     const box = create("div", `message ${kind}`);
     box.dataset.code = code;
     box.setAttribute("role", kind === "info" ? "status" : "alert");
@@ -41,8 +41,8 @@ export class Messages {
     }
     box.append(Object.assign(create("button", "dismiss"), { ariaLabel: "Dismiss", onclick: () => this.remove(code) }));
     const rank = kind === "error" ? 0 : remedy ? 1 : kind === "warning" ? 2 : 3;
-    const others = this.#notices.filter((notice) => notice.code !== code);
-    this.#draw([{ code, passing, rank, box }, ...others].sort((one, other) => one.rank - other.rank));
+    const others = this.#notices.filter((notice) => notice.code !== code || (adds && notice.text !== text));
+    this.#draw([{ code, text, passing, rank, box }, ...others].sort((one, other) => one.rank - other.rank));
   }
 
   has(code) {

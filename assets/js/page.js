@@ -6,8 +6,10 @@ import { register } from "./tabs.js";
 
 const CHECK_MS = 2000;
 
-export function mount({ element, trigger, login }) {
+export function mount({ element, trigger, login, panels }) {
   register("shell", { trigger });
+  // Now, since a script that cannot be fetched when its tab is first selected is never tried again.
+  for (const name of panels) import(`./${name}.js`).catch(() => {});
   element.querySelector(".log-out").hidden = !login;
   ask("/models/machine").then(
     (line) => (element.querySelector(".machine").textContent = line),

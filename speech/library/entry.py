@@ -62,6 +62,8 @@ class HistoryEntry:
             kind, created = DOCUMENTS[stored["kind"]].kind, datetime.fromisoformat(stored["created"])
             settings = dict(stored["settings"])
             request = dict(stored["request"]) or _request_of_format_1(settings)
+            if not all(isinstance(request.get(name), str | None) for name in ("model", "voice")):
+                raise TypeError("The stored model or voice is no name.")
             rest = stored["text"], stored["title"], stored["state"], stored.get("damaged", False)
             return typed(cls(folder, kind, created, settings, request, *rest, stored["format"]))
 

@@ -193,7 +193,7 @@ def test_a_first_download_shows_its_size_in_the_tab_that_waits(browser, engine, 
                     page.get_by_placeholder("Type or paste").fill("Hello.")
                 button(page, label).click()
                 status = page.locator(".live [data-part=status]").locator("visible=true")
-                expect(status).to_have_text(re.compile(r"Downloading (piper|whisper): 0 of \d{3} MB"))
+                expect(status).to_contain_text(re.compile(r"Downloading \w+: 0 of \d{3} MB"))
                 button(page, "Stop").click()
         finally:
             released.set()

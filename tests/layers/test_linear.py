@@ -14,6 +14,7 @@ from speech.models import catalogue
 from speech.models.mimi.checkpoint import load_mimi
 from speech.models.personaplex.batch import CallBatch
 from speech.models.personaplex.checkpoint import load_language_model
+from speech.models.personaplex.voices import KEPT_COLUMNS
 from tests.support.cases import assert_within, case
 from tests.support.needs import DEVICES
 
@@ -71,5 +72,6 @@ def test_quantised_personaplex_fits_its_estimate_with_one_call(kind, limit):
     batch = CallBatch(load_language_model(folder, placement), load_mimi(folder, placement), 1)
     tensors = [*batch.lm.state_dict().values(), *batch.mimi.state_dict().values()]
     held = sum(tensor.nbytes for tensor in tensors) + batch.state.nbytes
-    assert 0.9 * memory_needed(catalogue.find("personaplex"), 2, kind) < held
-    assert held < memory_needed(catalogue.find("personaplex"), 2, kind) < limit
+    kept_prompts = KEPT_COLUMNS * 2 * batch.lm.config.num_layers * batch.lm.config.dim * 2
+    estimate = memory_needed(catalogue.find("personaplex"), 2, kind) - kept_prompts
+    assert 0.9 * estimate < held < estimate < limit

@@ -1,5 +1,7 @@
 """Awkward recordings in the two tabs that take a file."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -19,7 +21,7 @@ def test_an_awkward_recording_keeps_its_words(visit, say, tmp_path, kind):
     RECORDINGS[kind](path, resample(clip.pcm, clip.sample_rate, RATE))
     page = visit("Transcribe")
     transcribe(page, path)
-    assert says(download(page, "TXT").read_text(), SENTENCE)
+    assert says(re.sub(r"Speaker \d: ", "", download(page, "TXT").read_text()), SENTENCE)
     expect(page.get_by_text("cut off")).to_have_count(int(kind == "cut off"))
 
     page.get_by_role("tab", name="Voices").click()

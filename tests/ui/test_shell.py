@@ -63,3 +63,13 @@ def test_notices_share_one_line_and_the_passing_ones_go(visit):
     page.evaluate("messages.removePassing()")
     button(page, "Dismiss").click()
     expect(line).to_be_hidden()
+
+
+def test_a_tab_that_is_first_selected_while_the_app_is_away_is_drawn(visit):
+    page = visit()
+    loaded = "name => performance.getEntriesByType('resource').some((file) => file.name.endsWith(name))"
+    for script in ("/history.js", "/question.js", "/downloads.js"):
+        page.wait_for_function(loaded, arg=script)
+    page.route("**/antiphon/js/*", lambda route: route.abort())
+    page.get_by_role("tab", name="History").click()
+    expect(page.locator(".history .entries")).to_be_attached()

@@ -329,12 +329,12 @@ def test_on_a_phone_the_first_screen_has_it_all_and_the_keyboard_leaves_no_list_
 
 
 @pytest.mark.parametrize("model", ["Piper", "VoxCPM2", pytest.param("CosyVoice3", marks=pytest.mark.slow)])
-def test_audio_is_heard_before_generation_ends(visit, app, model):
+def test_audio_is_heard_before_generation_ends(visit, app, voices, model):
     page = visit("Speak")
     earlier = len(app.history.list())
     choose_model(page, model)
     if model == "CosyVoice3":
-        choose(page, "Voice", re.compile("Ada|Grace"))
+        choose(page, "Voice", re.compile(r"\(saved\)"))
         expect(page.get_by_text("Cloned from the saved clip")).to_be_visible()
     speak(page, CHAPTER)
     wait_for_sound(page)

@@ -119,6 +119,7 @@ def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, 
             page.reload()
             show(page, "Speak")
             expect(page.get_by_placeholder("Type or paste")).to_have_value("Good night.")
+            expect(page.locator(".live-speech")).to_be_attached()
 
 
 @pytest.mark.slow

@@ -103,7 +103,8 @@ def test_a_personaplex_call_takes_a_typed_turn_and_goes_on_after_a_restart_and_a
     word = re.compile(max(row["transcript"].split()[:5], key=len).strip(".,"), re.I)
 
     def stored(app):
-        return app.history.list()[0].document(Call)
+        """The latest call, also while it is open."""
+        return app.history.get(max(app.history.folder.glob("[!.]*")).name).document(Call)
 
     with launch() as app, open_page(browser, app.url) as page:
         choose(page, "Model", "PersonaPlex")

@@ -151,7 +151,7 @@ def test_damaged_weights_give_one_line_and_leave_nothing(checkpoint, cache, dama
     with pytest.raises(ModelError, match=f"cannot be converted: .*{cause}") as failure:
         for_ctranslate2(checkpoint)
     assert "\n" not in str(failure.value)
-    assert not [path for path in cache.rglob("*") if path.is_file()]
+    assert not [path for path in cache.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def wav(clip):
 
 def says(text, expected):
     plain = jiwer.Compose([jiwer.ToLowerCase(), jiwer.RemovePunctuation()])
-    return jiwer.wer(plain(expected), plain(text)) <= 0.2
+    return jiwer.wer(plain(expected), plain(" ".join(text.split()))) <= 0.2
 
 
 def send(socket, kind, **fields):
