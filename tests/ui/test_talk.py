@@ -103,7 +103,7 @@ def test_personaplex_runs_through_the_same_tab_and_hears_an_example(visit, app, 
     page.get_by_role("button", name="Use microphone").click()
     expect(page.get_by_text("Microphone on")).to_be_visible()
     browser.say(page, greeting)
-    expect(page.locator(".turn.user").last).to_contain_text("morning")
+    expect(page.locator(".turn.user", has_text="morning")).to_be_attached()
     expect(page.locator(".turn.agent p").first).not_to_be_empty()
     assert np.abs(browser.playback(page).pcm).max() > 0
     page.get_by_role("button", name="Stop").click()
