@@ -16,6 +16,7 @@ EDIT = """async line => {
   const [text, saving] = [document.querySelectorAll(".final")[line], document.querySelector(".saving")];
   const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   text.focus();
+  await frame();
   document.execCommand("insertText", false, "Well, ");
   await frame();
   const started = performance.now();

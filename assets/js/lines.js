@@ -3,6 +3,7 @@
 import { clock, create, following, onEnter } from "./dom.js";
 
 const COLOURS = 6; // of speakers, as in transcribe.css
+const BLOCK_LINES = 100; // the browser lays out only the blocks that are near the screen
 
 export class Lines {
   all = []; // {text, start, end, speaker, unsaved, doubts: [start, end, time] of each doubtful word}
@@ -67,7 +68,7 @@ export class Lines {
     this.#tentative.remove();
     for (const row of this.#rows.splice(lines.length)) {
       this.#markDoubts(row, []);
-      row.remove();
+      (row.previousSibling || row.nextSibling ? row : row.parentElement).remove();
     }
     const speakers = [...new Set(lines.map(({ speaker }) => speaker))].filter(Boolean);
     const shown = speakers.join("\n") === this.speakers.join("\n") ? this.all : []; // else colours change
@@ -121,7 +122,7 @@ export class Lines {
   // Scrolls the list, and never the page.
   reveal(index) {
     const row = this.#rows[index];
-    if (!this.#inView(row, row.offsetHeight)) this.#list.scrollTop = row.offsetTop - this.#list.clientHeight / 4;
+    if (!this.#inView(row, row.offsetHeight)) this.#list.scrollTop += this.#topOf(row) - this.#list.clientHeight / 4;
   }
 
   // Reports what has been typed into a line.
@@ -138,8 +139,12 @@ export class Lines {
     return this.#list.querySelector(".final:focus");
   }
 
+  #topOf(row) {
+    return row.getBoundingClientRect().top - this.#list.getBoundingClientRect().top;
+  }
+
   #inView(row, pixels) {
-    const top = row.offsetTop - this.#list.scrollTop;
+    const top = this.#topOf(row);
     return top + row.offsetHeight >= pixels && top + pixels <= this.#list.clientHeight;
   }
 
@@ -178,7 +183,8 @@ export class Lines {
     row.lastChild.append(text);
     this.#allowTyping(row);
     this.#stopAt(this.#stop ?? row);
-    return this.#list.appendChild(row);
+    const block = this.#rows.length % BLOCK_LINES ? this.#rows.at(-1).parentElement : this.#list.appendChild(create("div", "lines-block"));
+    return block.appendChild(row);
   }
 
   #allowTyping(row) {
