@@ -36,6 +36,11 @@ export class Minutes {
     if (!sheet.root.isConnected) this.#root.replaceChildren(sheet.root);
     sheet.load();
   }
+
+  reveal() {
+    this.#root.querySelector("button").focus({ preventScroll: true });
+    this.#root.scrollIntoView();
+  }
 }
 
 class Sheet {

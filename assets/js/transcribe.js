@@ -35,6 +35,7 @@ class TranscribePanel extends ListeningPanel {
     copy.onclick = () => this.#copy();
     redo.onclick = () => this.#redo();
     label.onclick = () => this.#label();
+    this.parts.toMinutes.onclick = () => this.#minutes.reveal();
     again.onclick = () => this.#again();
     choose.onclick = empty.onclick = () => files.click();
     files.onchange = () => {
@@ -253,6 +254,7 @@ class TranscribePanel extends ListeningPanel {
     const used = [...redoModel.options].findIndex(({ value }) => value === transcript.model);
     redoModel.selectedIndex = Math.min(used < 0 ? Math.floor(redoModel.length / 2) : used + 1, redoModel.length - 1);
     redoSpeakers.checked = transcript.speakers;
+    this.parts.toMinutes.hidden = !transcript.lines.length;
     label.hidden = !transcript.audible || !transcript.lines.length;
     label.textContent = this.lines.speakers.length ? "Find the speakers again" : "Add speaker labels";
     this.render();

@@ -13,16 +13,18 @@ MAX_THREADS = 4  # memory limits the speed beyond that
 
 
 def open_session(
-    model: bytes | Path, arena: bool = False, optimise: bool = True
+    model: bytes | Path, arena: bool = False, optimise: bool = True, unsigned: bool = False
 ) -> onnxruntime.InferenceSession:
-    """An `arena` reuses scratch memory within a run. `run_session` gives it back after each."""
+    """An `arena` reuses scratch memory within a run. `run_session` gives it back after each.
+
+    `unsigned` turns signed 8-bit weights into unsigned ones, whose products are slower and never saturate.
+    """
     options = onnxruntime.SessionOptions()
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = min(MAX_THREADS, machine.cores())
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores
-    # Products with signed 8-bit weights overflow on x86 without VNNI. There, this makes them unsigned.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     # Neither the scratch memory of the largest input is kept, nor a plan for each length.
     options.enable_cpu_mem_arena, options.enable_mem_pattern = arena, False
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -67,7 +67,7 @@ def test_without_a_name_each_downloaded_model_is_checked(capsys, monkeypatch, tm
     monkeypatch.setattr("speech.verify.report._checks", checks)
     outcome = run_cli(capsys, "doctor", "--verify")
     verdicts = [line for line in outcome.out.splitlines() if line[:5] in ("PASS:", "FAIL:")]
-    assert verdicts == [f"{last[:4]}: Piper (light)", "PASS: Whisper base", last]
+    assert verdicts == [f"{last[:4]}: Piper", "PASS: Whisper base", last]
     assert outcome.code == bool(broken) and outcome.out.count("Versions") == 1
     there.clear()
     assert "No model is downloaded" in run_cli(capsys, "doctor", "--verify").err

@@ -7,7 +7,7 @@ out: they were trained on phonemes that eSpeak does not give.
 from speech.models.presets import Preset, Presets
 
 WEIGHTS, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
-COST = 0.68  # seconds of work for a second of speech, on the reference core
+COST = 1.0  # seconds of work for a second of speech, on the reference core
 
 _LANGUAGES = {  # the locale, its name, and eSpeak's voice
     "a": ("en-US", "American English", "en-us"),

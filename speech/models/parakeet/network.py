@@ -1,5 +1,6 @@
 """Parakeet's spectrogram, encoder and greedy search. Each call blocks, and any thread may make it."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from onnx import TensorProto, helper
 
 from speech.audio.vad import SAMPLE_RATE
 from speech.events import Pcm
@@ -16,6 +18,7 @@ from speech.layers.mel import mel_filters
 from speech.models.parakeet.checkpoint import DECODER_FILE, ENCODER_FILE, RECIPE, convert
 from speech.models.parakeet.config import Config
 from speech.runtime.onnx import open_session
+from speech.runtime.onnx_graph import RUNTIME, GraphWriter
 
 Array: TypeAlias = NDArray[np.float32]
 Boost: TypeAlias = Callable[[Sequence[int]], Array]  # from the tokens so far to a bonus for each next one
@@ -39,7 +42,9 @@ class Network:
     def __init__(self, folder: Path) -> None:
         self.config = Config.read(folder)
         graphs = converted(folder, convert, RECIPE)
-        self._encoder, self._decoder = (open_session(graphs / name) for name in (ENCODER_FILE, DECODER_FILE))
+        self._encoder, self._decoder = (
+            open_session(graphs / name, unsigned=products_saturate()) for name in (ENCODER_FILE, DECODER_FILE)
+        )
 
     def encode(self, pcm: Pcm) -> Array:
         """Return [frames, decoder width]."""
@@ -78,6 +83,19 @@ class Network:
     def _step(self, token: int, state: Array, frame: Array) -> list[Array]:
         inputs = {"token": np.array([token], np.int64), "state": state, "frame": frame[None]}
         return list(self._decoder.run(None, inputs))
+
+
+@cache
+def products_saturate() -> bool:
+    """Whether sums of products with signed 8-bit weights are cut off here, as on x86 without VNNI."""
+    ones = np.ones((8, 32), np.float32)
+    with tempfile.TemporaryDirectory() as scratch:
+        graph = GraphWriter(path := Path(scratch) / "probe.onnx")
+        weights = map(graph.weight, (np.full((32, 16), 127, np.int8), np.ones(16, np.float32)))
+        product = graph.add("DynamicQuantizeMatMul", "x", *weights, domain=RUNTIME)
+        graph.save([helper.make_tensor_value_info("x", TensorProto.FLOAT, ones.shape)], [product])
+        (sums,) = open_session(path.read_bytes()).run(None, {"x": ones})
+    return not np.allclose(sums, 32 * 127, rtol=0.01)
 
 
 def log_mel(pcm: Pcm, bands: int) -> Array:

@@ -13,7 +13,7 @@ def listed(server, what):
 def test_what_is_listed_can_be_spoken_and_transcribed(server, say):
     server.add_voice("Zoë", say(SENTENCE)).raise_for_status()
     models, voices = listed(server, "models"), listed(server, "voices")
-    assert next(iter(models.items())) == ("piper", "Piper (light)") and "whisper" not in models
+    assert next(iter(models.items())) == ("piper", "Piper") and "whisper" not in models
     assert voices["Zoë"] == "Zoë" and voices["en_US-john-medium"] == "en_US-john-medium (piper)"
 
     def speak(model, voice):
