@@ -166,12 +166,8 @@ def _storage() -> Iterator[Finding]:
     if get_token():
         yield Finding("Token", "a Hugging Face token is set")
     else:
-        licence = f"https://huggingface.co/{catalogue.find('personaplex').repo}"
-        yield Finding(
-            "Token",
-            "none",
-            f"Only PersonaPlex needs one: accept its licence at {licence}, then set HF_TOKEN.",
-        )
+        advice = "Only PersonaPlex and Pocket TTS need one. Their first download says how to get it."
+        yield Finding("Token", "none", advice)
 
 
 def _stored_work() -> Iterator[Finding]:

@@ -38,7 +38,7 @@ def print_models(engine: Engine) -> None:
     for status in inventory.survey(engine):
         spec, fit = status.spec, status.fit
         size, memory = size_text(status.download_bytes), f"{size_text(fit.needed)}, {status.verdict}"
-        rows.append((spec.name, spec.job, size, memory, fit.speed, status.files, spec.licence))
+        rows.append((spec.name, spec.job, size, memory, fit.speed(spec.job), status.files, spec.licence))
     print_table(rows)
 
 

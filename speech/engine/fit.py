@@ -102,8 +102,9 @@ class Fit:
     def keeps_up(self) -> bool:
         return not self.cost or self.cost.keeps_up
 
-    @property
-    def speed(self) -> str:
+    def speed(self, job: Job) -> str:
+        if self.cost and job in ("talk", "chat"):
+            return "should keep up in a call" if self.keeps_up else "too slow for a call"
         return str(self.cost or "made for a CPU")
 
     def __str__(self) -> str:

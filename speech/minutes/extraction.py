@@ -42,10 +42,13 @@ def extract(sentences: Sequence[Sentence]) -> list[Item]:
     picks: list[tuple[int, tuple[ItemKind, str | None]]] = [
         (index, ("summary", None)) for index in _summary(sentences, weights, set(chosen))
     ]
-    return [
-        item(kind, _capitalised(sentences[index].fluent), [sentences[index]], owner)
-        for index, (kind, owner) in [*picks, *sorted(chosen.items())]
-    ]
+    items = []
+    for index, (kind, owner) in [*picks, *sorted(chosen.items())]:
+        # "We have not decided yet" says nothing without the question before it.
+        replies = kind == "question" and index and sentences[index - 1].asks and not sentences[index].asks
+        quoted = sentences[index - 1 if replies and index - 1 not in chosen else index : index + 1]
+        items.append(item(kind, _capitalised(" ".join(each.fluent for each in quoted)), quoted, owner))
+    return items
 
 
 def _readings(sentences: Sequence[Sentence], index: int) -> Iterator[tuple[ItemKind, float, str | None]]:
@@ -54,11 +57,7 @@ def _readings(sentences: Sequence[Sentence], index: int) -> Iterator[tuple[ItemK
     text, answer = sentence.fluent.replace("’", "'"), reply.fluent.replace("’", "'") if reply else ""
     if len(sentence.keywords) < 2 or cues.RUNS_THE_MEETING.search(text):
         return
-    asks, hedges, agreed = (
-        text.endswith(("?", "？")),
-        cues.HEDGE.search(text),
-        bool(cues.AGREEMENT.search(answer)),
-    )
+    asks, hedges, agreed = sentence.asks, cues.HEDGE.search(text), bool(cues.AGREEMENT.search(answer))
     if cues.UNDECIDED.search(text):
         yield "question", EXPLICIT + SUPPORT, None
     elif (asks and cues.NO_ANSWER.search(answer)) or (

@@ -32,6 +32,10 @@ class Sentence:
         """Without fillers and stutters."""
         return _STUTTER.sub(r"\1", " ".join(_FILLER.sub(" ", self.text).split())).strip(" ,")
 
+    @property
+    def asks(self) -> bool:
+        return self.fluent.endswith(("?", "？"))
+
     @cached_property
     def keywords(self) -> set[str]:
         return keywords(self.fluent)

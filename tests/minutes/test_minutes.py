@@ -68,6 +68,18 @@ def test_the_small_model_is_not_asked_and_the_items_are_the_speakers_own(engine,
     assert all(item.quote in transcript().text for item in minutes.items)
 
 
+def test_a_matter_that_is_left_open_comes_with_its_question(engine):
+    turns = [
+        *MEETING[:2],
+        ("Ada", "Who pays for the van?"),
+        ("Ben", "We have not decided yet."),
+        *MEETING[2:7],
+    ]
+    minutes, _ = made(engine, turns)
+    questions = [(item.text, item.speaker) for item in minutes.items if item.kind == "question"]
+    assert questions == [("Who pays for the van? We have not decided yet.", "Ada")]
+
+
 ORDER = "send the order to the printer"
 
 

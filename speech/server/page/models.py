@@ -103,7 +103,7 @@ def _row(engine: Engine, status: Status, downloads: Downloads) -> Message:
         "caution": _caution(status),
         "page": spec.repo and f"https://huggingface.co/{spec.repo}",
         "facts": {
-            "Speed": fit.speed,
+            "Speed": fit.speed(spec.job),
             "Memory": size_text(fit.needed) + ("" if status.loaded else f", {status.verdict}"),
             "Runs on": _placement(engine, status),
             "Licence": licence if spec.repo else f"{licence}: {', '.join(spec.parts)}",
