@@ -3,7 +3,8 @@
 python -m benchmarks.kills [--kills 50] [--seed 0]
 
 A loss is the age at the kill of the oldest audio or final word that the client had sent or been shown,
-and that History lacks. It exits with 1 if one is over 5 s, or if an entry or a temporary file is amiss.
+and that History lacks. Speech counts once its sentence is finished.
+It exits with 1 if one is over 5 s, or if an entry or a temporary file is amiss.
 """
 
 import argparse
@@ -56,8 +57,8 @@ def main() -> int:
 def spoken(visitor: Visitor) -> Clip:
     with Engine() as engine:
         speak(engine, SpeakRequest(text=TEXT, model="piper"), Caller(visitor, keeps=True)).result()
-    (audio,) = visitor.history.folder.glob("*/audio.wav")
-    return read_audio(audio)
+    (entry,) = visitor.history.list()
+    return read_audio(entry.export("wav"))
 
 
 def one_life(

@@ -56,7 +56,7 @@ def main() -> None:
         asked, answered = (page.locator(f".turn.{side}").count() for side in ("user", "agent"))
         page.get_by_role("button", name="Stop").click()
         lasted = time.monotonic() - started
-        expect(page.get_by_role("link", name="Recording")).to_be_visible()
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
         watch.report()
         recorded = soundfile.info(watch.app.history.list()[0].audio).duration
         print(f"The call lasted {lasted:.0f} s, with {asked} turns of the user and {answered} of the agent.")

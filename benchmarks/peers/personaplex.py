@@ -16,12 +16,12 @@ from speech.events import Ready
 from speech.layers.weights import read_config
 from speech.models.mimi.network import CODEBOOKS, FRAME_SAMPLES
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
+from speech.models.personaplex import presets
 from speech.models.personaplex.batch import CallBatch, CallSlot
 from speech.models.personaplex.checkpoint import STORED_DEPTH_STEPS, load_presets
 from speech.models.personaplex.config import LmConfig
 from speech.models.personaplex.prompt import preset_prompt
 from speech.models.personaplex.tokenizer import Tokenizer
-from speech.models.personaplex.voices import DEFAULT_PRESET
 from speech.runtime.context import Context
 from tests.support import jobs
 from tests.support.cases import case
@@ -84,7 +84,7 @@ def peer(setup: Setup) -> Timings:
     generator = LMGen(lm, on_audio_hook=lambda codes: codes[:, CODEBOOKS:].copy_(heard))
     pcm, no_codes = torch.from_numpy(noise(FRAME_SAMPLES))[None, None], heard[:, :0, None]
     persona = Tokenizer(setup.folder).persona_ids(DEFAULT_PERSONA)
-    steps = preset_prompt(load_presets(setup.folder)[DEFAULT_PRESET], persona).length
+    steps = preset_prompt(load_presets(setup.folder)[presets.DEFAULT], persona).length
 
     def frame() -> Tensor | None:
         heard.copy_(mimi.encode(pcm)[..., 0])

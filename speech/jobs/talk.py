@@ -121,7 +121,9 @@ def talk(engine: Engine, request: TalkRequest, caller: Caller | None = None) -> 
                 stack.callback(recording.flush)
                 await run(feed)
         except GatedError as error:
-            raise GatedError(f"{error} Or choose the model `cascade`, which needs no token.") from error
+            raise GatedError(
+                f"{error} Or choose the turn-based call (cascade), which needs no token."
+            ) from error
         return recorder.document()
 
     return caller.run(engine, job, None if request.source else microphone, recorder.document)
@@ -161,7 +163,7 @@ def _earlier(visitor: Visitor, spec: ModelSpec, entry_id: str | None) -> Call:
         return Call()
     call = visitor.history.get_closed(entry_id).document(Call)
     if not spec.resumable or (call.tokens is None and not spec.turn_based):
-        raise InputError(f"{spec.title} cannot continue this call. Choose the model `cascade`.")
+        raise InputError(f"{spec.title} cannot continue this call. Choose the turn-based call (cascade).")
     return replace(call, tokens=None) if spec.turn_based else call
 
 

@@ -74,7 +74,7 @@ class Duplex:
     ) -> None:
         refusal = (
             f"{self.spec.title} only listens and speaks: it takes no manual turn ends, functions or changes "
-            "during a call. Choose the model `cascade` for those."
+            "during a call. Choose the turn-based call (cascade) for those."
         )
         warned = False
         while True:

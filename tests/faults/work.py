@@ -41,7 +41,7 @@ class Work:
         self.seconds = []  # of audio sent or played, each with its time on the monotonic clock
         self.words = []  # how many were shown as final, likewise
         self._app = app
-        self._shown = {}
+        self._shown, self._played = {}, 0
         self._microphone = np.concatenate(
             [resample(clip.pcm, clip.sample_rate, CALL_RATE), np.zeros(4 * CALL_RATE, np.float32)]
         )
@@ -73,18 +73,18 @@ class Work:
     def _run(self):
         with suppress(ConnectionClosed), connect(self._url, proxy=None, max_queue=None) as socket:
             socket.send(json.dumps(self._start))
-            played = 0
             for data in socket:
                 if isinstance(data, str):
                     self._note(socket, json.loads(data))
                 elif self.kind == "speak":
-                    played += len(data) / 2 / CALL_RATE
-                    self.seconds.append((time.monotonic(), played))
+                    self._played += len(data) / 2 / CALL_RATE
 
     def _note(self, socket, message):
         match message["type"]:
             case "stored":
                 self.entry = message["entry"]
+            case "spoken":  # speech is stored a sentence at a time
+                self.seconds.append((time.monotonic(), self._played))
             case "error":
                 self.error = message["text"]
             case "ready" if self.kind in ("talk", "captions"):

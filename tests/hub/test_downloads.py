@@ -70,7 +70,7 @@ def test_an_interrupted_download_is_not_taken_for_a_whole_one():
 
 
 def test_a_gated_repository_gives_the_steps_and_offers_the_cascade():
-    with Engine() as engine, pytest.raises(GatedError, match=r"Accept its licence.*HF_TOKEN.*`cascade`"):
+    with Engine() as engine, pytest.raises(GatedError, match=r"Accept its licence.*HF_TOKEN.*cascade"):
         jobs.talk(engine, model="personaplex", consent=True).result()
 
 

@@ -25,7 +25,7 @@ from speech.runtime.slots import Slots
 
 QUIET_DB = -42.0
 FINISHED_SECONDS = 3.0  # with both sides quiet, after a recording's end
-ADVICE = "Use a faster GPU, or choose the model `cascade`."
+ADVICE = "Use a faster GPU, or choose the turn-based call (cascade)."
 PROMPT_TOO_LONG = Notice(
     "The voice and persona are too long to keep in the model's window, so they will fade. "
     "Shorten the persona, or lengthen the window.",
