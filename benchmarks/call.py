@@ -72,7 +72,7 @@ def main() -> None:
         warnings = page.locator(".live-talk .message.warning").all_inner_texts()
         delay, counted = page.locator("[data-part=delay]").text_content(), counters(app.url)
         page.get_by_role("button", name="Stop").click()
-        expect(page.get_by_role("link", name="Recording")).to_be_visible()
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
         lines = app.history.list()[0].text.splitlines()
 
     frames, late = counted["antiphon_frames_total"], counted["antiphon_late_frames_total"]

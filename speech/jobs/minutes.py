@@ -16,7 +16,7 @@ from speech.library import minutes as store
 from speech.library.documents.minutes import Item, Minutes
 from speech.library.documents.transcript import Transcript
 from speech.library.entry import HistoryEntry
-from speech.minutes.extraction import extract
+from speech.minutes.extraction import cross_checked, extract
 from speech.minutes.sentences import Sentence, sentences
 from speech.minutes.writing import MAX_ANSWER_TOKENS, write
 from speech.models.chat import PARAPHRASES_FROM, SUMMARISES_FROM, ChatChoice
@@ -84,11 +84,6 @@ def make_minutes(engine: Engine, request: MinutesRequest, caller: Caller | None 
     return caller.run(engine, job)
 
 
-def _missed(extracted: list[Item], written: list[Item]) -> list[Item]:
-    quotes = "\n".join(item.quote for item in written if item.kind != "summary")
-    return [item for item in extracted if item.kind != "summary" and item.quote not in quotes]
-
-
 def _language(transcript: Transcript) -> str | None:
     return detect_language(transcript.text, prior="en")
 
@@ -102,8 +97,8 @@ async def _written(context: Context, choice: ChatChoice, said: Sequence[Sentence
     async with open_chat(context, choice, MAX_ANSWER_TOKENS) as chat:
         capable = chat.parameters >= SUMMARISES_FROM
         if capable and (items := await write(context, chat, said)):
-            if chat.parameters < PARAPHRASES_FROM:  # SmolLM2 1.7B writes one item of each kind, and stops
-                items += _missed(await context.work(extract, said), items)
+            if chat.parameters < PARAPHRASES_FROM:
+                items = await context.work(cross_checked, items, said)
             return items, chat.title
     reason = "wrote no item that the transcript supports" if capable else "is too small to write minutes"
     await context.emit(

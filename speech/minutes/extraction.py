@@ -18,6 +18,7 @@ SENTENCES_PER_ITEM = 50  # of each kind, beyond the first few. Explicit ones are
 FIRST_FEW = 5
 RAMBLING_WORDS = 30
 MAX_SUMMARY = 8
+MIN_SUMMARY_KEYWORDS = 5
 
 
 def extract(sentences: Sequence[Sentence]) -> list[Item]:
@@ -49,6 +50,34 @@ def extract(sentences: Sequence[Sentence]) -> list[Item]:
         quoted = sentences[index - 1 if replies and index - 1 not in chosen else index : index + 1]
         items.append(item(kind, _capitalised(" ".join(each.fluent for each in quoted)), quoted, owner))
     return items
+
+
+def cross_checked(written: Sequence[Item], sentences: Sequence[Sentence]) -> list[Item]:
+    """For a model that quotes well but mislabels: SmolLM2 1.7B makes a decision of "thank you".
+
+    Its item stays only if a cue in the quote marks it as that kind. What it has missed is added.
+    """
+    cued = [
+        (kind, sentence.text)
+        for index, sentence in enumerate(sentences)
+        for kind, score, _ in _readings(sentences, index)
+        if score >= LIKELY
+    ]
+
+    def holds(found: Item) -> bool:
+        if found.kind == "summary":
+            return len(keywords(found.text)) >= MIN_SUMMARY_KEYWORDS and "?" not in found.text
+        return any(kind == found.kind and text in found.quote for kind, text in cued)
+
+    kept = [*filter(holds, written)]
+    quotes = "\n".join(found.quote for found in kept if found.kind != "summary")
+    summarised = any(found.kind == "summary" for found in kept)
+    missed = (
+        own
+        for own in extract(sentences)
+        if (not summarised if own.kind == "summary" else own.quote not in quotes)
+    )
+    return [*kept, *missed]
 
 
 def _readings(sentences: Sequence[Sentence], index: int) -> Iterator[tuple[ItemKind, float, str | None]]:

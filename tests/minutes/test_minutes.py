@@ -122,14 +122,14 @@ def test_a_server_writes_in_passes_and_what_it_invents_is_dropped(engine, monkey
     assert len(sent) > 1 and "Ada: Good morning." in sent[0] and "Ben: Yes, it is." in sent[-1]
 
 
-def test_what_a_middling_model_misses_is_added_in_the_speakers_words(engine, monkeypatch):
+def test_a_middling_model_loses_what_it_mislabels_and_gets_what_it_misses(engine, monkeypatch):
     monkeypatch.setattr(RemoteChat, "parameters", 1.7e9)
-    with chat_server(written({"kind": "action", "text": "Ben orders the print.", "quote": ORDER})) as (
-        url,
-        _,
-    ):
+    right = {"kind": "action", "text": "Ben orders the print.", "quote": ORDER}
+    wrong = {"kind": "decision", "text": "The shops rely on it.", "quote": "the shops rely on it"}
+    with chat_server(written(right, wrong)) as (url, _):
         texts = [item.text for item in made(engine, chat=ChatEndpoint(url, "llama"))[0].items]
-    assert texts[:2] == ["Ben orders the print.", MEETING[4][1]] and MEETING[5][1] not in texts
+    assert texts[0] == right["text"] and MEETING[4][1] in texts
+    assert wrong["text"] not in texts and MEETING[5][1] not in texts
 
 
 def test_a_server_that_writes_nothing_usable_gives_way(engine):
