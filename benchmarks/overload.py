@@ -189,7 +189,7 @@ def sockets(app: App) -> Iterator[Row]:
 
 def voices(app: App) -> Iterator[Row]:
     for _ in range(10):
-        at_once(2, lambda: app.server.add_voice("Ada", app.sentence).raise_for_status())
+        at_once(2, lambda: app.server.add_voice("Ada", app.sentence, overwrite="true").raise_for_status())
     yield "Two requests replace one voice, 10 times", f"left: {app.server.voices()}", "Ada alone"
 
 

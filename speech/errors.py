@@ -24,11 +24,10 @@ class ConsentError(ModelError):
 
     code = "consent"
 
-    def __init__(self, model: str, size: int, fit: str = "") -> None:
-        self.model = model
+    def __init__(self, model: str, size: int, title: str = "", fit: str = "") -> None:
+        """`fit` is a sentence on whether the model fits in memory."""
         self.size = size
-        self.fit = fit  # a sentence on whether the model fits in memory
-        self.situation = f"{model} needs a download of {size / 1e9:.1f} GB. {fit}".strip()
+        self.situation = f"{title or model} needs a download of {size / 1e9:.1f} GB. {fit}".strip()
         super().__init__(f"{self.situation} Fetch it with `models download {model}`.")
 
 

@@ -89,7 +89,7 @@ class ModelCache:
             return await context.fetch(spec.repo, spec.files, spec.name, spec.download_bytes)
         except ConsentError as error:
             fit = str(await context.work(self.fit, spec))
-            raise ConsentError(error.model, error.size, fit) from None
+            raise ConsentError(spec.name, error.size, spec.title, fit) from None
 
     def fit(self, spec: ModelSpec) -> Fit:
         """How the model runs, or would now, if need be in the place of the idle ones. Blocks."""
