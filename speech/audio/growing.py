@@ -6,7 +6,9 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from speech.audio.encode import MAX_RIFF_BYTES, AudioWriter
+import soundfile
+
+from speech.audio.encode import MAX_RIFF_BYTES
 from speech.audio.pcm import to_int16
 from speech.events import Pcm
 
@@ -14,10 +16,12 @@ from speech.events import Pcm
 class GrowingWav:
     """Of 16-bit samples. Past 4 GiB it becomes RF64."""
 
-    def __init__(self, path: Path, sample_rate: int, channels: int, synthetic: bool) -> None:
-        AudioWriter(path, sample_rate, channels, synthetic, long=True).close()
+    def __init__(self, path: Path) -> None:
+        """Goes on after the last sample that the header counts. `AudioWriter` begins it, as `long`."""
+        info = soundfile.info(path)
         self.file = path.open("rb+")
-        self._header_bytes = self.file.seek(0, os.SEEK_END)
+        self._header_bytes = self.file.read(4096).index(b"data") + 8
+        self.file.truncate(self._header_bytes + 2 * info.channels * info.frames)
 
     def write(self, pcm: Pcm) -> None:
         self.file.seek(0, os.SEEK_END)

@@ -1,7 +1,7 @@
 """Collects a job's document, and writes it to the history as it grows if the caller keeps their work."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -12,8 +12,9 @@ from speech.errors import InputError
 from speech.events import Pcm, Stored
 from speech.jobs.request import Caller, Request
 from speech.library.documents import Record
-from speech.library.entry import State
-from speech.library.journal import Doc, provisional_record
+from speech.library.documents.transcript import Transcript
+from speech.library.entry import HistoryEntry, State
+from speech.library.journal import Doc, Replay, provisional_record
 from speech.library.writer import EntryWriter
 from speech.models.catalogue import ModelSpec
 from speech.runtime.context import Context
@@ -21,11 +22,11 @@ from speech.runtime.context import Context
 
 @dataclass(frozen=True)
 class Resume:
-    """Where a job takes up a closed entry of the history."""
+    """Where a job takes up a closed transcript of the history."""
 
-    entry: str
+    entry: HistoryEntry
+    stored: Replay[Transcript]  # without its provisional words
     start: float  # of the job's audio, in seconds of the entry's. What is stored already is not doubled
-    records: Sequence[Record] | None = None  # of the entry's document, if the caller has replayed it
 
 
 class Recorder(Generic[Doc]):
@@ -72,9 +73,12 @@ class Recorder(Generic[Doc]):
             yield
             return
         history = self._caller.visitor.history
-        if self._resume:
-            await context.work(self._take_up, self._resume)
-            writer = history.reopen(self._resume.entry)
+        if resume := self._resume:
+            self._journal = [*resume.stored.records]
+            if seconds := resume.entry.seconds:
+                self._rate = resume.entry.sample_rate
+                self._overlap = round((seconds - resume.start) * self._rate)
+            writer = history.reopen(resume.entry.id)
         else:
             settings, asked = await context.io(self._described, request, spec)
             writer = history.begin(self._kind.kind, settings, asked, title)
@@ -98,11 +102,3 @@ class Recorder(Generic[Doc]):
             voices = self._caller.visitor.voices
             asked["voice"], shown["voice"] = voices.id_of(voice), voices.name_of(voice)
         return asked | shown | self.notes, asked
-
-    def _take_up(self, resume: Resume) -> None:
-        kept = self._caller.visitor.history.get_closed(resume.entry)
-        records = resume.records
-        self._journal = kept.replay(self._kind, provisional=False).records if records is None else [*records]
-        if kept.seconds:
-            self._rate = kept.sample_rate
-            self._overlap = round((kept.seconds - resume.start) * self._rate)

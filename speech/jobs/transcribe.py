@@ -31,7 +31,6 @@ from speech.library.documents.transcript import (
     speakers_record,
     words_record,
 )
-from speech.library.entry import HistoryEntry
 from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Transcriber
 from speech.models.options import Reference, TranscribeOptions
@@ -68,7 +67,6 @@ class TranscribeRequest(Request, TranscribeOptions):
     title: str = ""  # of the work. By default the file's name
     partial: bool = False  # the source is only the start of a file, so the work does not count as complete
     resume: Resume | None = None  # a stored transcript that this goes on with
-    earlier: Transcript | None = None  # what that holds, if the caller has read it
 
     job = "transcribe"
 
@@ -97,14 +95,14 @@ def transcribe(
         if request.source:
             source = await prepare(context, request.source, request.track, request.meeting)
         intake = Recording(source, source.channels) if source else microphone
-        stored = await context.work(_Stored.read, request, caller) if request.resume else None
         async with AsyncExitStack() as stack:
             model = await stack.enter_async_context(context.borrow(spec, Transcriber))
-            captions = await _captions(context, stack, request, caller, intake.channels, stored)
+            captions = await _captions(context, stack, request, caller, intake.channels)
             gaps = stack.enter_context(closing(Gaps(model.sample_rate, intake.channels)))
-            seam = Seam.after(stored.transcript.words, stored.start) if stored else Seam()
-            if stored:
-                await context.work(stored.load_gaps, gaps)
+            seam = Seam()
+            if resume := request.resume:
+                seam = Seam.after(resume.stored.document.words, resume.start)
+                await context.work(_load_gaps, resume, gaps)
             title = request.title or PurePath(request.file_name).stem
             async with recorder.recording(context, request, spec, title):
                 duration = source.duration if source else None
@@ -132,43 +130,23 @@ async def _model(context: Context, engine: Engine, request: TranscribeRequest) -
     return spec
 
 
-@dataclass(frozen=True)
-class _Stored:
-    """The entry that a request resumes. Its methods block."""
-
-    entry: HistoryEntry
-    transcript: Transcript
-    start: float
-
-    @classmethod
-    def read(cls, request: TranscribeRequest, caller: Caller) -> "_Stored":
-        assert request.resume
-        entry = caller.visitor.history.get_closed(request.resume.entry)
-        transcript = request.earlier or entry.replay(Transcript, provisional=False).document
-        return cls(entry, transcript, request.resume.start)
-
-    def load_gaps(self, gaps: Gaps) -> None:
-        """Those that its earlier part left open. Audio after `start` is heard again anyway."""
-        for gap in self.transcript.gaps:
-            if gap.start < self.start:
-                gaps.add(gap, self.entry.samples(gap.start, min(gap.end, self.start)))
+def _load_gaps(resume: Resume, gaps: Gaps) -> None:
+    """Those that the stored part left open. Audio after `start` is heard again anyway. Blocks."""
+    for gap in resume.stored.document.gaps:
+        if gap.start < resume.start:
+            gaps.add(gap, resume.entry.samples(gap.start, min(gap.end, resume.start)))
 
 
 async def _captions(
-    context: EngineContext,
-    stack: AsyncExitStack,
-    request: TranscribeRequest,
-    caller: Caller,
-    channels: int,
-    stored: _Stored | None,
+    context: EngineContext, stack: AsyncExitStack, request: TranscribeRequest, caller: Caller, channels: int
 ) -> Captions:
     """`stack` keeps the speaker model."""
     if not (request.speakers and (encoder := await _speaker_model(context, stack))):
         return Captions(channels_for(None, {}, None, channels, request.meeting))
     count, earlier = None if request.speakers is True else int(request.speakers), {}
-    if stored:  # not everyone need speak again, so the count is not used
-        lines = await context.work(lambda: stored.transcript.lines)
-        count, earlier = None, await context.work(voices_in, stored.entry, lines, channels - 1)
+    if resume := request.resume:  # not everyone need speak again, so the count is not used
+        lines = await context.work(lambda: resume.stored.document.lines)
+        count, earlier = None, await context.work(voices_in, resume.entry, lines, channels - 1)
     voices = await known_voices(context, encoder, caller.visitor, {**earlier, **request.known_speakers})
     found = channels_for(encoder, voices, count, channels, request.meeting)
     return Captions(found, earlier, request.label_lone_speaker)

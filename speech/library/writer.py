@@ -9,10 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import soundfile
 from filelock import FileLock
 
-from speech.audio.encode import FORMATS
+from speech.audio.encode import FORMATS, AudioWriter
 from speech.audio.growing import GrowingWav
 from speech.errors import StorageError
 from speech.events import Pcm
@@ -113,7 +112,7 @@ class EntryWriter:
         for export in {entry.audio.with_suffix(f".{format}") for format in FORMATS} - {entry.audio}:
             export.unlink(missing_ok=True)
         if entry.kind != "speech" and entry.seconds:  # speech has a file for each take
-            self._audio = _ReopenedWav(entry.audio)
+            self._audio = GrowingWav(entry.audio)
             self._files.enter_context(self._audio.file)
 
     def _append(self, record: Record) -> None:
@@ -124,7 +123,10 @@ class EntryWriter:
     def _write(self, pcm: Pcm, sample_rate: int) -> None:
         if self._audio is None:
             channels = pcm.shape[1] if pcm.ndim > 1 else 1
-            self._audio = GrowingWav(self.entry.audio, sample_rate, channels, self.entry.kind == "speech")
+            AudioWriter(
+                self.entry.audio, sample_rate, channels, self.entry.kind == "speech", long=True
+            ).close()
+            self._audio = GrowingWav(self.entry.audio)
             self._files.enter_context(self._audio.file)
         self._audio.write(pcm)
 
@@ -157,13 +159,3 @@ class EntryWriter:
         else:
             settings = entry.settings | notes
             replace(entry, settings=settings, text=document.text, state=state, damaged=found.damaged).save()
-
-
-class _ReopenedWav(GrowingWav):
-    """Goes on after the last sample that the header counts."""
-
-    def __init__(self, path: Path) -> None:
-        info = soundfile.info(path)
-        self.file = path.open("rb+")
-        self._header_bytes = self.file.read(4096).index(b"data") + 8
-        self.file.truncate(self._header_bytes + 2 * info.channels * info.frames)

@@ -53,7 +53,8 @@ def test_limited_speech_stays_under_minus_1_dbfs_in_a_lossy_format(tmp_path, say
 
 
 def test_a_growing_wav_goes_past_4_gib(tmp_path):
-    wav = GrowingWav(path := tmp_path / "a.wav", 22_050, 1, synthetic=True)
+    AudioWriter(path := tmp_path / "a.wav", 22_050, synthetic=True, long=True).close()
+    wav = GrowingWav(path)
     with wav.file:
         wav.file.truncate(wav.file.tell() + 2**32)  # sparse
         wav.write(np.full(10, 0.5, np.float32))

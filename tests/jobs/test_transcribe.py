@@ -39,6 +39,11 @@ def speakers_at(words, channel, *seconds):
     return [word.speaker for word in words if word.channel == channel and word.start in seconds]
 
 
+def resuming(entry_id, start):
+    entry = owner().history.get_closed(entry_id)
+    return Resume(entry, entry.replay(Transcript, provisional=False), start)
+
+
 def stored(engine, request, live=None):
     stream = transcribe(engine, request, Caller(keeps=True))
     if live is not None:
@@ -99,7 +104,7 @@ def test_resumed_captions_know_their_speakers_again_and_give_a_newcomer_a_new_na
     first, second = dialogue(say)
     request = TranscribeRequest(model="meter", sample_rate=RATE, speakers=True)
     entry, _ = stored(engine, request, first)
-    stored(engine, replace(request, resume=Resume(entry, 6)), np.concatenate([second, first]))
+    stored(engine, replace(request, resume=resuming(entry, 6)), np.concatenate([second, first]))
     words = owner().history.get(entry).document(Transcript).words
     assert speakers_at(words, 0, 2, 8, 14) == ["Speaker 1", "Speaker 2", "Speaker 1"]
 
@@ -111,7 +116,7 @@ def test_resumed_captions_hear_stored_words_again_and_keep_each_once(engine):
     entry, first = stored(engine, request, sides[: 3 * RATE].reshape(-1))
     start = restart_time(first, channels=2)
     assert start == 1.5
-    stored(engine, replace(request, resume=Resume(entry, start)), sides[int(start * RATE) :].reshape(-1))
+    stored(engine, replace(request, resume=resuming(entry, start)), sides[int(start * RATE) :].reshape(-1))
     kept = owner().history.get(entry)
     assert kept.seconds == 5
     assert sorted(map(astuple, kept.document(Transcript).words)) == sorted(map(astuple, whole))
@@ -220,7 +225,7 @@ def test_skipped_live_audio_is_transcribed_at_the_end_and_put_in_its_place(engin
     (entry,) = owner().history.list()
     if dropped:
         assert len(entry.document(Transcript).gaps) == 2
-        stored(engine, replace(request, resume=Resume(entry.id, 2)), levels[:0])
+        stored(engine, replace(request, resume=resuming(entry.id, 2)), levels[:0])
     transcript = entry.document(Transcript)
     for speaker, expected in (("You", " 0 -20 -40 -20"), ("Others", " -20 -40 0 -20")):
         assert text_of(word for word in transcript.words if word.speaker == speaker) == expected

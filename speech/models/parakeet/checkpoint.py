@@ -130,8 +130,8 @@ class _Encoder(_Graph):
 
         # The keys of the relative positions do not depend on the audio, so they are computed here.
         table = self._read(f"{name}.relative_k_proj.weight") @ _relative_positions(width).T
-        table = self.weight(table.reshape(heads, width // heads, -1).astype(np.float16))
-        positions = self.add("Slice", table, *self._offsets, self._integers(2))
+        keys = self.weight(table.reshape(heads, width // heads, -1).astype(np.float16))
+        positions = self.add("Slice", keys, *self._offsets, self._integers(2))
         by_position = scores("bias_v", self.add("Cast", positions, to=TensorProto.FLOAT))
         by_position = self.add("GatherElements", by_position, self._shift, axis=2)
         shares = self.add("Softmax", self.add("Add", scores("bias_u", by_head("k", [1, 2, 0])), by_position))

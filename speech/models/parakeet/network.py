@@ -91,8 +91,8 @@ def products_saturate() -> bool:
     ones = np.ones((8, 32), np.float32)
     with tempfile.TemporaryDirectory() as scratch:
         graph = GraphWriter(path := Path(scratch) / "probe.onnx")
-        weights = map(graph.weight, (np.full((32, 16), 127, np.int8), np.ones(16, np.float32)))
-        product = graph.add("DynamicQuantizeMatMul", "x", *weights, domain=RUNTIME)
+        codes, scales = graph.weight(np.full((32, 16), 127, np.int8)), graph.weight(np.ones(16, np.float32))
+        product = graph.add("DynamicQuantizeMatMul", "x", codes, scales, domain=RUNTIME)
         graph.save([helper.make_tensor_value_info("x", TensorProto.FLOAT, ones.shape)], [product])
         (sums,) = open_session(path.read_bytes()).run(None, {"x": ones})
     return not np.allclose(sums, 32 * 127, rtol=0.01)

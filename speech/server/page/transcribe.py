@@ -92,7 +92,7 @@ def _captions(jobs: Jobs, engine: Engine, visitor: Visitor, options: _Captions) 
         start = max(options.since, restart_time(transcript.words, channels))
         if start > entry.seconds + MAX_GAP_SECONDS:
             raise InputError("The stored transcript ends too early to go on with it.")
-        request = replace(request, resume=Resume(entry.id, start, stored.records), earlier=transcript)
+        request = replace(request, resume=Resume(entry, stored, start))
     view = LineView()
     details = {"start": start, "lines": view.whole(transcript)}
     commands = {"realtime": lambda stream, message: stream.set_realtime()}
