@@ -64,7 +64,9 @@ def test_a_killed_call_is_kept_and_the_next_start_leaves_no_temporary_file(
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGHUP", "full disk"])
 def test_all_four_kinds_of_work_outlive_a_fault(tmp_path, temporary, say, fault):
     variables = {"TMPDIR": str(temporary), "GRADIO_TEMP_DIR": ""}
-    with running_app(tmp_path, environment=variables) as app:
+    # Under `nohup` the app would inherit that SIGHUP is ignored, and rightly go on.
+    hears_hangups = "import app, signal; signal.signal(signal.SIGHUP, signal.SIG_DFL); exit(app.main())"
+    with running_app(tmp_path, environment=variables, program=("-c", hears_hangups)) as app:
         works = [Work(app, kind, say(TEXT)) for kind in KINDS]
         wait_until(lambda: all(work.under_way for work in works) and works[1].words)
         wait_until(lambda: works[3].seconds[-1][1] > PROMISED_SECONDS)  # less than a sentence is not kept

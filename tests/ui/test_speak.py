@@ -334,7 +334,7 @@ def test_audio_is_heard_before_generation_ends(visit, app, voices, model):
     earlier = len(app.history.list())
     choose_model(page, model)
     if model == "CosyVoice3":
-        choose(page, "Voice", re.compile(r"\(saved\)"))
+        choose(page, "Voice", re.compile(r"(Ada|Grace) \(saved\)"))
         expect(page.get_by_text("Cloned from the saved clip")).to_be_visible()
     speak(page, CHAPTER)
     wait_for_sound(page)
