@@ -73,12 +73,9 @@ class Recorder(Generic[Doc]):
             yield
             return
         history = self._caller.visitor.history
-        if resume := self._resume:
-            self._journal = [*resume.stored.records]
-            if seconds := resume.entry.seconds:
-                self._rate = resume.entry.sample_rate
-                self._overlap = round((seconds - resume.start) * self._rate)
-            writer = history.reopen(resume.entry.id)
+        if self._resume:
+            await context.io(self._take_up, self._resume)
+            writer = history.reopen(self._resume.entry.id)
         else:
             settings, asked = await context.io(self._described, request, spec)
             writer = history.begin(self._kind.kind, settings, asked, title)
@@ -102,3 +99,10 @@ class Recorder(Generic[Doc]):
             voices = self._caller.visitor.voices
             asked["voice"], shown["voice"] = voices.id_of(voice), voices.name_of(voice)
         return asked | shown | self.notes, asked
+
+    def _take_up(self, resume: Resume) -> None:
+        """It reads the recording's header, so it blocks."""
+        self._journal = [*resume.stored.records]
+        if seconds := resume.entry.seconds:
+            self._rate = resume.entry.sample_rate
+            self._overlap = round((seconds - resume.start) * self._rate)
