@@ -25,8 +25,7 @@ export class ListeningPanel extends LivePanel {
   constructor(gradio) {
     super(gradio);
     const { toggle, meeting, finishHeld, discardHeld } = this.parts;
-    toggle.onclick = ({ detail }) => {
-      if (detail > 1) return; // a double click would undo itself
+    toggle.onclick = () => {
       if (this.state === "idle") this.openMicrophone(UNTREATED, () => this.#capture(false));
       else this.stop();
     };

@@ -30,8 +30,7 @@ export function drawMinutes(root, { minutes, headings }, { play, changed, messag
     kind.append(...Object.entries(headings).map(([value, heading]) => new Option(heading, value)));
     kind.value = item.kind;
     kind.onchange = () => edit(() => Object.assign(item, { kind: kind.value, owner: null }));
-    remove.onclick = ({ detail }) => {
-      if (detail > 1) return; // the next item has moved under the pointer
+    remove.onclick = () => {
       const index = minutes.items.indexOf(item);
       edit(() => minutes.items.splice(index, 1));
       const undo = { label: "Undo", action: () => edit(() => minutes.items.splice(index, 0, item)) };

@@ -70,8 +70,7 @@ class Sheet {
     this.root.append(bar, this.#hint, parts.progress, parts.messages, this.#body);
     this.#messages = new Messages(parts);
     this.#downloads = new Downloads(downloads);
-    // A double click must not cancel what its first click began.
-    this.#make.onclick = ({ detail }) => detail < 2 && (this.#socket ? this.#socket.send("cancel") : this.#start(false));
+    this.#make.onclick = () => (this.#socket ? this.#socket.send("cancel") : this.#start(false));
     this.#keepHere.onclick = () => this.#start(true);
     downloads.onclick = (event) => this.#downloadWhenSaved(event);
   }

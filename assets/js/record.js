@@ -40,7 +40,6 @@ class RecordPanel extends LivePanel {
     language.append(...codes.map((code) => new Option(languageName(code), code)));
     language.value = codes.find((code) => navigator.language.startsWith(code)) ?? codes[0];
     (language.onchange = () => (this.parts.passage.textContent = gradio.passages[language.value]))();
-    for (const player of this.root.querySelectorAll("audio")) player.onplay = () => takeSpeakers(() => player.pause(), player);
     window.addEventListener("beforeunload", (event) => this.#unsaved && event.preventDefault());
   }
 

@@ -25,7 +25,7 @@ class Gallery extends LivePanel {
   constructor(gradio) {
     super(gradio);
     this.#kept = gradio.kept;
-    const { search, language, editor, transcript, accepted, clip, save, remove } = this.parts;
+    const { search, language, editor, transcript, accepted, save, remove } = this.parts;
     search.oninput = language.onchange = () => this.#filter();
     for (const tab of ["speak", "talk"]) this.parts[tab].onclick = () => this.#useIn(tab);
     transcript.oninput = () => (accepted.checked = true); // whoever corrects it has read it
@@ -36,7 +36,6 @@ class Gallery extends LivePanel {
     };
     save.onclick = () => editor.requestSubmit();
     remove.onclick = () => this.#remove();
-    clip.onplay = () => takeSpeakers(() => clip.pause(), clip);
   }
 
   onShow() {

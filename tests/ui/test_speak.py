@@ -329,7 +329,7 @@ def test_on_a_phone_the_first_screen_has_it_all_and_the_keyboard_leaves_no_list_
 
 
 @pytest.mark.parametrize("model", ["Piper", "VoxCPM2", pytest.param("CosyVoice3", marks=pytest.mark.slow)])
-def test_audio_is_heard_before_generation_ends(visit, app, voices, model):
+def test_audio_is_heard_before_generation_ends(visit, app, model):
     page = visit("Speak")
     earlier = len(app.history.list())
     choose_model(page, model)

@@ -5,6 +5,7 @@ out: they were trained on phonemes that eSpeak does not give.
 """
 
 from speech.models.presets import Preset, Presets
+from speech.runtime import machine
 
 WEIGHTS, TOKENIZER = "onnx/model.onnx", "tokenizer.json"
 COST = 1.0  # seconds of work for a second of speech, on the reference core
@@ -34,8 +35,6 @@ GAINS_DB = {
 
 def is_fast_here() -> bool:
     """Whether it runs at twice real time, so that speech plays without gaps beside other work."""
-    from speech.runtime import machine  # here, since the catalogue imports without psutil
-
     return COST / machine.speed() <= 0.5
 
 
