@@ -1,9 +1,8 @@
 // The list of files that are transcribed in turn, and of a transcript's versions. It outlives a reload.
 
 import { create } from "./dom.js";
-import { stored } from "./outbox.js";
+import { inTab } from "./memory.js";
 
-const KEY = "antiphon.batch";
 const STATES = {
   waiting: "Waiting",
   running: "Transcribing…",
@@ -17,7 +16,7 @@ const STATES = {
 };
 
 export class Batch {
-  items = stored(KEY) ?? []; // {name, state, entry, notes, job, options}, and a `file` until the next reload
+  items = inTab.recall("batch") ?? []; // {name, state, entry, notes, job, options}, and a `file` until the next reload
   running = null;
   #list;
   #onchoose;
@@ -65,7 +64,7 @@ export class Batch {
 
   // `shown` is the id of the entry in the panel.
   draw(shown, idle) {
-    stored(KEY, this.items.map((item) => ({ ...item, file: undefined })));
+    inTab.remember("batch", this.items.map((item) => ({ ...item, file: undefined })));
     const focused = [...this.#list.children].indexOf(document.activeElement);
     this.#list.hidden = !this.several;
     this.#list.replaceChildren(...this.items.map((item) => this.#row(item, shown, idle)));
@@ -74,10 +73,8 @@ export class Batch {
 
   #row(item, shown, idle) {
     const { name, state, entry, notes } = item;
-    const row = Object.assign(create("button", state), { disabled: !idle, onclick: () => this.#onchoose(item) });
-    row.title = entry ? "Open it" : "Transcribe it";
-    row.ariaCurrent = String(state === "running" || (Boolean(entry) && entry === shown));
-    row.append(create("b", "", name), create("span", "", STATES[state]), create("small", "", notes.join(" ")));
-    return row;
+    const ariaCurrent = String(state === "running" || (Boolean(entry) && entry === shown));
+    const button = { ariaCurrent, title: entry ? "Open it" : "Transcribe it", disabled: !idle, onclick: () => this.#onchoose(item) };
+    return create(`button.${state}`, button, create("b", name), create("span", STATES[state]), create("small", notes.join(" ")));
   }
 }

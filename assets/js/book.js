@@ -1,12 +1,12 @@
 // The Speak tab's books: the open one with its chapters to tick, rename and correct, and the shelf of the others.
 
-import { create } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { create, smallPrint } from "./dom.js";
+import { inBrowser, recall, remember } from "./memory.js";
+import { Outbox } from "./outbox.js";
 import { confirm } from "./question.js";
 import { ask } from "./server.js";
 
 const SAVE_MS = 600; // after the last key
-const RETRY_MS = 3000;
 
 export class Book {
   id = null; // on the shelf, of the open one
@@ -15,9 +15,7 @@ export class Book {
   #messages;
   #chapters = []; // with what was left out, in reading order
   #edited = -1; // the index of the one whose text is shown
-  #unsaved = recall("speak.corrections") ?? {}; // by book, then by index. They outlast a reload
-  #saving = Promise.resolve();
-  #timer = 0;
+  #outbox = new Outbox("speak.edits", (id, { parts }) => ask(`/books/${id}`, parts), () => this.#showFailure(), inBrowser);
 
   constructor(parts, messages) {
     [this.#parts, this.#messages] = [parts, messages];
@@ -49,13 +47,13 @@ export class Book {
   }
 
   async open(id) {
-    await this.save();
+    await this.#outbox.flush();
     const { title, author, length, parts } = await ask(`/books/${id}`);
     [this.id, this.title, this.#chapters, this.#edited] = [id, title, parts, -1];
     remember("speak.book", id);
+    for (const [index, fields] of Object.entries(this.#unsaved)) this.change(index, fields);
     const count = parts.filter(({ number }) => number).length;
-    const facts = [author, `${count} chapter${count === 1 ? "" : "s"}`, `about ${length}`].filter(Boolean);
-    this.#parts.bookTitle.replaceChildren(title, " ", create("small", "", facts.join(" · ")));
+    this.#parts.bookTitle.replaceChildren(title, " ", smallPrint(author, `${count} chapter${count === 1 ? "" : "s"}`, `about ${length}`));
     this.#draw();
   }
 
@@ -75,9 +73,8 @@ export class Book {
   change(index, fields) {
     if (!this.#chapters[index]) return;
     Object.assign(this.#chapters[index], fields);
-    Object.assign(((this.#unsaved[this.id] ??= {})[index] ??= {}), fields);
-    remember("speak.corrections", this.#unsaved);
-    this.#saveAfter(SAVE_MS);
+    const parts = this.#unsaved;
+    this.#outbox.add(this.id, { parts: { ...parts, [index]: { ...parts[index], ...fields } } }, SAVE_MS);
   }
 
   // As `change`, for one that the user made elsewhere.
@@ -86,29 +83,22 @@ export class Book {
     this.#draw();
   }
 
-  // Settles when the app has every change.
-  save() {
-    const send = async () => {
-      for (const id of Object.keys(this.#unsaved)) {
-        const sent = JSON.stringify(this.#unsaved[id]);
-        await ask(`/books/${id}`, JSON.parse(sent)).catch((error) => {
-          if (error.status !== 400 || id === this.id) throw error; // else the book has been deleted
-        });
-        if (sent === JSON.stringify(this.#unsaved[id])) delete this.#unsaved[id];
-      }
-      remember("speak.corrections", Object.keys(this.#unsaved).length ? this.#unsaved : null);
-      this.#messages.remove("book");
-    };
-    return (this.#saving = this.#saving.then(send, send));
+  // Fails unless the app has every change to the open one.
+  async save() {
+    await this.#outbox.flush();
+    const [{ trouble = "" } = {}] = this.#outbox.of(this.id);
+    if (trouble) throw new Error(trouble);
   }
 
-  #saveAfter(delay) {
-    const retry = (error) => {
-      this.#report({ message: `The changes to the book are not saved yet. ${error.message}` });
-      this.#saveAfter(RETRY_MS);
-    };
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.save().catch(retry), delay);
+  // The open one's changes, by the index of their part.
+  get #unsaved() {
+    return this.#outbox.of(this.id)[0]?.correction.parts ?? {};
+  }
+
+  #showFailure() {
+    const [edit] = this.#outbox.failed.filter(({ entry, refused }) => entry === this.id || !refused);
+    if (edit) this.#report({ message: `The changes to the book are not saved yet. ${edit.trouble}` });
+    else this.#messages.remove("book");
   }
 
   #report({ message }) {
@@ -125,21 +115,15 @@ export class Book {
   }
 
   #row({ number, kind, title, length, spoken }, index) {
-    const tick = Object.assign(create("input", ""), { type: "checkbox", checked: spoken });
-    tick.onchange = () => this.change(index, { spoken: tick.checked });
-    const label = create("label", number ? "" : "left-out");
-    const facts = number ? length : `left out as ${kind} · ${length}`;
-    label.append(tick, create("bdi", "", number ? `${number}. ${title}` : title), create("small", "", facts));
-    const edit = create("button", "link", index === this.#edited ? "Done" : "Edit");
-    edit.ariaDescription = title;
-    edit.onclick = () => {
+    const tick = create("input", { type: "checkbox", checked: spoken, onchange: () => this.change(index, { spoken: tick.checked }) });
+    const facts = smallPrint(!number && `left out as ${kind}`, length);
+    const label = create(number ? "label" : "label.left-out", tick, create("bdi", number ? `${number}. ${title}` : title), facts);
+    const onclick = () => {
       this.#edited = index === this.#edited ? -1 : index;
       this.#draw();
       (this.#edited < 0 ? this.#parts.chapters.children[index].lastChild : this.#parts.chapterTitle).focus();
     };
-    const row = create("li", "");
-    row.append(label, edit);
-    return row;
+    return create("li", label, create("button.link", { ariaDescription: title, onclick }, index === this.#edited ? "Done" : "Edit"));
   }
 
   async #listShelf() {
@@ -149,15 +133,13 @@ export class Book {
   }
 
   #shelved(id, title) {
-    const [chip, open, remove] = [create("span", "chip"), create("button", "", title), create("button", "", "×")];
-    open.onclick = () => this.open(id).catch((error) => this.#report(error));
-    remove.ariaLabel = `Delete ${title}`;
-    remove.onclick = async () => {
+    const remove = async () => {
       if (!(await confirm(`Delete “${title}” with your corrections? Its speech stays in History.`, "Delete"))) return;
-      await ask(`/books/${id}/remove`, {}).catch((error) => this.#report(error));
+      this.#outbox.remove(...this.#outbox.of(id));
+      await this.#messages.attempt("book", () => ask(`/books/${id}/remove`, {}));
       this.#listShelf();
     };
-    chip.append(open, remove);
-    return chip;
+    const open = create("button", { onclick: () => this.#messages.attempt("book", () => this.open(id)) }, title);
+    return create("span.chip", open, create("button", { ariaLabel: `Delete ${title}`, onclick: remove }, "×"));
   }
 }

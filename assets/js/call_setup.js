@@ -5,11 +5,15 @@ import { Component } from "./component.js";
 import { recall, remember } from "./memory.js";
 import { Notes } from "./notes.js";
 import { Personas } from "./personas.js";
-import { ask, BASE, LOST } from "./server.js";
+import { ask } from "./server.js";
+import { runJob } from "./socket.js";
+import { CALL_RATE } from "./sound.js";
 import { mounted } from "./tabs.js";
+import { setSource } from "./wav.js";
 
 const SETTLE_MS = 150; // after the last change, before the app is asked
 const MAX_PREFERENCES = 12;
+const SAMPLE_SECONDS = 6; // of a full-duplex model's opening words
 const percent = (share) => `${Math.floor(100 * share)}%`;
 
 class CallSetup extends Component {
@@ -27,7 +31,7 @@ class CallSetup extends Component {
     super(gradio);
     this.notes = new Notes(this, gradio.suffixes);
     this.#personas = new Personas(this);
-    this.parts.hear.onclick = () => this.attempt("sample", () => this.#playSample());
+    this.parts.hear.onclick = () => this.#playSample();
   }
 
   // For a call or a persona.
@@ -38,18 +42,8 @@ class CallSetup extends Component {
     return { ...(await this.form.read()), notes: this.notes.chosen };
   }
 
-  // Shows the error of an action that fails, until one with the same code works.
-  async attempt(code, action) {
-    try {
-      await action();
-      this.messages.remove(code);
-    } catch (error) {
-      this.messages.show("error", { code, text: error.message });
-    }
-  }
-
   onShow() {
-    this.attempt("lists", () => Promise.all([this.notes.load(), this.#personas.load()]));
+    this.messages.attempt("lists", () => Promise.all([this.notes.load(), this.#personas.load()]));
     this.changed();
   }
 
@@ -102,22 +96,21 @@ class CallSetup extends Component {
     if (setup.voice !== values.voice) await this.form.set({ voice: (this.#voice = setup.voice) });
   }
 
+  // It is played once it is whole, since a large model may make it slower than it sounds.
   async #playSample() {
     const { hear, sample } = this.parts;
+    const frames = [];
+    let samples = 0;
     hear.disabled = true;
+    this.messages.clear();
     this.messages.progress({ text: "Preparing the voice…" });
-    try {
-      const post = { method: "POST", headers: { "content-type": "application/json" } };
-      const body = JSON.stringify(await this.options());
-      const response = await fetch(`${BASE}/call-setup/sample`, { ...post, body }).catch(() => null);
-      if (!response?.ok) throw new Error((await response?.json().catch(() => null))?.detail ?? LOST);
-      URL.revokeObjectURL(sample.src);
-      sample.src = URL.createObjectURL(await response.blob());
-      await sample.play();
-    } finally {
-      hear.disabled = false;
-      this.messages.status("");
-    }
+    const { socket, completed } = runJob("hear_call_voice", await this.options(), this.messages, (frame) => {
+      frames.push(frame);
+      if ((samples += frame.length) >= SAMPLE_SECONDS * CALL_RATE) socket.send("cancel");
+    });
+    await completed;
+    hear.disabled = false;
+    if (samples) setSource(sample, frames, CALL_RATE).play().catch(() => {}); // another sound came first
   }
 }
 

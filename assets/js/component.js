@@ -1,6 +1,6 @@
 // The base of the parts of the page that scripts draw. ui/widget.py is its other end.
 
-import { draw } from "./dom.js";
+import { create, draw } from "./dom.js";
 import { form } from "./form.js";
 import { Messages } from "./messages.js";
 import { register } from "./tabs.js";
@@ -8,11 +8,11 @@ import { register } from "./tabs.js";
 export class Component {
   #gradio;
 
-  constructor(gradio, className = `component ${gradio.panel}`) {
+  constructor(gradio, classes = `component.${gradio.panel}`) {
     this.#gradio = gradio;
-    const { root, parts } = draw(gradio, className);
-    this.root = root;
-    this.parts = parts;
+    this.root = create(`section.${classes}`);
+    this.parts = draw(this.root, gradio.markup);
+    gradio.element.after(this.root); // Gradio redraws its own element whenever a value changes
     this.messages = new Messages(this.parts);
     this.form = form(this.root.closest("[id^=tab-]").id.slice("tab-".length));
     queueMicrotask(() => this.#attach()); // once a subclass has its own fields

@@ -1,8 +1,23 @@
-// Small helpers. Text only ever enters the page as `textContent`, so markup in it stays text.
+// Small helpers. Text only ever enters the page as text nodes, so markup in it stays text.
 
-export function create(tag, className, textContent = "") {
-  return Object.assign(document.createElement(tag), { className, textContent });
+// `selector` is a tag with its classes, such as "button.small". A plain object in `content` sets properties.
+// Texts and elements, also in arrays, become children, and anything false is left out.
+export function create(selector, ...content) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes.filter(Boolean));
+  for (const item of content.flat().filter(Boolean)) {
+    if (item.constructor === Object) Object.assign(element, item);
+    else element.append(item);
+  }
+  return element;
 }
+
+// The terms and values of a `dl`, from pairs.
+export const definitions = (pairs) => pairs.flatMap(([term, value]) => [create("dt", term), create("dd", value)]);
+
+// A line of small print, from those of the `facts` that are there.
+export const smallPrint = (...facts) => create("small", facts.filter(Boolean).join(" · "));
 
 // 83 gives "1:23", and 3683 gives "1:01:23".
 export function clock(seconds) {
@@ -16,6 +31,22 @@ export function onEnter(field, action) {
   field.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && action(event));
 }
 
+// Calls `take(files)` for those that are chosen in the file `input`, or dropped on the `area` if there is one.
+export function onFiles(input, area, take) {
+  input.onchange = () => {
+    if (input.files.length) take([...input.files]);
+    input.value = "";
+  };
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    area?.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      area.classList.toggle("dropping", type === "dragover");
+      if (type === "drop") take([...event.dataTransfer.files]);
+    });
+  }
+}
+
 // Makes a change to a list, and keeps its end in view unless the user has scrolled away.
 export function following(list, change) {
   const atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
@@ -23,14 +54,10 @@ export function following(list, change) {
   if (atEnd) list.scrollTop = list.scrollHeight;
 }
 
-// Draws a widget's markup, and gives it with its `data-part` elements by name. Gradio redraws its own
-// element whenever a value changes, so the markup stands beside that.
-export function draw({ element, markup }, className) {
-  const root = create("section", className);
+// Fills `root` with markup of assets/panels, and gives its `data-part` elements by name.
+export function draw(root, markup) {
   root.innerHTML = markup;
-  element.after(root);
-  const parts = [...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]);
-  return { root, parts: Object.fromEntries(parts) };
+  return Object.fromEntries([...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
 }
 
 let sounding = null;

@@ -8,9 +8,10 @@ const AUDIO = "audio";
 const KINDS = { txt: "text", srt: "subtitles", vtt: "subtitles", json: "data", md: "text", docx: "Word", m4b: "audiobook", zip: "chapters" };
 
 export class Downloads {
+  waitFor = null; // gives a promise that settles when the edits are saved, with false if they are not
   #root;
-  #link = Object.assign(create("a", "", "Download"), { download: "" });
-  #menu = Object.assign(create("select", ""), { ariaLabel: "Format" });
+  #link = create("a", { download: "", onclick: (event) => this.#afterSaving(event) }, "Download");
+  #menu = create("select", { ariaLabel: "Format" });
 
   constructor(root) {
     this.#root = Object.assign(root, { className: "download", hidden: true });
@@ -32,5 +33,12 @@ export class Downloads {
 
   hide() {
     this.#root.hidden = true;
+  }
+
+  // The click that leaves a field is often the one that asks for the file.
+  async #afterSaving(event) {
+    if (!this.waitFor || !event.isTrusted) return;
+    event.preventDefault();
+    if (event.detail < 2 && (await this.waitFor()) !== false) this.#link.click();
   }
 }

@@ -14,6 +14,7 @@ export class Editor {
   #onspeakers;
   #finder;
   #outbox = new Outbox(
+    "unsaved",
     (entry, correction) => this.#save(entry, correction),
     (entry, answer) => this.#saved(entry, answer),
   );
@@ -30,7 +31,6 @@ export class Editor {
     lines.onedit = (correction) => this.#edit(correction);
     parts.doubts.onclick = () => lines.nextDoubt();
     parts.undo.onclick = () => this.#undo();
-    parts.downloads.onclick = (event) => this.#downloadWhenSaved(event);
     document.addEventListener("visibilitychange", () => lines.commit());
     window.addEventListener("beforeunload", (event) => {
       lines.commit();
@@ -73,7 +73,7 @@ export class Editor {
 
   // The `answer` has all `lines`, or only those that have `changed`.
   #saved(entry, answer, undone = false) {
-    if (entry && entry === this.#entry && answer.revision > this.#stored.revision) {
+    if (entry === this.#entry && answer?.revision > this.#stored.revision) {
       const { before, revision, lines, changed } = answer;
       if (!undone && revision > before) this.#steps.push({ revision: before, until: revision });
       const renamed = Object.entries(changed ?? lines).some(([index, { speaker }]) => speaker !== this.#stored.lines[index]?.speaker);
@@ -87,11 +87,10 @@ export class Editor {
   #show() {
     this.#showFailures();
     if (!this.#entry) return;
-    const edits = this.#outbox.of(this.#entry);
-    this.#lines.replace(edits.reduce(withEdit, this.#stored.lines));
+    this.#lines.replace(this.#outbox.of(this.#entry).reduce(withEdit, this.#stored.lines));
     this.#showSpeakers();
     const { saving, undo, doubts } = this.#parts;
-    const waiting = this.#failed || edits.some(({ trouble }) => trouble) ? "Not saved" : edits.length ? "Saving…" : "";
+    const waiting = this.#failed ? "Not saved" : this.#outbox.status(this.#entry);
     saving.textContent = waiting || (this.#steps.length ? "Saved" : "");
     undo.disabled = !this.#steps.length;
     const count = this.#lines.all.reduce((sum, line) => sum + (line.doubts?.length ?? 0), 0);
@@ -130,9 +129,8 @@ export class Editor {
   }
 
   #nameField() {
-    const field = Object.assign(create("input", ""), { maxLength: 100, autocomplete: "off" });
+    const field = create("input", { maxLength: 100, autocomplete: "off", onfocus: () => field.select() });
     field.setAttribute("list", this.#parts.knownNames.id);
-    field.onfocus = () => field.select();
     field.onkeydown = ({ key, isComposing }) => {
       if (key === "Escape") field.value = field.dataset.name;
       if (["Enter", "Escape"].includes(key) && !isComposing) field.blur();
@@ -169,15 +167,6 @@ export class Editor {
       return status ? false : null;
     };
     return (this.#latest = this.settled().then(send).catch(explain));
-  }
-
-  // The click that leaves a line is often the one that asks for the file.
-  async #downloadWhenSaved(event) {
-    if (!event.isTrusted || !event.target.href) return;
-    event.preventDefault();
-    if (event.detail > 1) return;
-    await this.settled();
-    event.target.click();
   }
 }
 

@@ -1,7 +1,7 @@
 // The History tab: a list that stays current, and one entry's details.
 
 import { Component } from "./component.js";
-import { create, onEnter } from "./dom.js";
+import { create, definitions, onEnter } from "./dom.js";
 import { Downloads } from "./downloads.js";
 import { confirm } from "./question.js";
 import { BASE, ask } from "./server.js";
@@ -65,8 +65,7 @@ class HistoryTab extends Component {
   }
 
   async #change(path, body) {
-    this.messages.clear();
-    await ask(`/history${path}`, body).catch(({ message }) => this.messages.show("error", { code: "change", text: message }));
+    await this.messages.attempt("change", () => ask(`/history${path}`, body));
     this.#load();
   }
 
@@ -125,9 +124,7 @@ class HistoryTab extends Component {
     parts.open.textContent = `Open in ${TABS[kind]}`;
     Object.assign(parts.damage, { textContent: DAMAGED, hidden: !damaged });
     const facts = Object.entries(settings).filter(([, value]) => (value ?? "") !== "");
-    parts.settings.replaceChildren(
-      ...facts.flatMap(([name, value]) => [create("dt", "", name.replaceAll("_", " ")), create("dd", "", setting(value))]),
-    );
+    parts.settings.replaceChildren(...definitions(facts.map(([name, value]) => [name.replaceAll("_", " "), setting(value)])));
     parts.player.hidden = !formats.includes("wav");
     if (!parts.player.hidden && (!same || parts.player.paused)) parts.player.src = `${BASE}/history/${id}/export/wav`;
     this.#downloads.offer(id, formats);
@@ -144,13 +141,9 @@ function heading({ kind, created, state, damaged }) {
 }
 
 function row(entry) {
-  const label = create("label", "");
-  label.append(
-    Object.assign(create("input", ""), { type: "radio", name: "history-entry", value: entry.id }),
-    create("small", "", entry.damage ? "Damaged entry" : heading(entry)),
-    create("span", entry.title ? "named" : "", nameOf(entry)),
-  );
-  return label;
+  const radio = create("input", { type: "radio", name: "history-entry", value: entry.id });
+  const name = create(entry.title ? "span.named" : "span", nameOf(entry));
+  return create("label", radio, create("small", entry.damage ? "Damaged entry" : heading(entry)), name);
 }
 
 function setting(value) {

@@ -12,8 +12,8 @@ export class Lines {
   onedit = (_correction) => {};
   #list;
   #rows = [];
-  #tentative = create("span", "tentative");
-  #chooser = create("div", "chooser");
+  #tentative = create("span.tentative");
+  #chooser = create("div.chooser");
   #editable = false;
   #marked = null; // the row that is heard
   #stop = null; // the one row that the Tab key stops at
@@ -172,18 +172,16 @@ export class Lines {
   }
 
   #newRow() {
-    const row = Object.assign(create("div", "line"), { tabIndex: -1 });
-    const who = Object.assign(create("button", "who"), { tabIndex: -1, title: "Change the speaker" });
-    const text = Object.assign(create("span", "final"), { tabIndex: -1, dir: "auto", spellcheck: false });
-    text.oninput = () => {
+    const oninput = () => {
       text.typed = true;
       this.#markDoubts(row, []);
     };
-    row.append(create("time", ""), who, create("span", "words"));
-    row.lastChild.append(text);
+    const text = create("span.final", { tabIndex: -1, dir: "auto", spellcheck: false, oninput });
+    const who = create("button.who", { tabIndex: -1, title: "Change the speaker" });
+    const row = create("div.line", { tabIndex: -1 }, create("time"), who, create("span.words", text));
     this.#allowTyping(row);
     this.#stopAt(this.#stop ?? row);
-    const block = this.#rows.length % BLOCK_LINES ? this.#rows.at(-1).parentElement : this.#list.appendChild(create("div", "lines-block"));
+    const block = this.#rows.length % BLOCK_LINES ? this.#rows.at(-1).parentElement : this.#list.appendChild(create("div.lines-block"));
     return block.appendChild(row);
   }
 
@@ -246,14 +244,14 @@ export class Lines {
       if (speaker !== (this.all[line].speaker ?? "")) this.onedit({ type: "speaker", line, speaker });
     };
     const buttons = this.speakers.map((name) => {
-      const button = Object.assign(create("button", "", name), { onclick: () => choose(name) });
+      const button = create("button", { onclick: () => choose(name) }, name);
       button.onmousedown = (event) => event.preventDefault(); // Safari would give the focus to the row
       button.dataset.colour = this.colourOf(name);
       return button;
     });
-    const other = Object.assign(create("input", ""), { placeholder: "Someone else", ariaLabel: "Someone else" });
+    const other = create("input", { placeholder: "Someone else", ariaLabel: "Someone else" });
     onEnter(other, () => choose(other.value.trim()));
-    this.#chooser.replaceChildren(create("span", "", "Said by"), ...buttons, other);
+    this.#chooser.replaceChildren(create("span", "Said by"), ...buttons, other);
     this.#rows[line].append(this.#chooser);
     this.#chooser.hidden = false;
     this.#chooser.children[1].focus();

@@ -26,7 +26,7 @@ export class ListeningPanel extends LivePanel {
     super(gradio);
     const { toggle, meeting, finishHeld, discardHeld } = this.parts;
     toggle.onclick = () => {
-      if (this.state === "idle") this.openMicrophone(UNTREATED, () => this.#capture(false));
+      if (this.state === "idle") this.openSound(UNTREATED, () => this.#capture(false));
       else this.stop();
     };
     meeting.onclick = () => this.#joinMeeting();
@@ -72,7 +72,7 @@ export class ListeningPanel extends LivePanel {
     const stream = await this.#askToShare();
     if (!stream || this.state !== "idle") return stopTracks(stream);
     this.#shared = stream;
-    this.openMicrophone(BESIDE_SHARED, () => {
+    this.openSound(BESIDE_SHARED, () => {
       const capturing = this.#capture(true);
       this.#hear(stream);
       return capturing;

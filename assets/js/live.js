@@ -1,12 +1,11 @@
 // What the live panels share: the life of one job on the socket, with its sound.
 //
-// A subclass has a method `on_TYPE` for each type of message that it wants, and sends its own messages
-// with `this.socket.send(type, fields)`.
+// A subclass has a method `on_TYPE` for each type of message that it wants. `Messages.report` shows the others.
 
 import { Component } from "./component.js";
 import { Downloads } from "./downloads.js";
 import { confirm } from "./question.js";
-import { BASE, LOST, SILENT } from "./server.js";
+import { BASE, LOST } from "./server.js";
 import { Socket } from "./socket.js";
 import { CALL_RATE, Sound, SoundError } from "./sound.js";
 
@@ -29,7 +28,7 @@ export class LivePanel extends Component {
   #whenIdle = [];
 
   constructor(gradio) {
-    super(gradio, `live live-${gradio.panel}`);
+    super(gradio, `live.live-${gradio.panel}`);
     this.root.dataset.state = "idle";
   }
 
@@ -73,11 +72,12 @@ export class LivePanel extends Component {
   }
 
   // Opens the microphone and runs `prepare`. Tells whether that worked. Call it during a click.
-  async openMicrophone(constraints, prepare, sampleRate) {
+  // Without `constraints`, only the speakers are opened.
+  async openSound(constraints, prepare, sampleRate) {
     if (!this.enter("starting")) return false;
     const current = this.watchRun();
     this.messages.clear();
-    this.messages.status("Waiting for the microphone…");
+    if (constraints) this.messages.status("Waiting for the microphone…");
     try {
       this.sound = new Sound(sampleRate);
       this.sound.onlost = () => {
@@ -85,7 +85,7 @@ export class LivePanel extends Component {
         if (this.state !== "stopping") this.stop();
       };
       this.render();
-      await this.sound.openMicrophone(constraints);
+      if (constraints) await this.sound.openMicrophone(constraints);
       if (current()) await prepare?.();
     } catch (error) {
       if (current()) this.fail(error instanceof SoundError ? error.message : LOST, "sound");
@@ -121,18 +121,19 @@ export class LivePanel extends Component {
     this.enter("starting");
     this.on_progress({ text: "Starting…" });
     this.socket?.close();
-    this.socket = new Socket(job, options, (type, message) => this[`on_${type}`]?.(message), sampleRate);
+    const receive = (type, message) => (`on_${type}` in this ? this[`on_${type}`](message) : this.messages.report(type, message, this.socket));
+    this.socket = new Socket(job, options, receive, sampleRate);
   }
 
   // The Stop button. A model finishes with what it has heard, other work is cancelled, and a second
-  // press gives up waiting.
-  stop() {
+  // press gives up waiting. `ending` is what a job without a microphone is told.
+  stop(ending = "cancel") {
     if (this.state === "stopping" || !this.worthFinishing) return this.reset("Stopped.");
     this.enter("stopping");
     this.messages.progress({ text: "Finishing…" });
     if (!this.sound?.capturing) {
       this.closeSound();
-      return this.socket.send("cancel");
+      return this.socket.send(ending);
     }
     const current = this.watchRun();
     const end = () => {
@@ -180,31 +181,12 @@ export class LivePanel extends Component {
     if (this.state !== "stopping") this.messages.progress(message);
   }
 
-  on_consent({ text }) {
-    this.messages.status("Waiting for your answer.");
-    const remedy = { label: "Download it", action: () => this.socket.send("consent") };
-    this.messages.show("info", { code: "consent", text, passing: true }, remedy);
-  }
-
   on_notice(notice) {
-    const passing = notice.code === "too_slow";
-    this.messages.show(notice.warning ? "warning" : "info", { ...notice, passing, adds: !passing });
-  }
-
-  on_resolved({ code }) {
-    this.messages.remove(code);
+    this.messages.report("notice", notice);
   }
 
   on_error(error) {
     this.messages.show("error", error);
-  }
-
-  on_stalled() {
-    this.messages.show("warning", { code: "stalled", text: `${SILENT} Waiting for it…`, passing: true });
-  }
-
-  on_recovered() {
-    this.messages.remove("stalled");
   }
 
   on_done({ completed }) {

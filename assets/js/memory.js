@@ -3,24 +3,31 @@
 
 const PREFIX = "antiphon.";
 
-// Gives null if nothing is kept under this name.
-export function recall(name) {
-  try {
-    return JSON.parse(localStorage.getItem(PREFIX + name));
-  } catch {
-    return null;
-  }
-}
+/** @param {"localStorage" | "sessionStorage"} storage */
+const memory = (storage) => ({
+  // Gives null if nothing is kept under this name.
+  recall(name) {
+    try {
+      return JSON.parse(window[storage].getItem(PREFIX + name));
+    } catch {
+      return null;
+    }
+  },
 
-// Null forgets it.
-export function remember(name, value) {
-  try {
-    localStorage.removeItem(PREFIX + name);
-    if (value !== null) localStorage.setItem(PREFIX + name, JSON.stringify(value));
-  } catch {
-    // See above.
-  }
-}
+  // Null forgets it.
+  remember(name, value) {
+    try {
+      window[storage].removeItem(PREFIX + name);
+      if (value !== null) window[storage].setItem(PREFIX + name, JSON.stringify(value));
+    } catch {
+      // See above.
+    }
+  },
+});
+
+export const inBrowser = memory("localStorage");
+export const inTab = memory("sessionStorage");
+export const { recall, remember } = inBrowser;
 
 // For a panel's own checkbox.
 export function rememberChecked(name, box) {

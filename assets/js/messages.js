@@ -1,6 +1,7 @@
 // What a panel tells the user: its status, its progress, and one line for notices and errors.
 
 import { create } from "./dom.js";
+import { SILENT } from "./server.js";
 
 const WEB_ADDRESS = /(https:\/\/huggingface\.co\/[\w./-]*\w)/;
 const MAX_NOTICES = 8;
@@ -29,20 +30,48 @@ export class Messages {
   // `kind` is "error", "warning" or "info". A notice replaces the earlier ones with its code, unless it `adds`
   // to them. One that is `passing` is true only while the work runs. The `remedy` is a button: {label, action}.
   show(kind, { code, text, passing = false, adds = false }, remedy = null) {
-    const box = create("div", `message ${kind}`);
+    const apply = () => {
+      this.remove(code);
+      remedy.action();
+    };
+    const box = create(
+      `div.message.${kind}`,
+      { role: kind === "info" ? "status" : "alert" },
+      create("p", text.split(WEB_ADDRESS).map(linkIfOdd)),
+      remedy && create("button.small", { onclick: apply }, remedy.label),
+      create("button.dismiss", { ariaLabel: "Dismiss", onclick: () => this.remove(code) }),
+    );
     box.dataset.code = code;
-    box.setAttribute("role", kind === "info" ? "status" : "alert");
-    box.appendChild(create("p", "")).append(...text.split(WEB_ADDRESS).map(linkIfOdd));
-    if (remedy) {
-      box.appendChild(create("button", "small", remedy.label)).onclick = () => {
-        this.remove(code);
-        remedy.action();
-      };
-    }
-    box.append(Object.assign(create("button", "dismiss"), { ariaLabel: "Dismiss", onclick: () => this.remove(code) }));
     const rank = kind === "error" ? 0 : remedy ? 1 : kind === "warning" ? 2 : 3;
     const others = this.#notices.filter((notice) => notice.code !== code || (adds && notice.text !== text));
     this.#draw([{ code, text, passing, rank, box }, ...others].sort((one, other) => one.rank - other.rank));
+  }
+
+  // Gives the result of `action()`. If that fails it gives undefined, and shows the error until the next attempt.
+  async attempt(code, action) {
+    this.remove(code);
+    try {
+      return await action();
+    } catch (error) {
+      this.show("error", { code, text: error.message });
+    }
+  }
+
+  // Shows what any job may tell over its `socket`.
+  report(type, message, socket) {
+    if (type === "progress") this.progress(message);
+    if (type === "error" || type === "dropped") this.show("error", { code: type, ...message });
+    if (type === "notice") {
+      const passing = message.code === "too_slow";
+      this.show(message.warning ? "warning" : "info", { ...message, passing, adds: !passing });
+    }
+    if (type === "resolved") this.remove(message.code);
+    if (type === "stalled") this.show("warning", { code: type, text: `${SILENT} Waiting for it…`, passing: true });
+    if (type === "recovered") this.remove("stalled");
+    if (type === "consent") {
+      this.status("Waiting for your answer.");
+      this.show("info", { code: type, text: message.text, passing: true }, { label: "Download it", action: () => socket.send("consent") });
+    }
   }
 
   has(code) {
@@ -64,13 +93,11 @@ export class Messages {
   #draw(notices, unfolded = false) {
     this.#notices = notices.slice(0, MAX_NOTICES);
     const boxes = this.#notices.map(({ box }, index) => Object.assign(box, { hidden: index > 0 && !unfolded }));
-    const fold = create("button", "fold", unfolded ? "Fewer" : `${boxes.length - 1} more`);
-    fold.onclick = () => this.#draw(notices, !unfolded);
+    const fold = create("button.fold", { onclick: () => this.#draw(notices, !unfolded) }, unfolded ? "Fewer" : `${boxes.length - 1} more`);
     this.#parts.messages.replaceChildren(...boxes, ...(boxes.length > 1 ? [fold] : []));
   }
 }
 
 function linkIfOdd(text, index) {
-  if (index % 2 === 0) return text;
-  return Object.assign(create("a", "", text), { href: text, target: "_blank", rel: "noreferrer" });
+  return index % 2 ? create("a", { href: text, target: "_blank", rel: "noreferrer" }, text) : text;
 }

@@ -1,7 +1,7 @@
 // The Models tab: a short list for each job. speech/server/page/models.py gives its rows.
 
 import { Component } from "./component.js";
-import { create } from "./dom.js";
+import { definitions } from "./dom.js";
 import { confirm } from "./question.js";
 import { ask } from "./server.js";
 
@@ -62,16 +62,14 @@ class ModelsTab extends Component {
       button.hidden = !this.#owner || !model.actions.includes(button.dataset.action);
       button.onclick = () => this.#act(button.dataset.action, model);
     }
-    const facts = Object.entries({ Download: model.size, ...model.facts });
-    part("dl").replaceChildren(...facts.flatMap(([name, fact]) => [create("dt", "", name), create("dd", "", fact)]));
+    part("dl").replaceChildren(...definitions(Object.entries({ Download: model.size, ...model.facts })));
     this.#list(part(".helpers"), model.helpers ?? []);
     return row;
   }
 
   async #act(action, { name, title }) {
     if (action === "remove" && !(await confirm(`Delete ${title} from this machine?`, "Delete"))) return;
-    this.messages.clear();
-    await ask("/models", { action, model: name }).catch(({ message }) => this.messages.show("error", { code: action, text: message }));
+    await this.messages.attempt("action", () => ask("/models", { action, model: name }));
     this.#load();
   }
 }

@@ -1,6 +1,6 @@
 // The documents that the app keeps as notes, and which of them the next call answers from.
 
-import { create } from "./dom.js";
+import { create, onFiles } from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { confirm } from "./question.js";
 import { ask } from "./server.js";
@@ -17,15 +17,7 @@ export class Notes {
     this.#setup = setup;
     const { drop, files } = setup.parts;
     files.accept = suffixes.join();
-    files.onchange = () => {
-      this.#addAll([...files.files]);
-      files.value = "";
-    };
-    drop.ondragover = (event) => event.preventDefault();
-    drop.ondrop = (event) => {
-      event.preventDefault();
-      this.#addAll([...event.dataTransfer.files]);
-    };
+    onFiles(files, drop, (chosen) => this.#addAll(chosen));
   }
 
   async load() {
@@ -35,7 +27,7 @@ export class Notes {
 
   async select(ids) {
     this.chosen = ids;
-    await this.#setup.attempt("lists", () => this.load());
+    await this.#setup.messages.attempt("lists", () => this.load());
   }
 
   choose(ids) {
@@ -48,14 +40,10 @@ export class Notes {
   }
 
   #row({ id, name }) {
-    const [row, label] = [create("li", ""), create("label", "", name)];
-    const box = Object.assign(create("input", ""), { type: "checkbox", checked: this.chosen.includes(id) });
-    box.onchange = () => this.choose(box.checked ? [...this.chosen, id] : this.#without(id));
-    const remove = Object.assign(create("button", "dismiss", "×"), { ariaLabel: `Remove ${name}` });
-    remove.onclick = () => this.#setup.attempt("notes", () => this.#remove(id, name));
-    label.prepend(box);
-    row.append(label, remove);
-    return row;
+    const onchange = ({ target }) => this.choose(target.checked ? [...this.chosen, id] : this.#without(id));
+    const onclick = () => this.#setup.messages.attempt("notes", () => this.#remove(id, name));
+    const box = create("input", { type: "checkbox", checked: this.chosen.includes(id), onchange });
+    return create("li", create("label", box, name), create("button.dismiss", { ariaLabel: `Remove ${name}`, onclick }, "×"));
   }
 
   #without(id) {
@@ -66,7 +54,7 @@ export class Notes {
     for (const file of files) {
       this.added = this.added.then(async () => {
         this.#setup.messages.progress({ text: `Reading ${file.name}…` });
-        await this.#setup.attempt(`notes ${file.name}`, () => this.#add(file));
+        await this.#setup.messages.attempt(`notes ${file.name}`, () => this.#add(file));
         this.#setup.messages.status("");
       });
     }

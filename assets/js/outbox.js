@@ -1,32 +1,24 @@
 // Edits on their way to the app. Each is kept, also through a reload, until it has been saved.
-// It names a line's whole text or speaker, or a speaker's new name, so sending it twice does no harm.
+// An edit gives a whole new value, such as a line's text, so sending it twice does no harm.
 
+import { inTab } from "./memory.js";
 import { RequestError } from "./server.js";
 
-const KEY = "antiphon.unsaved";
 const RETRY_MS = 2000;
-const BAD_REQUEST = 400; // sending it again would not help
-
-// For this tab of the browser. Its storage may be full, or barred to a page in a frame.
-export function stored(key, value) {
-  try {
-    if (value === undefined) return JSON.parse(sessionStorage.getItem(key));
-    sessionStorage.setItem(key, JSON.stringify(value));
-  } catch {
-    return null;
-  }
-}
+const REFUSALS = [400, 409]; // sending it again would not help
 
 export class Outbox {
-  #edits = stored(KEY) ?? []; // {entry, correction, trouble, refused}
+  #edits; // {entry, correction, trouble, refused}. The last is the refusal's status
+  #keep;
   #save;
   #onchange;
   #sending = Promise.resolve();
-  #retry;
+  #timer;
 
-  // `save(entry, correction)` gives the app's answer. Calls `onchange(entry, answer)`, with nothing after a failure.
-  constructor(save, onchange) {
-    [this.#save, this.#onchange] = [save, onchange];
+  // `save(entry, correction)` gives the app's answer. Calls `onchange(entry, answer)`, with no answer after a failure.
+  constructor(name, save, onchange, memory = inTab) {
+    [this.#edits, this.#save, this.#onchange] = [memory.recall(name) ?? [], save, onchange];
+    this.#keep = () => memory.remember(name, this.#edits.length ? this.#edits : null);
     this.flush();
   }
 
@@ -38,17 +30,23 @@ export class Outbox {
     return this.#edits.filter((edit) => edit.entry === entry);
   }
 
-  add(entry, correction) {
+  // Empty if all edits of the entry are saved.
+  status(entry) {
+    return this.of(entry).some(({ trouble }) => trouble) ? "Not saved" : this.of(entry).length ? "Saving…" : "";
+  }
+
+  // It replaces an earlier edit of the same thing. `delay` waits for further keys.
+  add(entry, correction, delay = 0) {
     const same = ({ correction: { type, line, old } }) => type === correction.type && line === correction.line && old === correction.old;
     const outdated = this.of(entry).find(same);
     this.#edits.push({ entry, correction });
     this.remove(outdated);
-    this.flush();
+    this.#flushAfter(delay);
   }
 
   remove(...edits) {
     this.#edits = this.#edits.filter((edit) => !edits.includes(edit));
-    stored(KEY, this.#edits);
+    this.#keep();
   }
 
   // Resolves when each edit has been tried.
@@ -56,8 +54,13 @@ export class Outbox {
     return (this.#sending = this.#sending.then(() => this.#send()));
   }
 
+  #flushAfter(delay) {
+    clearTimeout(this.#timer);
+    if (delay) this.#timer = setTimeout(() => this.flush(), delay);
+    else this.flush();
+  }
+
   async #send() {
-    clearTimeout(this.#retry);
     for (const edit of this.#edits.filter(({ refused }) => !refused)) {
       const answer = await this.#save(edit.entry, edit.correction).catch((error) => error);
       if (!(answer instanceof RequestError)) {
@@ -65,11 +68,9 @@ export class Outbox {
         this.#onchange(edit.entry, answer);
         continue;
       }
-      Object.assign(edit, { trouble: answer.message, refused: answer.status === BAD_REQUEST });
-      this.#onchange();
-      if (edit.refused) continue;
-      this.#retry = setTimeout(() => this.flush(), RETRY_MS);
-      return;
+      Object.assign(edit, { trouble: answer.message, refused: REFUSALS.find((status) => status === answer.status) });
+      this.#onchange(edit.entry);
+      if (!edit.refused) return this.#flushAfter(RETRY_MS);
     }
   }
 }

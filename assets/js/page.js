@@ -29,8 +29,7 @@ export function mount({ element, trigger, login, panels }) {
 
   capture("play", ({ target }) => takeSpeakers(() => target.pause(), target));
 
-  const banner = create("p", "banner");
-  banner.setAttribute("role", "alert");
+  const banner = create("p.banner", { role: "alert" });
   element.after(banner);
   watchConnection(banner);
 }
@@ -43,7 +42,7 @@ async function watchConnection(banner) {
     shown = text;
     banner.textContent = text;
     // In another tab, so that captions in this one go on afterwards.
-    const login = Object.assign(create("a", "", "Log in again"), { href: location.href, target: "_blank" });
+    const login = create("a", { href: location.href, target: "_blank" }, "Log in again");
     if (text === LOGGED_OUT) banner.append(" ", login);
   }
 }

@@ -15,9 +15,9 @@ export class Personas {
     this.#setup = setup;
     setup.parts.saving.onsubmit = (event) => {
       event.preventDefault();
-      setup.attempt("persona", () => this.#save());
+      setup.messages.attempt("persona", () => this.#save());
     };
-    setup.parts.remove.onclick = () => setup.attempt("persona", () => this.#remove());
+    setup.parts.remove.onclick = () => setup.messages.attempt("persona", () => this.#remove());
   }
 
   async load() {

@@ -4,12 +4,9 @@ import { create } from "./dom.js";
 
 // Tells whether the user has pressed the button `yes`. If the promise `moot` settles first, the answer is yes.
 export function confirm(text, yes, moot = null) {
-  const dialog = create("dialog", "card question");
-  const [cancel, agree] = [create("button", "", "Cancel"), create("button", "primary", yes)];
-  dialog.ariaLabel = text;
-  dialog.append(create("p", "", text), cancel, agree);
-  cancel.onclick = () => dialog.close();
-  agree.onclick = () => dialog.close("yes");
+  const cancel = create("button", { onclick: () => dialog.close() }, "Cancel");
+  const agree = create("button.primary", { onclick: () => dialog.close("yes") }, yes);
+  const dialog = create("dialog.card.question", { ariaLabel: text }, create("p", text), cancel, agree);
   moot?.then(() => dialog.close("yes"));
   document.querySelector(".masthead").parentElement.after(dialog);
   dialog.showModal();

@@ -1,12 +1,13 @@
 // The Voices tab's new voice: record or upload it, check it, save it, and compare it with its clip.
 // The browser holds the recording until it is saved, so that it outlasts a restart of the app.
 
-import { clock, takeSpeakers } from "./dom.js";
+import { clock, onFiles, takeSpeakers } from "./dom.js";
 import { LivePanel } from "./live.js";
 import { confirm } from "./question.js";
 import { LOST } from "./server.js";
 import { mounted } from "./tabs.js";
 import { languageName } from "./voices.js";
+import { setSource, wavFile } from "./wav.js";
 import { Waveform } from "./waveform.js";
 
 const SAMPLE_RATE = 48000;
@@ -66,7 +67,7 @@ class RecordPanel extends LivePanel {
   // Recording
 
   async #record() {
-    if (!(await this.#makeRoom()) || !(await this.openMicrophone(UNTREATED, null, SAMPLE_RATE))) return;
+    if (!(await this.#makeRoom()) || !(await this.openSound(UNTREATED, null, SAMPLE_RATE))) return;
     takeSpeakers(() => {}, this);
     this.#frames = [];
     this.#rate = this.sound.sampleRate;
@@ -93,8 +94,8 @@ class RecordPanel extends LivePanel {
   // The draft
 
   #chooseFile(accept, action) {
-    const { file } = this.parts;
-    Object.assign(file, { accept, value: "", onchange: () => file.files.length && action(file.files[0]) }).click();
+    onFiles(this.parts.file, null, ([file]) => action(file));
+    Object.assign(this.parts.file, { accept }).click();
   }
 
   // Tells whether the user has agreed to lose the draft.
@@ -127,7 +128,7 @@ class RecordPanel extends LivePanel {
   }
 
   on_clip() {
-    setSource(this.parts.preview, this.#frames);
+    setSource(this.parts.preview, this.#frames, SAMPLE_RATE);
     this.parts.draft.hidden = false;
   }
 
@@ -154,7 +155,7 @@ class RecordPanel extends LivePanel {
     likeness.textContent = `${voice.clones ? "The clone" : "The approximate match"}, by ${voice.model}`;
     const saved = `Saved “${voice.name}”.`;
     const finish = () => {
-      setSource(clone, this.#frames);
+      setSource(clone, this.#frames, SAMPLE_RATE);
       comparison.hidden = false;
       this.reset(saved);
       if (clone.checkVisibility()) clone.play().catch(() => {}); // a browser may allow only a click to start it
@@ -207,19 +208,6 @@ class RecordPanel extends LivePanel {
     this.on_error({ code: "dropped", text });
     this.reset(this.#job.status);
   }
-}
-
-function setSource(player, frames) {
-  URL.revokeObjectURL(player.src);
-  player.src = URL.createObjectURL(wavFile(frames, SAMPLE_RATE));
-}
-
-// From frames of 16-bit mono samples.
-function wavFile(frames, rate) {
-  const bytes = frames.reduce((sum, frame) => sum + frame.byteLength, 0);
-  const format = [Uint32Array.of(16), Uint16Array.of(1, 1), Uint32Array.of(rate, 2 * rate), Uint16Array.of(2, 16)];
-  const parts = ["RIFF", Uint32Array.of(36 + bytes), "WAVEfmt ", ...format, "data", Uint32Array.of(bytes), ...frames];
-  return new File(parts, "recording.wav", { type: "audio/wav" });
 }
 
 export const mount = (gradio) => new RecordPanel(gradio);

@@ -1,6 +1,6 @@
 // The form under the chosen sentence: its wording, how it is said, its voice, and its takes.
 
-import { create, onEnter } from "./dom.js";
+import { create, onEnter, smallPrint } from "./dom.js";
 import { recall, remember } from "./memory.js";
 
 export class SentenceEditor {
@@ -77,19 +77,14 @@ export class SentenceEditor {
   // It names what sets the take apart from the chosen one.
   #take({ text, say, speaker, seconds }, index) {
     const { piece } = this;
-    const radio = Object.assign(create("input", ""), { type: "radio", name: "take", checked: index === piece.chosen });
-    radio.onchange = () => this.onchoose(index);
+    const radio = create("input", { type: "radio", name: "take", checked: index === piece.chosen, onchange: () => this.onchoose(index) });
     const facts = [
       `${seconds.toFixed(1)} s`,
       speaker !== piece.speaker && speaker,
       text !== piece.text && `“${text}”`,
       say && `said as “${say}”`,
     ];
-    const [row, label, hear] = [create("div", "take"), create("label", ""), create("button", "hear")];
-    label.append(radio, `Take ${index + 1} `, create("small", "", facts.filter(Boolean).join(" · ")));
-    hear.ariaLabel = `Hear take ${index + 1}`;
-    hear.onclick = () => this.onhear(index);
-    row.append(hear, label);
-    return row;
+    const hear = create("button.hear", { ariaLabel: `Hear take ${index + 1}`, onclick: () => this.onhear(index) });
+    return create("div.take", hear, create("label", radio, `Take ${index + 1} `, smallPrint(...facts)));
   }
 }

@@ -1,6 +1,6 @@
 // The sentences of a speech as a list that follows the playback.
 
-import { create, onEnter } from "./dom.js";
+import { create, onEnter, smallPrint } from "./dom.js";
 
 export class Sentences {
   pieces = []; // as speech/server/page/speech.py gives them, each with its `row`
@@ -30,10 +30,8 @@ export class Sentences {
   }
 
   add(fields) {
-    const piece = { number: this.pieces.length, ...fields, row: create("li", "sentence") };
-    const button = piece.row.appendChild(create("button", "words"));
-    button.dir = "auto";
-    button.onclick = () => this.onpick(piece);
+    const button = create("button.words", { dir: "auto", onclick: () => this.onpick(piece) });
+    const piece = { number: this.pieces.length, ...fields, row: create("li.sentence", button) };
     this.pieces.push(piece);
     this.#list.append(piece.row);
     this.update(piece, {});
@@ -48,8 +46,7 @@ export class Sentences {
       differs && `heard as “${heard}”`,
     ];
     piece.row.classList.toggle("differs", Boolean(differs));
-    const note = create("small", "", notes.filter(Boolean).join(" · "));
-    piece.row.firstChild.replaceChildren(create("span", "text", text), " ", note);
+    piece.row.firstChild.replaceChildren(create("span.text", text), " ", smallPrint(...notes));
   }
 
   // Where it begins in the whole audio, in seconds.
@@ -83,12 +80,9 @@ export class Sentences {
   }
 
   #heading(chapter, title) {
-    const field = Object.assign(create("input", ""), { value: title, ariaLabel: "Chapter title", dir: "auto" });
-    field.title = "Rename this chapter";
+    const field = create("input", { value: title, ariaLabel: "Chapter title", title: "Rename this chapter", dir: "auto" });
     field.onchange = async () => (field.value = title = (await this.onrename(chapter, field.value)) ?? title);
     onEnter(field, () => field.blur());
-    const row = create("li", "chapter");
-    row.append(field);
-    return row;
+    return create("li.chapter", field);
   }
 }

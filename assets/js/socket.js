@@ -71,3 +71,19 @@ export class Socket {
     this.#onmessage(message.type, message);
   }
 }
+
+// For a job that needs no panel: it reports to `messages`. Gives its socket, and a promise that tells whether it
+// was completed.
+export function runJob(job, options, messages, onaudio = (_samples) => {}) {
+  let resolve;
+  const completed = new Promise((fulfil) => (resolve = fulfil));
+  const socket = new Socket(job, options, (type, message) => {
+    if (type === "audio") onaudio(message);
+    messages.report(type, message, socket);
+    if (type !== "done" && type !== "dropped") return;
+    messages.removePassing();
+    messages.status("");
+    resolve(Boolean(message.completed));
+  });
+  return { socket, completed };
+}

@@ -1,7 +1,7 @@
 // The Speak tab's panel. It starts the work, and plays speech while that is being made.
 
 import { Book } from "./book.js";
-import { create, onEnter, takeSpeakers } from "./dom.js";
+import { create, onEnter, onFiles, takeSpeakers } from "./dom.js";
 import { LivePanel } from "./live.js";
 import { ask } from "./server.js";
 import { Sound } from "./sound.js";
@@ -39,9 +39,9 @@ class SpeechPanel extends LivePanel {
     parts.quiet.onclick = () => this.closeSound();
     parts.closePreview.onclick = () => (parts.planned.hidden = true);
     parts.openFile.onclick = () => parts.file.click();
-    parts.file.onchange = () => this.#attempt(() => this.#openFile(parts.file.files[0]));
+    onFiles(parts.file, null, ([file]) => this.#attempt(() => this.#openFile(file)));
     for (const [name, example] of Object.entries(gradio.examples)) {
-      on(parts.examples.appendChild(create("button", "chip", name)), () => this.#try(example));
+      on(parts.examples.appendChild(create("button.chip", name)), () => this.#try(example));
     }
     result.onerror = ({ message }) => this.on_error({ code: "edit", text: message });
     parts.sentences.addEventListener("click", () => this.messages.remove("edit"), { capture: true });
@@ -93,7 +93,7 @@ class SpeechPanel extends LivePanel {
   }
 
   hearVoice() {
-    this.#attempt(async () => (await this.makeWay()) && this.#run("greeting", await this.form.read()));
+    this.#attempt(async () => (await this.makeWay()) && this.#run("hear_voice", { ...(await this.form.read()), text: null }));
   }
 
   open(entry) {
@@ -157,14 +157,11 @@ class SpeechPanel extends LivePanel {
     const plan = await this.#run("preview", await this.#options(), { silent: true });
     if (!plan) return;
     const several = plan.pieces.some(({ speaker }) => speaker !== plan.pieces[0].speaker);
-    const rows = plan.pieces.map(({ text, speaker }) => {
-      const row = Object.assign(create("li", "", text), { dir: "auto" });
-      if (several) row.prepend(create("b", "", speaker ?? "The chosen voice"), " ");
-      return row;
-    });
+    const named = (speaker) => several && [create("b", speaker ?? "The chosen voice"), " "];
+    const rows = plan.pieces.map(({ text, speaker }) => create("li", { dir: "auto" }, named(speaker), text));
     const { planned, plannedLength, cautions, plannedPieces } = this.parts;
     plannedLength.textContent = plan.summary;
-    cautions.replaceChildren(...plan.notices.map((text) => create("p", "caution", text)));
+    cautions.replaceChildren(...plan.notices.map((text) => create("p.caution", text)));
     plannedPieces.replaceChildren(...rows);
     planned.hidden = false;
   }
@@ -172,7 +169,7 @@ class SpeechPanel extends LivePanel {
   async #saveVoice() {
     if (!(await this.makeWay())) return;
     const { voiceName } = this.parts;
-    const saved = await this.#run("designed voice", { entry: this.#result.entry, name: voiceName.value }, { silent: true });
+    const saved = await this.#run("designed_voice", { entry: this.#result.entry, name: voiceName.value }, { silent: true });
     if (!saved) return;
     voiceName.value = "";
     this.messages.status(`Saved ${saved.name}. It is now in every list of voices.`);
@@ -180,8 +177,6 @@ class SpeechPanel extends LivePanel {
   }
 
   async #openFile(file) {
-    if (!file) return;
-    this.parts.file.value = "";
     this.messages.remove("edit");
     const { path } = await this.upload(file);
     const { id, text, notice } = await ask("/books/file", { path }, 600_000);

@@ -7,7 +7,6 @@ import { LivePanel } from "./live.js";
 import { recall, remember, rememberChecked } from "./memory.js";
 import { confirm } from "./question.js";
 import { ask, LOST, trouble } from "./server.js";
-import { Sound, SoundError } from "./sound.js";
 import { mounted } from "./tabs.js";
 import { Turns } from "./turns.js";
 
@@ -41,7 +40,7 @@ class TalkPanel extends LivePanel {
     };
     watchHold(hold, (held) => this.#hold(held), text);
     for (const question of gradio.examples) {
-      examples.appendChild(create("button", "", question)).onclick = () => this.state === "idle" && this.#ask(question);
+      examples.append(create("button", { onclick: () => this.state === "idle" && this.#ask(question) }, question));
     }
     text.value = recall("talk.typed") ?? "";
     text.oninput = () => this.#keepTyped();
@@ -107,29 +106,16 @@ class TalkPanel extends LivePanel {
     const call = (this.#call = { microphone, kept: continues, options: {} });
     takeSpeakers(() => {}, this);
     const prepare = async () => {
+      if (microphone === "wanted") call.microphone = await this.#tryMicrophone();
+      if (call !== this.#call) return;
       await this.sound.openPlayer({ live: true }, (report) => this.#played(report));
       call.options = await (await mounted("call_setup")).options();
     };
-    if (await this.openMicrophone({ echoCancellation: this.parts.echo.checked }, prepare)) this.#connect();
+    if (await this.openSound(microphone === "needed" && { echoCancellation: this.parts.echo.checked }, prepare)) this.#connect();
   }
 
   #connect() {
     this.connect("talk", { ...this.#call.options, continues: this.#call.kept });
-  }
-
-  async openMicrophone(constraints, prepare) {
-    if (this.#call.microphone === "needed") return super.openMicrophone(constraints, prepare);
-    this.enter("starting");
-    const current = this.watchRun();
-    this.messages.clear();
-    try {
-      this.sound = new Sound();
-      if (this.#call.microphone) this.#call.microphone = await this.#tryMicrophone();
-      if (current()) await prepare();
-    } catch (error) {
-      if (current()) this.fail(error instanceof SoundError ? error.message : LOST, "sound");
-    }
-    return current();
   }
 
   on_accepted({ turnBased, resumable, earlier }) {
@@ -165,12 +151,8 @@ class TalkPanel extends LivePanel {
   }
 
   stop() {
-    if (!this.#call.ready && this.state === "running") return this.reset("Stopped.");
-    if (this.state !== "running" || this.sound.capturing) return super.stop();
-    this.enter("stopping");
-    this.messages.progress({ text: "Finishing…" });
-    this.closeSound();
-    this.endAudio();
+    if (!this.#call.ready && this.state === "running") this.reset("Stopped.");
+    else super.stop(this.#call.ready ? "end" : "cancel");
   }
 
   on_done(message) {
@@ -211,7 +193,7 @@ class TalkPanel extends LivePanel {
 
   async show({ id, settings }) {
     const setup = await mounted("call_setup");
-    await setup.attempt("stored", async () => {
+    await setup.messages.attempt("stored", async () => {
       const { turns, notes, hasTokens } = await ask(`/calls/${id}`);
       this.#shown = { resumable: true, hasTokens };
       this.parts.model.textContent = settings.model ?? "";
@@ -285,7 +267,6 @@ class TalkPanel extends LivePanel {
   // Tells whether it is open. The call can do without.
   async #tryMicrophone() {
     const { sound } = this;
-    sound.onlost = () => this.state === "running" && this.stop();
     try {
       await sound.openMicrophone({ echoCancellation: this.parts.echo.checked });
       return sound === this.sound;

@@ -1,24 +1,24 @@
 // The Transcribe tab's panel: timed lines from live audio or from files, which can then be corrected.
 
 import { Batch } from "./batch.js";
+import { onFiles } from "./dom.js";
 import { Editor } from "./editor.js";
 import { ListeningPanel } from "./listening.js";
-import { recall, remember } from "./memory.js";
+import { inTab, recall, remember } from "./memory.js";
 import { Minutes } from "./minutes.js";
 import { Offer } from "./offer.js";
-import { stored } from "./outbox.js";
 import { Playback } from "./playback.js";
 import { confirm } from "./question.js";
 import { RequestError, ask } from "./server.js";
 
 const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
-const SHOWN = "antiphon.transcript"; // the entry that a reload brings back
+const SHOWN = "transcript"; // the entry that a reload brings back
 const SPEAKERS_TICKED = "transcribe.speakers ticked";
 const NOT_UPLOADED = "The file did not reach the app. Check that the app is running, and drop the file in again.";
 
 class TranscribePanel extends ListeningPanel {
   #playback = new Playback(this.parts, this.lines);
-  #minutes = new Minutes(this.parts.minutes, { play: (time) => this.#playback.playFrom(time) });
+  #minutes = new Minutes(this.parts.minutes, (time) => this.#playback.playFrom(time));
   #editor = new Editor(this.parts, this.lines, this.messages, () => this.#minutes.show(this.entry));
   #batch = new Batch(this.parts.batch, (item) => (item.entry ? this.#open(item.entry) : this.#start(item)));
   #offer = new Offer(this.parts, () => this.form.set({ model: "parakeet" }));
@@ -37,12 +37,9 @@ class TranscribePanel extends ListeningPanel {
     label.onclick = () => this.#label();
     this.parts.toMinutes.onclick = () => this.#minutes.reveal();
     again.onclick = () => this.#again();
+    this.downloads.waitFor = () => this.#editor.settled();
     choose.onclick = empty.onclick = () => files.click();
-    files.onchange = () => {
-      this.#take([...files.files]);
-      files.value = "";
-    };
-    this.#acceptDrops();
+    onFiles(files, this.root, (chosen) => this.#take(chosen));
     redoModel.append(...gradio.models.map(([name, title]) => new Option(title, name)));
     this.lines.onplay = (index, toggles, time) => this.#playback.play(index, toggles, this.entryUrl, time);
     this.#playback.onmissing = () => {
@@ -56,7 +53,7 @@ class TranscribePanel extends ListeningPanel {
     const cleared = this.#cleared;
     if ((await this.finishAbandoned()) || this.state !== "idle" || cleared !== this.#cleared) return;
     if (this.#batch.next) this.#start(this.#batch.next);
-    else if (stored(SHOWN)) this.#showStored(stored(SHOWN), { quietly: true });
+    else if (inTab.recall(SHOWN)) this.#showStored(inTab.recall(SHOWN), { quietly: true });
   }
 
   // Speakers are ticked once, when their model has come. After that it is the user's choice.
@@ -82,7 +79,7 @@ class TranscribePanel extends ListeningPanel {
     this.#editor.close();
     super.clear();
     this.#cleared++;
-    stored(SHOWN, null);
+    inTab.remember(SHOWN, null);
     this.lines.clear();
     this.#playback.load(null);
     this.#minutes.show(null);
@@ -94,14 +91,6 @@ class TranscribePanel extends ListeningPanel {
     const { speakers } = entry.options;
     await this.form.set({ speakers: Boolean(speakers), speaker_count: typeof speakers === "number" ? speakers : 0 });
     await this.#showStored(entry.id);
-  }
-
-  tryMemo() {
-    this.#try("memo", "A short memo");
-  }
-
-  tryMeeting() {
-    this.#try("meeting", "A meeting of two");
   }
 
   on_accepted(details) {
@@ -157,18 +146,6 @@ class TranscribePanel extends ListeningPanel {
     return this.#batch.running?.job === "transcribe" && this.#batch.files.length > 1;
   }
 
-  #acceptDrops() {
-    const hasFiles = ({ dataTransfer }) => dataTransfer.types.includes("Files");
-    for (const type of ["dragover", "dragleave", "drop"]) {
-      this.root.addEventListener(type, (event) => {
-        if (!hasFiles(event)) return;
-        event.preventDefault();
-        this.root.classList.toggle("dropping", type === "dragover");
-        if (type === "drop") this.#take([...event.dataTransfer.files]);
-      });
-    }
-  }
-
   // While files are being transcribed, further ones join the list.
   async #take(files) {
     const options = { ...(await this.form.read()), track: null };
@@ -199,7 +176,8 @@ class TranscribePanel extends ListeningPanel {
     this.#start(this.#batch.next);
   }
 
-  async #try(example, name) {
+  // Python's buttons call it.
+  async tryExample(example, name) {
     const { model } = await this.form.read();
     if (this.#batch.running?.name === name || !(await this.makeWay())) return;
     this.#batch.items = [];
@@ -244,7 +222,7 @@ class TranscribePanel extends ListeningPanel {
     const { redoModel, redoSpeakers, label } = this.parts;
     [this.entry, this.#title] = [entry, transcript.title];
     if (quietly && this.state === "idle") this.messages.status("This is the transcript that was open last.");
-    stored(SHOWN, entry);
+    inTab.remember(SHOWN, entry);
     this.messages.remove("stored");
     this.downloads.offer(entry, transcript.formats);
     this.#editor.open(entry, transcript, before);

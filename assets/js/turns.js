@@ -1,12 +1,12 @@
 // A call's transcript.
 
-import { clock, create, following } from "./dom.js";
+import { clock, create, following, smallPrint } from "./dom.js";
 
 export class Turns {
   #list;
   #elements = new Map(); // by id
-  #coming = create("div", "coming"); // typed turns that are on their way, and the sign of an answer
-  #thinking = Object.assign(create("div", "thinking agent", "Thinking…"), { hidden: true });
+  #coming = create("div.coming"); // typed turns that are on their way, and the sign of an answer
+  #thinking = create("div.thinking.agent", { hidden: true }, "Thinking…");
 
   constructor(list) {
     this.#list = list;
@@ -32,7 +32,7 @@ export class Turns {
   }
 
   set unsent(texts) {
-    this.#coming.replaceChildren(...texts.map((text) => create("p", "unsent user", text)));
+    this.#coming.replaceChildren(...texts.map((text) => create("p.unsent.user", text)));
     following(this.#list, () => this.#placeComing());
   }
 
@@ -64,17 +64,14 @@ export class Turns {
 }
 
 function bubble(speaker, when, className = "") {
-  const element = create("div", `turn ${speaker} ${className}`);
   const name = { user: "You", agent: "Agent" }[speaker] ?? "Note";
-  element.append(create("small", "", `${name} · ${when}`), create("p", ""));
-  return element;
+  return create("div", { className: `turn ${speaker} ${className}` }, smallPrint(name, when), create("p"));
 }
 
 function fill(element, { text, sources }) {
   element.querySelector("p").textContent = text;
   for (const source of sources.slice(element.querySelectorAll(".source").length)) {
-    const quote = element.appendChild(create("blockquote", "source", source.text));
-    quote.prepend(create("cite", "", [source.note, source.heading].filter(Boolean).join(" · ")));
+    element.append(create("blockquote.source", create("cite", [source.note, source.heading].filter(Boolean).join(" · ")), source.text));
   }
   return element;
 }

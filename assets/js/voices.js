@@ -6,7 +6,6 @@ import { LivePanel } from "./live.js";
 import { recall, remember } from "./memory.js";
 import { confirm } from "./question.js";
 import { ask, BASE } from "./server.js";
-import { Sound } from "./sound.js";
 import { showTab } from "./tabs.js";
 
 const SAMPLE_RATE = 48000;
@@ -64,8 +63,8 @@ class Gallery extends LivePanel {
   }
 
   #card(voice) {
-    const card = create("button", voice.saved ? "voice saved" : "voice");
-    card.append(create("b", "", voice.name), create("span", "", voice.description), create("small", "", voice.model));
+    const card = create(voice.saved ? "button.voice.saved" : "button.voice");
+    card.append(create("b", voice.name), create("span", voice.description), create("small", voice.model));
     card.onclick = (event) => {
       const playing = this.state !== "idle" && voice.id === this.#chosen?.id;
       if (event.detail > 1) return;
@@ -121,17 +120,11 @@ class Gallery extends LivePanel {
   // Hearing
 
   async #hear(voice) {
-    this.enter("starting");
-    this.messages.clear();
     const current = this.watchRun();
     takeSpeakers(() => current() && this.reset(""), this);
-    try {
-      this.sound = new Sound(SAMPLE_RATE);
-      await this.sound.openPlayer({ live: false }, ({ finished }) => finished && this.reset(`Spoken by ${this.#model}.`));
-      if (current()) this.connect("hear_voice", { voice: voice.id });
-    } catch (error) {
-      if (current()) this.fail(error.message, "sound");
-    }
+    const onreport = ({ finished }) => finished && this.reset(`Spoken by ${this.#model}.`);
+    const opened = await this.openSound(null, () => this.sound.openPlayer({ live: false }, onreport), SAMPLE_RATE);
+    if (opened) this.connect("hear_voice", { voice: voice.id });
   }
 
   on_progress(message) {
@@ -184,9 +177,8 @@ class Gallery extends LivePanel {
   }
 
   // Gives undefined after it has shown an error.
-  async #ask(route, body) {
-    this.messages.remove("request");
-    return ask(`/voices${route}`, body).catch(({ message }) => this.on_error({ code: "request", text: message }));
+  #ask(route, body) {
+    return this.messages.attempt("request", () => ask(`/voices${route}`, body));
   }
 }
 

@@ -57,4 +57,15 @@ def test_minutes_are_edited_kept_and_never_replaced_unasked(visit, app):
     minutes.get_by_role("button", name="Keep mine").click()
     expect(minutes.get_by_text("Saved", exact=True)).to_be_visible()
     assert json.loads((entry.folder / "minutes.json").read_bytes())["minutes"]["title"] == "Mine"
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.route(route := f"**/minutes/{entry.id}", lambda route: route.abort())
+    minutes.get_by_label("Title").fill("Typed while the app was away")
+    expect(minutes.get_by_text("Not saved", exact=True)).to_be_visible()
+    page.reload()
+    show(page, "Transcribe")
+    expect(minutes.get_by_label("Title")).to_have_value("Typed while the app was away")
+    page.unroute(route)
+    expect(minutes.get_by_text("Saved", exact=True)).to_be_visible()
+    assert "was away" in json.loads((entry.folder / "minutes.json").read_bytes())["minutes"]["title"]
     app.history.remove(entry.id)
