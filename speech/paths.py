@@ -42,10 +42,13 @@ def file_stem(text: str) -> str:
 
 
 @contextmanager
-def atomic_path(target: Path) -> Iterator[Path]:
-    """A hidden sibling to make a file or folder at. It becomes `target` only if the block succeeds."""
+def atomic_path(target: Path, name: str = "") -> Iterator[Path]:
+    """A hidden sibling to make a file or folder at. It becomes `target` only if the block succeeds.
+
+    With a `name`, it takes the place of the draft that a killed run of that name has left.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft_beside(target)
+    draft = _draft_beside(target, name)
     try:
         yield draft
         for file in draft.rglob("*") if draft.is_dir() else [draft]:
@@ -108,8 +111,8 @@ def discard_abandoned_drafts(folder: Path, seconds: float = ABANDONED_SECONDS) -
                 _discard(draft)
 
 
-def _draft_beside(target: Path) -> Path:
-    return target.with_name(f"{_DRAFT}{uuid.uuid4().hex}{target.suffix}")
+def _draft_beside(target: Path, name: str = "") -> Path:
+    return target.with_name(f"{_DRAFT}{name or uuid.uuid4().hex}{target.suffix}")
 
 
 def _discard(draft: Path) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import gradio as gr
-from fastapi import APIRouter
 from gradio.components import Component
 from gradio.events import Dependency
 
@@ -14,7 +13,6 @@ from speech.errors import AntiphonError
 from speech.library.storage import storage_errors
 from speech.library.visitors import Visitor
 from speech.server.guard import visitor_of
-from speech.server.page.jobs import Jobs
 from ui.shell import Shell
 from ui.widget import Trigger
 
@@ -29,8 +27,6 @@ class App:
     def __init__(self, engine: Engine, shell: Shell, *, public: bool) -> None:
         self.engine = engine
         self.public = public
-        self.jobs = Jobs(engine)  # that the socket can start
-        self.router = APIRouter(routes=[self.jobs.route])  # the tabs add their own routes
         self._shell = shell
         self.tab: gr.Tab  # the one that is being built
 

@@ -1,6 +1,5 @@
 """The server behind the page: its routes, and running it until Ctrl-C."""
 
-import os
 import signal
 import threading
 import time
@@ -20,12 +19,13 @@ from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.library.visitors import Guests, owner
 from speech.server import api, login
+from speech.server.access import Access
 from speech.server.certificate import AUTHORITY_PATH, Certificate
 from speech.server.guard import Guard
+from speech.server.page import page_routes
 from speech.server.page.routes import PREFIX
 from speech.server.scratch import own_temporary_folders
 from ui import page
-from ui.context import App
 from ui.gradio_hooks import adjust_server
 from ui.theme import THEME
 
@@ -33,30 +33,21 @@ WAKE_SECONDS = 0.2  # a signal that lands on another thread does not end the mai
 
 
 @contextmanager
-def serving(
-    engine: Engine,
-    *,
-    host: str | None,
-    port: int | None,
-    auth: tuple[str, str] | None,
-    guests: Guests | None,
-    api_key: str | None = None,
-    certificate: Certificate | None = None,
-    share: bool = False,
-) -> Iterator[tuple[str, App]]:
-    """The page's address, while a thread serves it. With `guests` it is public."""
-    if share and not auth:
+def serving(engine: Engine, access: Access, guests: Guests | None = None) -> Iterator[str]:
+    """The page's address, while a thread serves it. A public app has `guests`."""
+    auth, certificate, public = access.auth, access.certificate, guests is not None
+    if access.share and not auth:
         raise InputError("A shared app needs a login.")
-    blocks, app = page.build(engine, public=guests is not None, login=bool(auth))
+    blocks = page.build(engine, public=public, login=bool(auth))
     scripts = Mount(f"{PREFIX}/js", _Scripts(directory=ASSETS / "js"))
     key_and_chain = str(certificate.server) if certificate else None
     try:
         _, url, shared_url = blocks.launch(
-            server_name=host,
-            server_port=port,
+            server_name=access.host,
+            server_port=access.port,
             auth=partial(login.matches, auth) if auth else None,
             auth_message="The terminal that runs Antiphon shows the login, unless its owner chose one.",
-            share=share,  # never None, with which Gradio's own variables could open a tunnel
+            share=access.share,  # never None, with which Gradio's own variables could open a tunnel
             ssl_certfile=key_and_chain,
             ssl_keyfile=key_and_chain,
             ssl_verify=False,  # of Gradio's first request, to itself
@@ -66,10 +57,10 @@ def serving(
                     # Gradio gives up unless this is answered in 3 s, and rendering the page may take longer.
                     Route("/", lambda request: Response(), methods=["HEAD"]),
                     *([_authority_route(certificate)] if certificate else []),
-                    *app.router.routes,
-                    *api.routes(engine, api_key, login=bool(auth)),
+                    *page_routes(engine, public=public),
+                    *api.routes(engine, access.api_key, login=bool(auth)),
                 ],
-                "middleware": [Middleware(Guard, guests, host=host, login=bool(auth))],
+                "middleware": [Middleware(Guard, guests, host=access.host, login=bool(auth))],
             },
             max_file_size=MAX_BYTES,
             theme=THEME,
@@ -86,47 +77,24 @@ def serving(
         raise InputError("Cannot listen there: the port may be in use. Check --port and --host.") from error
     adjust_server(blocks)
     try:
-        if share and not shared_url:
+        if access.share and not shared_url:
             raise AntiphonError(
                 "Gradio's tunnel could not be opened. On your own network, --https needs none."
             )
-        yield shared_url or url, app
+        yield shared_url or url
     finally:
         blocks.close(verbose=False)
 
 
-def launch(
-    engine: Engine,
-    *,
-    host: str | None = None,
-    port: int | None = None,
-    auth: tuple[str, str] | None = None,
-    api_key: str | None = None,
-    public: bool = False,
-    certificate: Certificate | None = None,
-    share: bool = False,
-    announce: Callable[[str], None] = print,
-) -> None:
-    """Serve the page until Ctrl-C. A Space is always public, and sets its own host and port."""
+def launch(engine: Engine, access: Access, announce: Callable[[str], None]) -> None:
+    """Serve the page until Ctrl-C."""
     asked_to_stop = _catch_signals()
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.enter_context(own_temporary_folders())
-        guests = stack.enter_context(closing(Guests())) if public or "SPACE_ID" in os.environ else None
+        guests = stack.enter_context(closing(Guests())) if access.public else None
         if not guests:
             threading.Thread(target=owner().history.recover, daemon=True).start()
-        url, _ = stack.enter_context(
-            serving(
-                engine,
-                host=host,
-                port=port,
-                auth=auth,
-                guests=guests,
-                api_key=api_key,
-                certificate=certificate,
-                share=share,
-            )
-        )
-        announce(url)
+        announce(stack.enter_context(serving(engine, access, guests)))
         while not asked_to_stop():
             time.sleep(WAKE_SECONDS)
             if guests:

@@ -1,17 +1,11 @@
 """The Speak tab: the text, its voice and settings, and the panel in which speech is made and edited."""
 
-from dataclasses import replace
-
 import gradio as gr
 
-from speech.engine import Engine
-from speech.jobs.greet import COUNTING, GREETINGS
-from speech.jobs.narration.languages import voice_language
-from speech.jobs.speak import SpeakRequest, speak
+from speech.jobs.speak import SpeakRequest
 from speech.library.visitors import Visitor
 from speech.models.catalogue import ModelSpec
-from speech.server.page import books, speech
-from speech.server.page.session import Session
+from speech.server.page import speech
 from speech.text.language import CODES, preload_detector
 from ui.context import App, Updates, Values
 from ui.form import Form
@@ -31,13 +25,6 @@ _PLACEHOLDER = (
 
 def build(app: App) -> None:
     preload_detector()
-    app.jobs.add("speak", speech.SpeakFields, speech.speak_session)
-    app.jobs.add("preview", speech.SpeakFields, speech.preview_session)
-    app.jobs.add("greeting", speech.SpeakFields, _greeting)
-    app.jobs.add("remake", speech.RemakeFields, speech.remake_session)
-    app.jobs.add("designed voice", speech.DesignedVoiceFields, speech.designed_voice_session)
-    app.router.include_router(speech.router)
-    app.router.include_router(books.router)
 
     def model_in_use(visitor: Visitor, values: Values) -> ModelSpec:
         return speech.model_of(app.engine, visitor, values[voice], values[form.model])[0]
@@ -78,17 +65,8 @@ def build(app: App) -> None:
         return {voice: relisted(spec, visitor, values[voice], info=note), panel: {"voices": choices}}
 
     form.follow(list_voices, [voice], [voice, panel], voice.change)
-    panel.call([text.submit], "speak")
-    panel.call([hear.click], "hearVoice")
-
-
-def _greeting(engine: Engine, visitor: Visitor, options: speech.SpeakFields) -> Session:
-    """A sentence in the chosen voice and its language, with the tab's style and speed. It is not kept."""
-    spec, _ = speech.model_of(engine, visitor, options.voice, options.model)
-    language = voice_language(spec, options.voice or None) or "en"
-    changes = {"text": GREETINGS.get(language, COUNTING), "language": language, "check": False}
-    request = speech.request_of(engine, visitor, options.model_copy(update=changes))
-    return Session(lambda caller: speak(engine, request, replace(caller, keeps=False)))
+    panel.call(text.submit, "speak")
+    panel.call(hear.click, "hearVoice")
 
 
 def _voice_note(spec: ModelSpec, is_saved: bool) -> str:

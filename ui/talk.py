@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import gradio as gr
 
@@ -58,9 +57,6 @@ def build(app: App) -> None:
 
     form.follow(list_voices, [synthesizer, voice], [voice], synthesizer.change)
     app.on([*app.shown, setup.personas], list_personas, [], [personas])
-    app.jobs.add("talk", call.CallOptions, partial(call.call_session, app.jobs))
-    app.router.include_router(call.router)
-    app.router.include_router(call_setup.routes(app.engine))
 
 
 def _persona_choices(personas: Iterable[Persona]) -> Choices:

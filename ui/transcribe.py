@@ -6,13 +6,11 @@ import os
 import gradio as gr
 
 from speech.engine import Settings, cost, fit
-from speech.jobs.examples import MEETING, MEMO
 from speech.jobs.transcribe import TranscribeRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec, size_text
-from speech.server.page import transcripts
-from speech.server.page.transcribe import add_jobs
+from speech.server.page.transcribe import EXAMPLES
 from speech.text.language import CODES
 from ui.context import App, Updates, Values
 from ui.form import Form
@@ -30,8 +28,6 @@ OFFER = (
 
 
 def build(app: App) -> None:
-    add_jobs(app.jobs, app.public)
-    app.router.include_router(transcripts.router)
     settings, layout = app.engine.settings, Layout()
     with layout.top:
         form = Form(app, TranscribeRequest)
@@ -47,10 +43,9 @@ def build(app: App) -> None:
         form.add("translate", remembered=False)  # or a later recording would be translated unawares
         form.add("vocabulary")
         with gr.Row():
-            for example, method in ((MEMO, "tryMemo"), (MEETING, "tryMeeting")):
-                panel.call(
-                    [gr.Button(f"Try {example.title.lower()}", size="sm", min_width=120).click], method
-                )
+            for name, example in EXAMPLES.items():
+                button = gr.Button(f"Try {example.title.lower()}", size="sm", min_width=120)
+                panel.call(button.click, "tryExample", name, example.title)
         costs = gr.HTML(_costs(form.first_spec), apply_default_css=False, elem_classes="costs")
     with layout.more:
         form.add("delay_ms", picker([(f"{ms} ms", ms) for ms in DELAYS_MS], DEFAULT_DELAY_MS, "Delay"))

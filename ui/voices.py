@@ -2,7 +2,6 @@
 
 from speech.jobs.examples import VOICE
 from speech.library.reference import MAX_SECONDS
-from speech.server.page import voices
 from ui.context import App
 from ui.widget import Widget
 
@@ -21,8 +20,6 @@ PASSAGES = {
 
 
 def build(app: App) -> None:
-    voices.add_jobs(app.jobs)
-    app.router.include_router(voices.router(app.engine))
     Widget("record", {"maxSeconds": 2 * MAX_SECONDS, "passages": PASSAGES, "sampleName": VOICE.title})
     kept = (
         "Only you can use it, and it is deleted after you leave." if app.public else "Kept on this machine."

@@ -1,7 +1,7 @@
 """A part of the page that a script of ours draws."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -58,11 +58,10 @@ class Widget(gr.HTML):
         for name in events:
             setattr(self, name, named_event(self, name))
 
-    def call(self, triggers: Sequence[Trigger], method: str, *inputs: Component) -> None:
-        """On any of these events, the browser calls a method of the script with the inputs' values."""
+    def call(self, trigger: Trigger, method: str, *arguments: Any) -> None:
+        """On this event, the browser calls a method of the script."""
         component = f'(await {script("tabs")}.mounted("{self.panel}"))'
-        for trigger in triggers:
-            trigger(None, [*inputs], None, js=f"async (...values) => void {component}.{method}(...values)")
+        trigger(None, js=f"async () => void {component}.{method}(...{json.dumps(arguments)})")
 
     def postprocess(self, value: Any) -> Any:
         return value

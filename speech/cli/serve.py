@@ -1,14 +1,13 @@
 """`serve`: the page and the API."""
 
 import os
-import sys
 import threading
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import TypeAlias
 
 from speech.cli import arguments as shared
 from speech.cli.announce import announce
@@ -18,25 +17,12 @@ from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
 from speech.runtime import heap
 from speech.server import login
-from speech.server.certificate import Certificate, certificate_for, machine_names
+from speech.server.access import Access
+from speech.server.certificate import certificate_for, machine_names
 
 EVERYWHERE = "0.0.0.0"
 
-
-class Launch(Protocol):
-    def __call__(
-        self,
-        engine: Engine,
-        *,
-        host: str | None,
-        port: int | None,
-        auth: tuple[str, str] | None,
-        api_key: str | None,
-        public: bool,
-        certificate: Certificate | None,
-        share: bool,
-        announce: Callable[[str], None],
-    ) -> None: ...
+Launch: TypeAlias = Callable[[Engine, Access, Callable[[str], None]], None]  # the last gets the address
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -82,30 +68,17 @@ def run(arguments: Namespace) -> int:
     auth = _login(arguments, exposed=not (public or login.is_loopback(host)))
     named = [] if host == EVERYWHERE else [host.strip("[]")]
     certificate = certificate_for([*machine_names(), *named]) if arguments.https else None
+    access = Access(host, arguments.port, auth, api_key, public, certificate, arguments.share)
 
     def on_serving(url: str) -> None:
-        announce(url, host=host, login=bool(auth), public=public, shared=arguments.share)
-        if auth and not arguments.auth:
-            print(f"Log in as {auth[0]} with the password {auth[1]}", file=sys.stderr, flush=True)
-        if auth and not api_key:
-            print("To let programs use the API, add --api-key KEY.", file=sys.stderr, flush=True)
+        announce(url, access, made_up_login=not arguments.auth)
         threading.Thread(target=_prepare_models, args=(engine,), daemon=True).start()
 
     heap.claim()
     with Engine(settings) as engine:
         for name in engine.settings.approved:
             catalogue.find(name)  # a misspelt one stops the start
-        arguments.launch(
-            engine,
-            host=host,
-            port=arguments.port,
-            auth=auth,
-            api_key=api_key,
-            public=arguments.public,
-            certificate=certificate,
-            share=arguments.share,
-            announce=on_serving,
-        )
+        arguments.launch(engine, access, on_serving)
     return 0
 
 

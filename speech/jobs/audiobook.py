@@ -160,15 +160,7 @@ def _write(audio: Assembly, request: FileRequest, run: str, report: Callable[[fl
         raise ModelError("The model made no audio for this text.")
     for mark in audio.speech.marks if request.per_chapter else [None]:
         path = request.chapter_file(mark.part) if mark else request.output
-        # Under a fixed name, so that the next run replaces a draft that a kill has left.
-        draft = path.with_name(f".antiphon-{run}{path.suffix}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with atomic_path(path, run) as draft:
             audio.write(draft, mark, report)
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     if request.subtitles:
         write_subtitles(audio.speech, request.subtitles)

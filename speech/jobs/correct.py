@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,8 +27,7 @@ CORRECTIONS: dict[str, Callable[..., list[Record]]] = {
 }
 CACHED_TRANSCRIPTS = 3  # one of 12 hours takes about 30 MB
 
-_lock = threading.RLock()  # a correction is worked out from the transcript as the last one left it
-_cache: dict[Path, tuple[object, Transcript]] = {}  # by folder, with its journal's stamp. The oldest first
+_lock = threading.Lock()  # a correction is worked out from the transcript as the last one left it
 
 
 class Amendment(NamedTuple):
@@ -37,10 +37,10 @@ class Amendment(NamedTuple):
 
 def stored_transcript(entry: HistoryEntry) -> Transcript:
     """The closed entry's. Its journal is replayed only if someone else has changed it. Blocks."""
-    stamp = _stamp(entry)
-    known, transcript = _cache.get(entry.folder, (None, None))
+    stamp, cached = _stamp(entry), _cache_of(entry.folder)
+    known, transcript = cached.get("latest", (None, None))
     if transcript is None or known != stamp:
-        _remember(entry, stamp, transcript := entry.document(Transcript))
+        cached["latest"] = stamp, (transcript := entry.document(Transcript))
     return transcript
 
 
@@ -52,7 +52,7 @@ def amend(history: History, entry_id: str, change: Callable[[Transcript], list[R
         after = before.amended(records := change(before))
         if records:
             history.append(entry_id, records, text_changed=after.text)
-            _remember(entry, _stamp(entry), after)
+            _cache_of(entry.folder)["latest"] = _stamp(entry), after
     return Amendment(before, after)
 
 
@@ -112,9 +112,7 @@ def _stamp(entry: HistoryEntry) -> object:
     return journal.exists() and ((status := journal.stat()).st_size, status.st_mtime_ns)
 
 
-def _remember(entry: HistoryEntry, stamp: object, transcript: Transcript) -> None:
-    with _lock:
-        _cache.pop(entry.folder, None)
-        _cache[entry.folder] = stamp, transcript
-        if len(_cache) > CACHED_TRANSCRIPTS:
-            del _cache[next(iter(_cache))]
+@lru_cache(CACHED_TRANSCRIPTS)
+def _cache_of(folder: Path) -> dict[str, tuple[object, Transcript]]:
+    """Holds the entry's latest transcript, with its journal's stamp."""
+    return {}

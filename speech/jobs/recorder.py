@@ -1,9 +1,8 @@
 """Collects a job's document, and writes it to the history as it grows if the caller keeps their work."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
@@ -12,30 +11,34 @@ from speech.errors import InputError
 from speech.events import Pcm, Stored
 from speech.jobs.request import Caller, Request
 from speech.library.documents import Record
-from speech.library.documents.transcript import Transcript
 from speech.library.entry import HistoryEntry, State
-from speech.library.journal import Doc, Replay, provisional_record
+from speech.library.journal import Doc, provisional_record
 from speech.library.writer import EntryWriter
 from speech.models.catalogue import ModelSpec
 from speech.runtime.context import Context
 
 
-@dataclass(frozen=True)
-class Resume:
-    """Where a job takes up a closed transcript of the history."""
-
-    entry: HistoryEntry
-    stored: Replay[Transcript]  # without its provisional words
-    start: float  # of the job's audio, in seconds of the entry's. What is stored already is not doubled
+@asynccontextmanager
+async def writing(
+    context: Context, writer: EntryWriter, notes: dict[str, Any], *, partial: bool = False, live: bool = False
+) -> AsyncIterator[None]:
+    """The entry is open within the block. An exception, a cancel or `partial` marks it as ended early."""
+    state: State = "ended early"
+    try:
+        await asyncio.shield(asyncio.wrap_future(writer.opened))
+        await context.emit(Stored(writer.entry.id))
+        yield
+        state = state if partial else "complete"
+    finally:
+        await asyncio.shield(asyncio.wrap_future(writer.close(state, notes, live)))
 
 
 class Recorder(Generic[Doc]):
-    def __init__(self, kind: type[Doc], caller: Caller, resume: Resume | None = None) -> None:
+    def __init__(self, kind: type[Doc], caller: Caller) -> None:
         self.notes: dict[str, Any] = {}  # shown in the history after the request's settings
-        self.final_state: State = "complete"  # of the entry, if the job reaches its end
         self._kind = kind
         self._caller = caller
-        self._resume = resume
+        self._reopens = ""  # the id of an entry
         self._journal: list[Record] = []
         self._writer: EntryWriter | None = None
         self._rate: int | None = None  # of a resumed entry's audio
@@ -66,29 +69,24 @@ class Recorder(Generic[Doc]):
 
     @asynccontextmanager
     async def recording(
-        self, context: Context, request: Request, spec: ModelSpec, title: str = ""
+        self, context: Context, request: Request, spec: ModelSpec, title: str = "", partial: bool = False
     ) -> AsyncIterator[None]:
-        """The history entry is open within the block. An exception or a cancel marks it as ended early."""
+        """As `writing`, if the caller keeps their work."""
         if not self._caller.keeps:
             yield
             return
         history = self._caller.visitor.history
-        if self._resume:
-            await context.io(self._take_up, self._resume)
-            writer = history.reopen(self._resume.entry.id)
+        if self._reopens:
+            self._writer = await context.io(history.reopen, self._reopens)
         else:
             settings, asked = await context.io(self._described, request, spec)
-            writer = history.begin(self._kind.kind, settings, asked, title)
-        self._writer = writer
-        state: State = "ended early"
+            self._writer = history.begin(self._kind.kind, settings, asked, title)
         live = getattr(request, "source", None) is None
-        try:
-            await context.emit(Stored(writer.entry.id))
-            yield
-            state = self.final_state
-        finally:
-            self._writer = None
-            await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes, live)))
+        async with writing(context, self._writer, self.notes, partial=partial, live=live):
+            try:
+                yield
+            finally:
+                self._writer = None
 
     def _described(self, request: Request, spec: ModelSpec) -> tuple[dict[str, Any], dict[str, Any]]:
         """The entry's settings, which are shown, and its request, which names things by their ids."""
@@ -100,9 +98,9 @@ class Recorder(Generic[Doc]):
             asked["voice"], shown["voice"] = voices.id_of(voice), voices.name_of(voice)
         return asked | shown | self.notes, asked
 
-    def _take_up(self, resume: Resume) -> None:
-        """It reads the recording's header, so it blocks."""
-        self._journal = [*resume.stored.records]
-        if seconds := resume.entry.seconds:
-            self._rate = resume.entry.sample_rate
-            self._overlap = round((seconds - resume.start) * self._rate)
+    def go_on_with(self, entry: HistoryEntry, records: Iterable[Record], start: float) -> None:
+        """The new audio begins `start` seconds into the entry's, and is stored only past its end. Blocks."""
+        self._reopens, self._journal = entry.id, [*records]
+        if seconds := entry.seconds:
+            self._rate = entry.sample_rate
+            self._overlap = round((seconds - start) * self._rate)

@@ -10,8 +10,20 @@ from typing import Self
 
 from speech.events import Word, Words
 from speech.jobs.captions import MAX_WAIT_SECONDS
+from speech.library.documents.transcript import Transcript
+from speech.library.entry import HistoryEntry
+from speech.library.journal import Replay
 
 RUN_UP_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where a job takes up a closed transcript of the history."""
+
+    entry: HistoryEntry
+    stored: Replay[Transcript]  # without its provisional words
+    start: float  # of the job's audio, in seconds of the entry's
 
 
 def restart_time(stored: Iterable[Word], channels: int) -> float:
@@ -30,8 +42,7 @@ class Seam:
     def after(cls, stored: Iterable[Word], start: float) -> Self:
         return cls(start, _ends(stored))
 
-    def beyond(self, channel: int, update: Words) -> Words:
-        """A model's update without the words that are stored."""
+    def drop_stored_words(self, channel: int, update: Words) -> Words:
         if channel not in self.ends:
             return update
         end = self.ends[channel] - self.start

@@ -18,9 +18,9 @@ from speech.events import Notice, Pcm, Progress, Ready, Word, Words
 from speech.jobs.captions import Captions
 from speech.jobs.examples import Example
 from speech.jobs.gaps import Gaps
-from speech.jobs.recorder import Recorder, Resume
+from speech.jobs.recorder import Recorder
 from speech.jobs.request import Caller, Request, started
-from speech.jobs.seam import Seam, moved
+from speech.jobs.seam import Resume, Seam, moved
 from speech.jobs.sources import prepare
 from speech.jobs.speakers import channels_for, known_voices, voices_in
 from speech.library.documents.transcript import (
@@ -79,7 +79,7 @@ def transcribe(
     The words of live audio that was skipped come last. The result has them in their place.
     """
     caller = caller or Caller()
-    recorder = Recorder(Transcript, caller, request.resume)
+    recorder = Recorder(Transcript, caller)
     recorder.notes["source"] = MEETING_SOURCE if request.meeting else request.file_name or MICROPHONE_SOURCE
     microphone = Microphone(request.sample_rate, 2 if request.meeting else 1, lossless=request.lossless)
 
@@ -89,7 +89,6 @@ def transcribe(
         for notice in request.unsupported_warnings(spec):
             await context.emit(notice)
         if request.partial:
-            recorder.final_state = "ended early"
             await context.emit(PARTIAL)
         source = None
         if request.source:
@@ -103,8 +102,9 @@ def transcribe(
             if resume := request.resume:
                 seam = Seam.after(resume.stored.document.words, resume.start)
                 await context.work(_load_gaps, resume, gaps)
+                await context.io(recorder.go_on_with, resume.entry, resume.stored.records, resume.start)
             title = request.title or PurePath(request.file_name).stem
-            async with recorder.recording(context, request, spec, title):
+            async with recorder.recording(context, request, spec, title, request.partial):
                 duration = source.duration if source else None
                 work = _Transcription(context, recorder, captions, gaps, model.sample_rate, duration, seam)
                 async with intake.feeds(context, model.sample_rate, work.tap) as feeds:
@@ -236,7 +236,7 @@ class _Transcription:
                 if gap := self._gaps.note(number, update, self._seam.start):
                     self._recorder.append(gap_record(gap))
                     self._tentative = ()
-                await self._publish(self._captions.add(number, self._seam.beyond(number, update)))
+                await self._publish(self._captions.add(number, self._seam.drop_stored_words(number, update)))
                 if audio:
                     await audio.room()
         if audio and diarizing:

@@ -1,6 +1,5 @@
 """Saved personas: one file each, under a digest of its name, so that a name is only ever a label."""
 
-import hashlib
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 from assets import ASSETS
 from speech.errors import InputError
-from speech.library.storage import DamagedError, read_json, storage_errors, write_json
+from speech.library.storage import DamagedError, JsonFolder, digest, typed
 from speech.library.voices_format import one_line
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
 
@@ -64,25 +63,26 @@ class PersonaLibrary:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._files = JsonFolder(folder, FORMAT, _build, "The persona in personas/{}")
 
     def __contains__(self, name: str) -> bool:
         """Whether one is saved under this name, even if it is damaged."""
-        return self._file(name).exists()
+        return digest(name) in self._files
 
     def list(self) -> Sequence[Persona]:
         """The built-in ones, then the saved ones by name."""
-        found = (persona for persona in self._saved() if isinstance(persona, Persona))
+        found = (persona for persona in self._files.all().values() if isinstance(persona, Persona))
         saved = sorted(found, key=lambda persona: persona.name.casefold())
         return [*{persona.name: persona for persona in (*built_in(), *saved)}.values()]
 
     def damaged(self) -> Sequence[str]:
         """A sentence on each file that cannot be used."""
-        return [str(error) for error in self._saved() if isinstance(error, DamagedError)]
+        return [str(error) for error in self._files.all().values() if isinstance(error, DamagedError)]
 
     def find(self, name: str) -> Persona | None:
         """The one of exactly this name."""
-        if (file := self._file(name)).exists():
-            return _read(file)
+        if name in self:
+            return self._files.read(digest(name))
         return next((persona for persona in built_in() if persona.name == name), None)
 
     def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
@@ -90,36 +90,17 @@ class PersonaLibrary:
         known = {"model", "voice", "notes", *TalkOptions.declared()} - {"persona"}
         kept = {key: value for key, value in (settings or {}).items() if key in known and value is not None}
         persona = Persona(one_line(name), instructions, kept)
-        with storage_errors("The persona cannot be saved"):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        stored = {"name": persona.name, "instructions": instructions, "settings": kept}
-        write_json(self._file(persona.name), FORMAT, stored)
+        self._files.write(
+            digest(persona.name), {"name": persona.name, "instructions": instructions, "settings": kept}
+        )
         return persona
 
     def remove(self, name: str) -> None:
         if name not in self:
             cause = "is built in" if self.find(name) else "does not exist"
             raise InputError(f"The persona {name!r} {cause}, so it cannot be removed.")
-        with storage_errors("The persona cannot be removed"):
-            self._file(name).unlink(missing_ok=True)
-
-    def _file(self, name: str) -> Path:
-        return self.folder / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:32]}.json"
-
-    def _saved(self) -> Sequence[Persona | DamagedError]:
-        found: list[Persona | DamagedError] = []
-        for file in self.folder.glob("[0-9a-f]*.json"):
-            try:
-                found.append(_read(file))
-            except DamagedError as error:
-                found.append(error)
-        return found
+        self._files.remove(digest(name))
 
 
-def _read(file: Path) -> Persona:
-    def build(stored: dict[str, Any]) -> Persona:
-        if not isinstance(stored["name"], str):
-            raise TypeError
-        return Persona(stored["name"], stored["instructions"], dict(stored["settings"]))
-
-    return read_json(file, FORMAT, build, f"The persona in personas/{file.name}")
+def _build(stored: dict[str, Any]) -> Persona:
+    return typed(Persona(stored["name"], stored["instructions"], dict(stored["settings"])))

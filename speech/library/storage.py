@@ -1,18 +1,23 @@
 """Reading and writing the library's versioned JSON files, and reporting a disk that fails."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from speech.errors import InputError, StorageError
 from speech.paths import atomic_path
 
 # What parsing a damaged file, or using its values, may raise.
 MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+_ID = re.compile(r"[0-9a-f]{32}")
 
 Value = TypeVar("Value")
 
@@ -53,21 +58,66 @@ def write_json(path: Path, format: int, fields: Mapping[str, Any]) -> None:
         draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")  # for lone surrogates
 
 
+@dataclass(frozen=True)
+class JsonFolder(Generic[Value]):
+    """A file for each value, named by an id from `digest`. The other fields are as for `read_json`."""
+
+    folder: Path
+    format: int
+    build: Callable[[dict[str, Any]], Value]
+    subject: str  # may hold `{}`, for the file's name
+
+    def __contains__(self, id: str) -> bool:
+        return bool(_ID.fullmatch(id)) and self._path(id).exists()
+
+    def read(self, id: str) -> Value:
+        return read_json(path := self._path(id), self.format, self.build, self.subject.format(path.name))
+
+    def all(self) -> dict[str, Value | DamagedError]:
+        """By id, the latest changed first."""
+        found: dict[str, Value | DamagedError] = {}
+        files = (file for file in self.folder.glob("*.json") if _ID.fullmatch(file.stem))
+        for file in sorted(files, key=lambda file: -file.stat().st_mtime):
+            try:
+                found[file.stem] = self.read(file.stem)
+            except DamagedError as error:
+                found[file.stem] = error
+        return found
+
+    def write(self, id: str, fields: Mapping[str, Any]) -> None:
+        with storage_errors():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_json(self._path(id), self.format, fields)
+
+    def remove(self, id: str) -> None:
+        with storage_errors("It cannot be deleted"):
+            self._path(id).unlink(missing_ok=True)
+
+    def _path(self, id: str) -> Path:
+        if not _ID.fullmatch(id):
+            raise InputError(f"Nothing is stored under the id {id[:40]!r}.")
+        return self.folder / f"{id}.json"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
 def typed(value: Value) -> Value:
     """Check the plain fields of a dataclass that was filled from stored JSON. Raises `TypeError`."""
-    dataclass: type = type(value)
-    for name, types in _plain_fields(dataclass):
+    kind: type = type(value)
+    for name, types in _plain_fields(kind):
         if not isinstance(getattr(value, name), types):
             raise TypeError(f"The stored {name} has the wrong type.")
     return value
 
 
 @cache
-def _plain_fields(dataclass: type) -> list[tuple[str, tuple[Any, ...]]]:
+def _plain_fields(kind: type) -> list[tuple[str, tuple[Any, ...]]]:
     """Those that hold a text, a number, a switch or None, each with the types that JSON may give for it."""
     json_types: dict[Any, Any] = {str: str, int: int, float: (int, float), bool: bool, NoneType: NoneType}
     fields = []
-    for name, hint in get_type_hints(dataclass).items():
+    for name, hint in get_type_hints(kind).items():
         members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
         members = tuple(type(get_args(each)[0]) if get_origin(each) is Literal else each for each in members)
         if all(member in json_types for member in members):

@@ -6,20 +6,17 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from speech.audio.clip import Clip
 from speech.library.history import History
 from speech.library.notes import NoteLibrary
-from speech.library.personas import Persona, PersonaLibrary
+from speech.library.personas import PersonaLibrary
 from speech.library.quota import Identity, Limits, Quota
-from speech.library.voices import SavedVoice, VoiceLibrary
-from speech.library.voices_format import Manifest
-from speech.notes import Note
+from speech.library.shelf import Shelf
+from speech.library.voices import VoiceLibrary
 from speech.paths import home
 
 
@@ -47,6 +44,10 @@ class Visitor:
         return NoteLibrary(self.folder / "notes")
 
     @property
+    def books(self) -> Shelf:
+        return Shelf(self.folder / "books")
+
+    @property
     def history(self) -> History:
         return History(self.folder / "history")
 
@@ -65,48 +66,6 @@ class Guest(Visitor):
 
     def check_text(self, text: str) -> None:
         self.quota.check_text(text)
-
-    @property
-    def voices(self) -> VoiceLibrary:
-        return _GuestVoices(self)
-
-    @property
-    def personas(self) -> PersonaLibrary:
-        return _GuestPersonas(self)
-
-    @property
-    def notes(self) -> NoteLibrary:
-        return _GuestNotes(self)
-
-
-class _GuestVoices(VoiceLibrary):
-    def __init__(self, guest: Guest) -> None:
-        super().__init__(guest.folder / "voices")
-        self._guest = guest
-
-    def _store(self, manifest: Manifest, clip: Clip) -> SavedVoice:
-        self._guest.check_room()
-        return super()._store(manifest, clip)
-
-
-class _GuestPersonas(PersonaLibrary):
-    def __init__(self, guest: Guest) -> None:
-        super().__init__(guest.folder / "personas")
-        self._guest = guest
-
-    def save(self, name: str, instructions: str, settings: Mapping[str, Any] | None = None) -> Persona:
-        self._guest.check_room()
-        return super().save(name, instructions, settings)
-
-
-class _GuestNotes(NoteLibrary):
-    def __init__(self, guest: Guest) -> None:
-        super().__init__(guest.folder / "notes")
-        self._guest = guest
-
-    def add(self, note: Note) -> str:
-        self._guest.check_room()
-        return super().add(note)
 
 
 class Guests:

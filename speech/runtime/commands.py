@@ -23,7 +23,7 @@ class CommandQueue:
     def put(self, command: Command, position: int) -> None:
         if len(self._waiting) >= MAX_WAITING:
             raise BusyError(
-                f"Over {MAX_WAITING} commands are waiting: they are sent faster than they are obeyed."
+                f"Over {MAX_WAITING} commands are waiting: they are sent faster than they are applied."
             )
         self._waiting.append((position, command))
         self.arrived.set()

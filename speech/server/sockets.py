@@ -52,9 +52,6 @@ class Client:
         self._active_at = time.monotonic()
         return message.get("bytes") or message.get("text") or b""
 
-    async def receive_json(self) -> dict[str, Any]:
-        return json_object(await self.receive())
-
     async def __aiter__(self) -> AsyncIterator[bytes | str]:
         """Its messages, until it leaves."""
         with suppress(ClientGoneError):
@@ -82,7 +79,7 @@ def json_object(message: bytes | str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(message), dict):
             return parsed
-    raise RequestError("Each message must be a JSON object.", "invalid_json")
+    raise RequestError("Each message must be JSON, and an object.", "invalid_json")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,4 @@
-"""A voice introduces itself, so that a user can choose by ear."""
-
-from dataclasses import replace
-
-from speech.engine import Engine, Stream
-from speech.jobs.request import Caller
-from speech.jobs.speak import SpeakRequest, speak
-from speech.models.catalogue import model_of_preset
+"""What a voice says to introduce itself, so that a user can choose by ear."""
 
 # In the languages of the listed presets.
 GREETINGS = {
@@ -37,12 +30,3 @@ GREETINGS = {
     "zh": "你好！这是我的声音。",
 }
 COUNTING = "1, 2, 3, 4, 5."  # which a voice of any other language reads in its own
-
-
-def greet(engine: Engine, voice: str, text: str | None, model: str, caller: Caller) -> Stream:
-    """The voice says `text`, or a greeting in its language. Nothing is kept in the history."""
-    spec = model_of_preset(voice, "speak")
-    language = spec.voices.language_of(voice) if spec else None
-    text = text or GREETINGS.get(language or "en", COUNTING)
-    request = SpeakRequest(text=text, voice=voice, model=model, language=language)
-    return speak(engine, request, replace(caller, keeps=False))

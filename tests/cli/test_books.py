@@ -135,7 +135,7 @@ def test_paused_and_opened_books_are_kept_and_doctor_says_what_they_take(capsys,
     (paused := home() / "unfinished" / "run").mkdir(parents=True)
     (paused / "audio.wav").write_bytes(bytes(2 * 10**6))
     os.utime(paused, (0, 0))
-    shelf = Shelf(home())
+    shelf = Shelf(home() / "books")
     books = [Book(f"Book {number}", (Chapter("One", "Typo."),)) for number in range(7)]
     shelf.change(first := shelf.add(books[0]), {0: {"text": "Mended."}})
     ids = [shelf.add(each) for each in books]

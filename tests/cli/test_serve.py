@@ -14,6 +14,7 @@ from speech.engine import Engine, Settings
 from speech.errors import ModelError
 from speech.events import Progress
 from speech.server import login
+from speech.server.access import Access
 from tests.support.browser import ROOT
 
 LAN = "192.168.1.20"
@@ -30,8 +31,8 @@ def served(monkeypatch, capsys):
     def served(*flags):
         given = {}
 
-        def launch(engine, announce, **arguments):
-            given.update(arguments)
+        def launch(engine, access, announce):
+            given.update(vars(access))
             local = f"http{'s' * bool(given['certificate'])}://localhost:7860/"
             announce("https://made-up.gradio.live" if given["share"] else local)
 
@@ -129,5 +130,5 @@ def test_the_browser_opens_only_on_a_desktop(monkeypatch, platform, variables, o
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
         patch.setattr(threading.Thread, "start", threading.Thread.run)
-        announce.announce("http://127.0.0.1:7860/", host="127.0.0.1", login=False, public=False, shared=False)
+        announce.announce("http://127.0.0.1:7860/", Access("127.0.0.1"), made_up_login=False)
     assert opened == ["http://127.0.0.1:7860/"] * opens

@@ -178,5 +178,5 @@ def test_the_defaults_follow_a_spaces_hardware(monkeypatch, zero_gpu, cards, def
     with Engine() as engine:
         assert [engine.default(job).name for job in ("talk", "speak", "transcribe")] == defaults
         assert (engine.settings.of("voxtral").device == "cpu") == zero_gpu
-        blocks, _ = page.build(engine, public=True)
+        blocks = page.build(engine, public=True)
     assert ("runs on ZeroGPU" in str(blocks.get_config_file())) == zero_gpu == spaces.GPU.called

@@ -14,6 +14,7 @@ from gradio import networking, tunneling
 from playwright.sync_api import expect
 
 from speech.errors import AntiphonError
+from speech.server.access import Access
 from speech.server.certificate import AUTHORITY_PATH
 from tests.deploy.conftest import copy_files, project_files
 from tests.support.browser import (
@@ -84,7 +85,7 @@ def test_no_tunnel_is_opened_without_a_login_and_a_failed_one_is_an_error(engine
     monkeypatch.setattr(networking, "setup_tunnel", refuse)
     port = free_port()
     for auth, cause in ((None, "needs a login"), (("a", "b"), "tunnel could not be opened")):
-        shared = serving(engine, host="127.0.0.1", port=port, auth=auth, guests=None, share=True)
+        shared = serving(engine, Access("127.0.0.1", port, auth, share=True))
         with pytest.raises(AntiphonError, match=cause), shared:
             pass
     assert asked == [port]

@@ -2,13 +2,12 @@
 
 import json
 import socket
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pytest
 import soundfile
-from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
 from speech.audio.pcm import to_int16
@@ -145,9 +144,6 @@ def test_a_full_disk_is_named_and_costs_no_earlier_entry(call, history):
     add_call(history)
     before = contents(history.folder)
     with full_disk(history.folder), call() as connection:
-        messages = until(connection, "stored")
-        with suppress(ConnectionClosed):  # the call may have ended by now
-            connection.send(END)
-        (error,) = of_type(messages + until(connection, "done"), "error")
-    assert CAUSE in error["text"]
+        (error,) = of_type(messages := until(connection, "done"), "error")
+    assert CAUSE in error["text"] and not of_type(messages, "ready")
     assert contents(history.folder) == before

@@ -12,9 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
-from speech.server.page.history import wav_bytes
 from speech.server.scratch import own_temporary_folders, scratch_folder
-from tests.faults.work import KINDS, PROMISED_SECONDS, TEXT, Work, leftovers
+from tests.faults.work import KINDS, PROMISED_SECONDS, TEXT, Work, leftovers, wav_bytes
 from tests.support import stand_ins
 from tests.support.browser import running_app, wait_until
 

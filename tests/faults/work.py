@@ -1,5 +1,6 @@
 """The four kinds of work, run on a real app as its page would run them, but without a browser."""
 
+import io
 import json
 import threading
 import time
@@ -7,13 +8,13 @@ from contextlib import suppress
 
 import httpx
 import numpy as np
+import soundfile
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from speech.audio.pcm import to_int16
 from speech.audio.resample import resample
 from speech.runtime.context import CALL_FRAME, CALL_RATE, FRAME_SECONDS
-from speech.server.page.history import wav_bytes
 from speech.server.page.routes import PREFIX
 from tests.support.browser import PATIENCE_SECONDS
 
@@ -31,6 +32,11 @@ def first_message(url, kind, clip):
         )
         return {"job": kind, "options": {"path": answer.json()[0]}}
     return {"job": kind, "options": {"text": f"{TEXT} " * 1000} if kind == "speak" else {}}
+
+
+def wav_bytes(pcm, rate):
+    soundfile.write(wav := io.BytesIO(), pcm, rate, format="WAV")
+    return wav.getvalue()
 
 
 class Work:

@@ -11,9 +11,8 @@ from speech.errors import InputError, ModelError
 from speech.events import Notice, Stored, Word, Words, text_of
 from speech.jobs.correct import redo_request
 from speech.jobs.label import label_speakers
-from speech.jobs.recorder import Resume
 from speech.jobs.request import Caller
-from speech.jobs.seam import restart_time
+from speech.jobs.seam import Resume, restart_time
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.library.visitors import owner

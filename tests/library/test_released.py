@@ -14,7 +14,6 @@ from speech.jobs.request import Caller
 from speech.library import chat_server
 from speech.library.documents.speech import Speech
 from speech.library.pronunciations import Pronunciations
-from speech.library.shelf import Shelf
 from speech.library.visitors import Visitor, owner
 
 RELEASED = Path(__file__).with_name("released") / "29e977b"
@@ -101,7 +100,7 @@ def test_the_rest_of_what_6b656db_stored_opens(later):
     server = chat_server.stored()
     assert (server.model, server.key, server.options) == ("llama3", "not-a-real-key", {"max_tokens": 200})
     (book,) = (later.folder / "books").glob("*.json")
-    assert [chapter.text for chapter in Shelf(later.folder).get(book.stem).chapters] == ["Low.", "High."]
+    assert [chapter.text for chapter in later.books.get(book.stem).chapters] == ["Low.", "High."]
 
 
 def test_format_1_gives_its_requests_as_later_formats_do(visitor):

@@ -1,9 +1,8 @@
 """One run through a plan: each piece is kept or made, then stored and played."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,16 @@ import numpy as np
 
 from speech.audio.clip import Clip
 from speech.audio.resample import Resampler
-from speech.events import Audio, Notice, Pcm, Stored
+from speech.events import Audio, Notice, Pcm
 from speech.jobs.narration.earlier import Earlier, Task
 from speech.jobs.narration.estimate import Estimate
 from speech.jobs.narration.narrator import seed_after
 from speech.jobs.narration.plan import Plan
 from speech.jobs.narration.request import SpeakRequest
 from speech.jobs.narration.studio import Studio, fresh_seed
+from speech.jobs.recorder import writing
 from speech.library.documents import Record
 from speech.library.documents.speech import Piece, Speech, Take, piece_record
-from speech.library.entry import State
 from speech.library.takes import read_take, shared
 from speech.library.writer import EntryWriter
 from speech.models.options import Reference
@@ -60,18 +59,9 @@ class Draft:
         self.closing_silence = silence
         self._append({"type": "pause", "seconds": silence})
 
-    @asynccontextmanager
-    async def stored_by(self, context: Context, writer: EntryWriter) -> AsyncIterator[None]:
-        """The entry is open within the block. An exception or a cancel marks it as ended early."""
+    def stored_by(self, context: Context, writer: EntryWriter) -> AbstractAsyncContextManager[None]:
         self._writer, self.folder = writer, writer.entry.folder
-        state: State = "ended early"
-        try:
-            await asyncio.shield(asyncio.wrap_future(writer.opened))
-            await context.emit(Stored(writer.entry.id))
-            yield
-            state = "complete"
-        finally:
-            await asyncio.shield(asyncio.wrap_future(writer.close(state, self.notes)))
+        return writing(context, writer, self.notes)
 
     def _append(self, record: Record) -> None:
         if self._writer:

@@ -188,7 +188,7 @@ async def _nothing_more() -> Message:
     return await asyncio.Future[Message]()
 
 
-async def begun(items: AsyncIterator[Item]) -> AsyncIterator[Item]:
+async def prefetch_first(items: AsyncIterator[Item]) -> AsyncIterator[Item]:
     """The same items, once the first is there, so that an early failure still gets its status."""
     first = await anext(items)
 

@@ -16,7 +16,7 @@ from speech.jobs.narration.plan import NoWordsError
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.voice_model import model_for_voice
 from speech.library.pronunciations import MAX_ENTRIES, parse_pronunciations
-from speech.server.api.http import Exchange, begun, event_stream
+from speech.server.api.http import Exchange, event_stream, prefetch_first
 from speech.server.api.names import named, named_model, voice_for
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
@@ -80,7 +80,7 @@ async def create_speech(exchange: Exchange) -> Response:
     if asked.sample_rate and asked.format in ("pcm", "wav", "flac"):
         kind = replace(kind, rates=(asked.sample_rate,))
     encode = _streamed if live else _whole
-    chunks = await begun(encode(exchange, audio, kind))
+    chunks = await prefetch_first(encode(exchange, audio, kind))
     headers = exchange.headers(spec.name)
     if delivery == "sse":
         return event_stream(_as_events(exchange, chunks, asked.format), "speech.audio.error", headers)

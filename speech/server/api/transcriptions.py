@@ -17,7 +17,7 @@ from speech.events import Pcm, Word, Words, text_of
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.models.options import Reference
-from speech.server.api.http import Exchange, begun, event_stream
+from speech.server.api.http import Exchange, event_stream, prefetch_first
 from speech.server.api.names import language_among, model_for, vocabulary_of
 from speech.server.api.synthesis import data_of
 from speech.server.errors import RequestError
@@ -82,7 +82,7 @@ async def create_transcription(exchange: Exchange, translate: bool = False) -> R
     stream = transcribe(exchange.engine, request, exchange.caller)
     updates = (event async for event in exchange.events(stream) if isinstance(event, Words))
     if asked.stream:
-        deltas = await begun(_as_events(exchange, updates, stream, diarized))
+        deltas = await prefetch_first(_as_events(exchange, updates, stream, diarized))
         return event_stream(deltas, "error", exchange.headers(spec.name))
 
     seconds = 0.0

@@ -9,9 +9,8 @@ from pydantic import BaseModel
 from speech.errors import InputError
 from speech.jobs.remake import chapter_title
 from speech.library.documents.speech import Speech
-from speech.library.shelf import Shelf
 from speech.server.page.jobs import uploaded_file
-from speech.server.page.routes import PREFIX, SignedIn, json_response
+from speech.server.page.routes import PREFIX, SignedIn, WithRoom, json_response
 from speech.server.page.session import Message
 from speech.text.books import Book, Chapter, read_book
 from speech.text.books.markdown import read_markdown
@@ -31,39 +30,36 @@ class PartChange(BaseModel):
 
 @router.get("")
 def listing(visitor: SignedIn) -> Response:
-    titles = Shelf(visitor.folder).titles()
+    titles = visitor.books.titles()
     return json_response([{"id": book_id, "title": title} for book_id, title in titles.items()])
 
 
 @router.post("/file")
-def open_file(visitor: SignedIn, path: Annotated[str, Body(embed=True)]) -> Message:
+def open_file(visitor: WithRoom, path: Annotated[str, Body(embed=True)]) -> Message:
     """A short text comes back as such. A file that was opened before has its corrections again."""
     book = read_book(uploaded_file(path))
     if len(book.parts) == 1 and len(book.text) <= MAX_PLAIN_CHARACTERS and not book.author:
         return {"text": book.text, "notice": book.notice}
-    visitor.check_room()
-    return {"id": Shelf(visitor.folder).add(book), "notice": book.notice}
+    return {"id": visitor.books.add(book), "notice": book.notice}
 
 
 @router.post("/text")
-def open_text(visitor: SignedIn, text: Annotated[str, Body(embed=True)]) -> Message:
+def open_text(visitor: WithRoom, text: Annotated[str, Body(embed=True)]) -> Message:
     """A typed text as a book, so that the parts which are left out can be ticked."""
-    visitor.check_room()
-    return {"id": Shelf(visitor.folder).add(read_markdown(text, "Typed text"))}
+    return {"id": visitor.books.add(read_markdown(text, "Typed text"))}
 
 
 @router.post("/entry")
-def open_entry(visitor: SignedIn, entry: Annotated[str, Body(embed=True)]) -> Message:
+def open_entry(visitor: WithRoom, entry: Annotated[str, Body(embed=True)]) -> Message:
     """The book of a speech in the history, exactly as that has it."""
     if not isinstance(book := visitor.history.get_closed(entry).document(Speech).source, Book):
         raise InputError("This speech is not of a book.")
-    visitor.check_room()
-    return {"id": Shelf(visitor.folder).add(book, exactly=True)}
+    return {"id": visitor.books.add(book, exactly=True)}
 
 
 @router.get("/{book_id}")
 def contents(visitor: SignedIn, book_id: str) -> Response:
-    book = Shelf(visitor.folder).get(book_id)
+    book = visitor.books.get(book_id)
     numbers = accumulate(isinstance(part, Chapter) for part in book.parts)
     parts = [
         {
@@ -78,17 +74,16 @@ def contents(visitor: SignedIn, book_id: str) -> Response:
 
 
 @router.post("/{book_id}")
-def change(visitor: SignedIn, book_id: str, changes: dict[int, PartChange]) -> None:
+def change(visitor: WithRoom, book_id: str, changes: dict[int, PartChange]) -> None:
     """`changes` are by the index of their part."""
     fields = {index: part.model_dump(exclude_none=True) for index, part in changes.items()}
     for part in fields.values():
         if "title" in part:
             part["title"] = chapter_title(part["title"])
     check_length(sum(len(part.get("text", "")) for part in fields.values()))
-    visitor.check_room()
-    Shelf(visitor.folder).change(book_id, fields)
+    visitor.books.change(book_id, fields)
 
 
 @router.post("/{book_id}/remove")
 def remove(visitor: SignedIn, book_id: str) -> None:
-    Shelf(visitor.folder).remove(book_id)
+    visitor.books.remove(book_id)

@@ -16,9 +16,10 @@ from speech.jobs.talk import TalkRequest, talk
 from speech.library.documents.call import Call
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.server.page.jobs import Jobs, request_fields
+from speech.server.page.jobs import job, request_fields
 from speech.server.page.routes import PREFIX, SignedIn
 from speech.server.page.session import Message, Session
+from speech.server.page.socket import take_over
 from speech.server.validation import Name, option_fields
 from speech.text.turns import Turns
 
@@ -44,12 +45,12 @@ def call_fields(engine: Engine, options: CallOptions) -> dict[str, Any]:
     return fields | {"notes": options.notes}
 
 
-def call_session(jobs: Jobs, engine: Engine, visitor: Visitor, options: CallOptions) -> Session:
+@job("talk")
+def call_session(engine: Engine, visitor: Visitor, options: CallOptions) -> Session:
     request = TalkRequest(**call_fields(engine, options), continues=options.continues)
     spec, earlier = engine.choose(request.job, request.model), Call()
     if request.continues:
-        jobs.cancel_writer_of(request.continues)
-        earlier = visitor.history.get_closed(request.continues).document(Call)
+        earlier = take_over(visitor.history, request.continues).document(Call)
     return Session(
         partial(talk, engine, request),
         view=CallView(),

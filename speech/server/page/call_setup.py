@@ -1,10 +1,11 @@
 """What the Talk tab asks before a call: what its settings amount to, a voice's sample, personas and notes."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from speech.audio.clip import Clip
@@ -12,9 +13,7 @@ from speech.engine import Engine
 from speech.engine.context import EngineContext
 from speech.engine.fit import downloaded
 from speech.errors import InputError
-from speech.events import Audio
 from speech.jobs.call_prompt import Prompt, fit_prompt
-from speech.jobs.greet import greet
 from speech.jobs.request import Caller
 from speech.jobs.talk import TalkRequest, read_notes, resolved, talk
 from speech.jobs.voice_model import model_for_voice
@@ -27,10 +26,10 @@ from speech.models.options import TalkOptions
 from speech.notes import read_note
 from speech.runtime.context import CALL_RATE
 from speech.server.page.call import CallOptions, call_fields
-from speech.server.page.history import wav_bytes
-from speech.server.page.jobs import chosen_model, uploaded_file
-from speech.server.page.routes import PREFIX, SignedIn
-from speech.server.page.session import Message
+from speech.server.page.jobs import chosen_model, job, uploaded_file
+from speech.server.page.routes import PREFIX, SignedIn, WithRoom
+from speech.server.page.session import Message, Session
+from speech.server.page.speech import SpeakFields, hear_voice
 from speech.server.validation import Name, checked
 
 SAMPLE_SECONDS = 6  # of a full-duplex model's opening words
@@ -61,10 +60,23 @@ def speaker_of(spec: ModelSpec, synthesizer: str | None) -> ModelSpec:
     return catalogue.find("piper")
 
 
-def routes(engine: Engine) -> APIRouter:
-    router = APIRouter(prefix=PREFIX + "/call-setup")
+@job("hear_call_voice")
+def _hear(engine: Engine, visitor: Visitor, options: CallOptions) -> Session:
+    """A full-duplex model is given silence, to which it says its opening words."""
+    speaker = speaker_of(chosen_model(engine, TalkRequest, options.model), options.synthesizer)
+    voice = options.voice or None
+    if speaker.job == "speak":
+        speaker = model_for_voice(engine, visitor.voices, voice, options.synthesizer, speaker)
+        return hear_voice(engine, visitor, SpeakFields(model=speaker.name, voice=voice))
+    silence = Clip(np.zeros(SAMPLE_SECONDS * CALL_RATE, np.float32), CALL_RATE)
+    request = TalkRequest(model=speaker.name, voice=voice, source=silence, transcriber=None)
+    return Session(lambda caller: talk(engine, request, replace(caller, keeps=False)))
 
-    @router.post("")
+
+def router(engine: Engine) -> APIRouter:
+    routes = APIRouter(prefix=PREFIX + "/call-setup")
+
+    @routes.post("")
     def describe(visitor: SignedIn, body: Json) -> Message:
         setup = checked(_Setup, body)
         spec = chosen_model(engine, TalkRequest, setup.model)
@@ -78,25 +90,13 @@ def routes(engine: Engine) -> APIRouter:
             answer |= {"roomUsed": prompt.room_used, "notesHeld": prompt.notes_held}
         return answer
 
-    @router.post("/sample")
-    def sample(visitor: SignedIn, body: Json) -> Response:
-        """A WAV file of a few words in the chosen voice."""
-        options = checked(CallOptions, body)
-        speaker = speaker_of(chosen_model(engine, TalkRequest, options.model), options.synthesizer)
-        if speaker.job == "speak":
-            speaker = model_for_voice(
-                engine, visitor.voices, options.voice or None, options.synthesizer, speaker
-            )
-        clip = _sample(engine, Caller(visitor), speaker, options.voice or "")
-        return Response(wav_bytes(clip.pcm, clip.sample_rate), media_type="audio/wav")
-
-    @router.get("/personas")
+    @routes.get("/personas")
     def personas(visitor: SignedIn) -> Message:
         listed = [_described(visitor, persona) for persona in visitor.personas.list()]
         return {"personas": listed, "damaged": visitor.personas.damaged()}
 
-    @router.post("/personas")
-    def save_persona(visitor: SignedIn, body: Json) -> Message:
+    @routes.post("/personas")
+    def save_persona(visitor: WithRoom, body: Json) -> Message:
         options = checked(_SavePersona, body)
         if (name := one_line(options.name)) in visitor.personas and not options.overwrite:
             return {"name": name, "saved": False}
@@ -104,24 +104,23 @@ def routes(engine: Engine) -> APIRouter:
         visitor.personas.save(name, fields.get("persona", ""), fields)
         return {"name": name, "saved": True}
 
-    @router.post("/personas/remove")
+    @routes.post("/personas/remove")
     def remove_persona(visitor: SignedIn, name: Annotated[str, Body(embed=True)]) -> None:
         visitor.personas.remove(name)
 
-    @router.get("/notes")
+    @routes.get("/notes")
     def notes(visitor: SignedIn) -> list[Message]:
         return [
             {"id": note_id, "name": note.name if note else "Damaged notes"}
             for note_id, note in visitor.notes.list()
         ]
 
-    @router.post("/notes")
-    def add_note(visitor: SignedIn, path: Annotated[str, Body()], name: Annotated[Name, Body()]) -> Message:
-        visitor.check_room()
+    @routes.post("/notes")
+    def add_note(visitor: WithRoom, path: Annotated[str, Body()], name: Annotated[Name, Body()]) -> Message:
         note = read_note(uploaded_file(path), one_line(name))
         return {"id": visitor.notes.add(note), "notice": note.notice}
 
-    @router.post("/notes/remove")
+    @routes.post("/notes/remove")
     def remove_note(visitor: SignedIn, id: Annotated[str, Body(embed=True)]) -> None:
         if users := [persona.name for persona in visitor.personas.list() if id in persona.notes]:
             raise InputError(
@@ -129,7 +128,7 @@ def routes(engine: Engine) -> APIRouter:
             )
         visitor.notes.remove(id)
 
-    return router
+    return routes
 
 
 def _usable_voice(visitor: Visitor, spec: ModelSpec, setup: _Setup) -> tuple[str, str]:
@@ -164,25 +163,6 @@ def _prompt(engine: Engine, visitor: Visitor, spec: ModelSpec, options: CallOpti
         return await fit_prompt(context, spec, await resolved(context, engine, spec, request, caller), notes)
 
     return caller.run(engine, job).result()
-
-
-def _sample(engine: Engine, caller: Caller, speaker: ModelSpec, voice: str) -> Clip:
-    if speaker.job == "speak":
-        stream = greet(engine, voice, None, speaker.name, caller)
-    else:
-        silence = Clip(np.zeros(SAMPLE_SECONDS * CALL_RATE, np.float32), CALL_RATE)
-        stream = talk(
-            engine,
-            TalkRequest(model=speaker.name, voice=voice or None, source=silence, transcriber=None),
-            caller,
-        )
-    chunks: list[Audio] = []
-    with stream:
-        for event in stream:
-            chunks += [event] if isinstance(event, Audio) else []
-            if sum(len(chunk.pcm) / chunk.sample_rate for chunk in chunks) >= SAMPLE_SECONDS:
-                break
-    return Clip(np.concatenate([chunk.pcm for chunk in chunks]), chunks[0].sample_rate)
 
 
 def _described(visitor: Visitor, persona: Persona) -> Message:

@@ -11,7 +11,6 @@ from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 
 from speech.audio.encode import MAX_RIFF_BYTES
-from speech.events import Pcm
 from speech.jobs.request import Request
 from speech.jobs.speak import SpeakRequest
 from speech.jobs.talk import TalkRequest
@@ -108,13 +107,8 @@ def excerpt(visitor: SignedIn, entry_id: str, start: Seconds, end: Seconds) -> R
     """A WAV file of the audio between two times, also while the entry is being written."""
     entry = visitor.history.get(entry_id)
     chunks = list(entry.samples(start, min(end, start + MAX_EXCERPT_SECONDS))) or [np.zeros(0, np.float32)]
-    wav = wav_bytes(np.concatenate(chunks), entry.sample_rate)
-    return Response(wav, media_type="audio/wav", headers=UNCACHED)
-
-
-def wav_bytes(pcm: Pcm, sample_rate: int) -> bytes:
-    soundfile.write(wav := io.BytesIO(), pcm, sample_rate, format="WAV")
-    return wav.getvalue()
+    soundfile.write(wav := io.BytesIO(), np.concatenate(chunks), entry.sample_rate, format="WAV")
+    return Response(wav.getvalue(), media_type="audio/wav", headers=UNCACHED)
 
 
 def _summary(entry: HistoryEntry | Damaged) -> Message:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 from pydantic import BaseModel, Field
 from starlette.routing import WebSocketRoute
@@ -14,20 +14,20 @@ from starlette.routing import WebSocketRoute
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.jobs.request import Request
-from speech.library.visitors import Visitor
 from speech.models.catalogue import ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.gate import Gate
 from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session, error_message
 from speech.server.page.socket import SessionSocket
-from speech.server.sockets import Client, ClientGoneError, SocketEndpoint
+from speech.server.sockets import Client, ClientGoneError, SocketEndpoint, json_object
 from speech.server.tasks import in_thread
 from speech.server.validation import checked
 
 HEARTBEAT_SECONDS = 1.0
 
-Fields = TypeVar("Fields", bound=BaseModel)
+Prepare = TypeVar("Prepare", bound=Callable[..., Session])
+JOBS: dict[str, tuple[type[BaseModel], Callable[..., Session]]] = {}
 
 
 class _Start(BaseModel):
@@ -36,40 +36,32 @@ class _Start(BaseModel):
     rate: int = Field(CALL_RATE, ge=8000, le=384_000)
 
 
-class Jobs:
-    def __init__(self, engine: Engine) -> None:
-        self.route = WebSocketRoute(f"{PREFIX}/socket", SocketEndpoint(Gate(engine), self._serve, _refuse))
-        self._jobs: dict[str, tuple[type[BaseModel], Callable[..., Session]]] = {}
-        self._running: set[SessionSocket] = set()
+def job(name: str) -> Callable[[Prepare], Prepare]:
+    """For a function `(engine, visitor, options)`. It runs on a thread, and gets validated `options`."""
 
-    def add(
-        self, name: str, options: type[Fields], prepare: Callable[[Engine, Visitor, Fields], Session]
-    ) -> None:
-        """`prepare` gets the checked options. It runs on a thread, and may block."""
-        self._jobs[name] = options, prepare
+    def register(prepare: Prepare) -> Prepare:
+        JOBS[name] = get_type_hints(prepare)["options"], prepare
+        return prepare
 
-    def cancel_writer_of(self, entry_id: str) -> None:
-        """From any thread. A session whose connection has dropped may not have noticed yet."""
-        for socket in self._running.copy():
-            if socket.entry == entry_id:
-                socket.cancel()
+    return register
 
-    async def _serve(self, client: Client) -> None:
-        start = checked(_Start, await client.receive_json())
-        if start.job not in self._jobs:
-            raise InputError(f"There is no job {start.job!r}. Reload the page.")
-        fields, prepare = self._jobs[start.job]
-        options = checked(fields, start.options)
-        beating = asyncio.create_task(_beat(client))
-        try:
-            session = await in_thread(prepare, client.engine, client.caller.visitor, options)
-            self._running.add(socket := SessionSocket(client, session, start.rate))
-            try:
-                await socket.run()
-            finally:
-                self._running.remove(socket)
-        finally:
-            beating.cancel()
+
+def socket_route(engine: Engine) -> WebSocketRoute:
+    return WebSocketRoute(f"{PREFIX}/socket", SocketEndpoint(Gate(engine), _serve, _refuse))
+
+
+async def _serve(client: Client) -> None:
+    start = checked(_Start, json_object(await client.receive()))
+    if start.job not in JOBS:
+        raise InputError(f"There is no job {start.job!r}. Reload the page.")
+    fields, prepare = JOBS[start.job]
+    options = checked(fields, start.options)
+    beating = asyncio.create_task(_beat(client))
+    try:
+        session = await in_thread(prepare, client.engine, client.caller.visitor, options)
+        await SessionSocket(client, session, start.rate).run()
+    finally:
+        beating.cancel()
 
 
 async def _beat(client: Client) -> None:

@@ -15,7 +15,8 @@ from speech.library import minutes as store
 from speech.library.documents.minutes import FORMATS, HEADINGS, Minutes
 from speech.library.visitors import Visitor
 from speech.paths import file_stem
-from speech.server.page.routes import PREFIX, SignedIn, download_headers, json_response
+from speech.server.page.jobs import job
+from speech.server.page.routes import PREFIX, SignedIn, WithRoom, download_headers, json_response
 from speech.server.page.session import Message, Session
 
 MAX_EDIT_BYTES = 10**6
@@ -32,6 +33,7 @@ class _Edit(BaseModel):
     revision: str
 
 
+@job("minutes")
 def session(engine: Engine, visitor: Visitor, options: MinutesOptions) -> Session:
     chat = None if options.own_sentences else choose_chat(engine, Caller(visitor))
     if chat and ChatFacts.of(chat).sent_to not in ("", options.sent_to):
@@ -55,10 +57,9 @@ def router(engine: Engine) -> APIRouter:
         return json_response(found and _message(found))
 
     @routes.post("/{entry_id}")
-    def save(visitor: SignedIn, entry_id: str, edit: _Edit) -> Response:
+    def save(visitor: WithRoom, entry_id: str, edit: _Edit) -> Response:
         if len(edit.minutes.export("json")) > MAX_EDIT_BYTES:
             raise InputError(f"Minutes can hold {MAX_EDIT_BYTES // 10**6} MB of text.")
-        visitor.check_room()
         try:
             saved = store.save(visitor.history.get_closed(entry_id), edit.minutes, edit.revision)
         except store.ConflictError as error:

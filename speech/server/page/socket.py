@@ -8,24 +8,33 @@ second, and last of all `done`.
 """
 
 import asyncio
-import json
 import sys
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from weakref import WeakValueDictionary
 
 from speech.audio.pcm import from_int16, to_int16
 from speech.audio.resample import Resampler
 from speech.engine import Stream
 from speech.errors import AntiphonError, ConsentError, InputError
 from speech.events import Audio, Event, Notice, Pcm, Progress, Ready, Resolved, Stored
+from speech.library.entry import HistoryEntry
+from speech.library.history import History
 from speech.runtime.context import CALL_RATE
 from speech.server.errors import explained
 from speech.server.page.session import Message, Session, error_message
-from speech.server.sockets import Client, ClientGoneError
+from speech.server.sockets import Client, ClientGoneError, json_object
 from speech.server.tasks import in_thread
 
 MAX_MESSAGE_BYTES = 2**20
+
+_writers: WeakValueDictionary[str, "SessionSocket"] = WeakValueDictionary()  # by the id of their entry
+
+
+def take_over(history: History, entry_id: str) -> HistoryEntry:
+    """The entry, once it is closed. Its session may not have noticed that its connection has dropped."""
+    if entry_id in history and (writer := _writers.get(entry_id)):
+        writer.cancel()
+    return history.get_closed(entry_id)
 
 
 class SessionSocket:
@@ -34,7 +43,6 @@ class SessionSocket:
         self._client = client
         self._session = session
         self._sample_rate = sample_rate
-        self._loop = asyncio.get_running_loop()
         self._microphone = Resampler(sample_rate, CALL_RATE, session.channels)
         self._speaker: Resampler | None = None
         self._stream: Stream | None = None
@@ -57,21 +65,20 @@ class SessionSocket:
             await self._send(error_message(error))
         finally:
             reading.cancel()
-            self._cancel()
+            self._leave()
         kept = self.entry and self.entry in self._client.caller.visitor.history  # an empty one is removed
         entry = {"entry": self.entry} if kept else {}
         await self._send({"type": "done", "completed": result is not None, "result": entry | (result or {})})
 
     def cancel(self) -> None:
-        """From any thread."""
-        self._loop.call_soon_threadsafe(self._cancel)
-
-    def _cancel(self) -> None:
-        self._cancelled = True
-        self._listening = False
-        self._answered.set()
+        """From any thread, once the job runs."""
+        self._cancelled, self._listening = True, False
         if self._stream:
             self._stream.cancel()
+
+    def _leave(self) -> None:
+        self._answered.set()
+        self.cancel()
 
     # From the browser
 
@@ -83,7 +90,7 @@ class SessionSocket:
         except AntiphonError as error:
             await self._send(error_message(error))
         finally:
-            self._cancel()
+            self._leave()
 
     async def _accept(self, data: bytes | str) -> None:
         if len(data.encode() if isinstance(data, str) else data) > MAX_MESSAGE_BYTES:
@@ -96,13 +103,13 @@ class SessionSocket:
             if self._stream and self._listening and len(pcm):
                 await self._stream.send(pcm)
             return
-        match _parse(data):
+        match json_object(data):
             case {"type": "end"} if self._stream and self._listening:
                 self._listening = False
                 await self._stream.send(self._microphone.flush())
                 self._stream.end()
             case {"type": "end" | "cancel"}:
-                self._cancel()
+                self._leave()
             case {"type": "consent"}:
                 self._answered.set()
             case {"type": str(kind)} as command if kind in self._session.commands:
@@ -152,7 +159,7 @@ class SessionSocket:
                 self._listening = self._session.listens and not self._cancelled
                 await self._send({"type": "ready", "model": model})
             case Stored(entry):
-                self.entry = entry
+                self.entry, _writers[entry] = entry, self
                 await self._send({"type": "stored", "entry": entry})
             case Progress(text, fraction):
                 await self._send({"type": "progress", "text": text, "fraction": fraction})
@@ -174,9 +181,4 @@ class SessionSocket:
                 await self._client.send(message)
         except ClientGoneError:
             self._connected = False
-            self._cancel()
-
-
-def _parse(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
+            self._leave()

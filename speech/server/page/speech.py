@@ -17,22 +17,24 @@ from speech.jobs.enrol import EnrolRequest, enrol
 from speech.jobs.examples import VOICE
 from speech.jobs.narration.cast import plain_name
 from speech.jobs.narration.earlier import Version
+from speech.jobs.narration.languages import voice_language
 from speech.jobs.narration.plan import Plan
 from speech.jobs.remake import RemakeRequest, choose_take, remake, rename_chapter, stored_piece
 from speech.jobs.speak import SpeakRequest, preview, speak
 from speech.jobs.voice_model import model_for_voice
 from speech.library.documents.speech import Piece, Speech
-from speech.library.shelf import Shelf
 from speech.library.takes import Assembly
 from speech.library.visitors import Visitor
 from speech.models import catalogue
 from speech.models.catalogue import ModelSpec
 from speech.server.page.history import download_formats
+from speech.server.page.jobs import job
 from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, json_response
 from speech.server.page.session import Message, Session
 from speech.server.page.wav import wav_response
 from speech.server.validation import Name, given_options, option_fields
 from speech.text.books import Book
+from speech.text.greetings import COUNTING, GREETINGS
 from speech.text.split import rough_duration, spoken_seconds
 
 LONG_CHARACTERS = 50_000  # from which the page asks before other work replaces the running speech
@@ -83,7 +85,7 @@ def request_of(engine: Engine, visitor: Visitor, options: SpeakFields) -> SpeakR
     spec, chosen = model_of(engine, visitor, None if options.sample_voice else voice, options.model)
     given = {name: value for name, value in given_options(options, SpeakRequest).items() if value != ""}
     return SpeakRequest(
-        text=Shelf(visitor.folder).get(options.book) if options.book else options.text or "",
+        text=visitor.books.get(options.book) if options.book else options.text or "",
         live=not options.book,
         model=spec.name if chosen else None,
         voice=voice,
@@ -92,28 +94,42 @@ def request_of(engine: Engine, visitor: Visitor, options: SpeakFields) -> SpeakR
     )
 
 
-def speak_session(engine: Engine, visitor: Visitor, options: SpeakFields) -> Session:
+@job("speak")
+def _speak(engine: Engine, visitor: Visitor, options: SpeakFields) -> Session:
     request = request_of(engine, visitor, options)
     new_voice = EnrolRequest(name=VOICE.title, source=VOICE, synthetic=True) if options.sample_voice else None
     details = {"long": len(request.book.text) > LONG_CHARACTERS or not request.live}
     return Session(partial(speak, engine, request, new_voice=new_voice), view=_show_spoken, details=details)
 
 
-def preview_session(engine: Engine, visitor: Visitor, options: SpeakFields) -> Session:
+@job("hear_voice")
+def hear_voice(engine: Engine, visitor: Visitor, options: SpeakFields) -> Session:
+    """The voice says the `text`, or else a greeting in its language. Nothing is kept in the history."""
+    spec, _ = model_of(engine, visitor, options.voice, options.model)
+    language = voice_language(spec, options.voice or None)
+    words = {"text": options.text or GREETINGS.get(language or "en", COUNTING), "language": language}
+    request = request_of(engine, visitor, options.model_copy(update=words | {"check": False}))
+    return Session(lambda caller: speak(engine, request, replace(caller, keeps=False)))
+
+
+@job("preview")
+def _plan(engine: Engine, visitor: Visitor, options: SpeakFields) -> Session:
     request = request_of(engine, visitor, options)
     return Session(
         partial(preview, engine, request, pieces=PREVIEW_PIECES), result=partial(_preview, request)
     )
 
 
-def remake_session(engine: Engine, visitor: Visitor, options: RemakeFields) -> Session:
+@job("remake")
+def _remake(engine: Engine, visitor: Visitor, options: RemakeFields) -> Session:
     request = RemakeRequest(**options.model_dump())
     return Session(
         partial(remake, engine, request), result=lambda piece: {"piece": _with_takes(visitor, piece)}
     )
 
 
-def designed_voice_session(engine: Engine, visitor: Visitor, options: DesignedVoiceFields) -> Session:
+@job("designed_voice")
+def _save_designed_voice(engine: Engine, visitor: Visitor, options: DesignedVoiceFields) -> Session:
     voice = Version.read(visitor.history.get_closed(options.entry), visitor.voices).invented_voice()
     clip = Clip(voice.pcm, voice.sample_rate)
     request = EnrolRequest(name=options.name, source=clip, ref_text=voice.transcript, synthetic=True)

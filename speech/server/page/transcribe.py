@@ -1,5 +1,6 @@
 """The Transcribe tab's jobs on the socket. None needs anything that the app knew before a restart."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -12,16 +13,14 @@ from speech.errors import InputError
 from speech.jobs.correct import redo_request
 from speech.jobs.examples import MEETING, MEMO
 from speech.jobs.label import label_speakers
-from speech.jobs.recorder import Resume
-from speech.jobs.seam import restart_time
+from speech.jobs.seam import Resume, restart_time
 from speech.jobs.transcribe import MAX_SPEAKERS, TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
-from speech.library.entry import HistoryEntry
-from speech.library.history import History
 from speech.library.visitors import Visitor
-from speech.server.page.jobs import Jobs, chosen_model, request_fields, uploaded_file
+from speech.server.page.jobs import chosen_model, job, request_fields, uploaded_file
 from speech.server.page.lines import LineView
 from speech.server.page.session import Message, Session
+from speech.server.page.socket import take_over
 from speech.server.validation import Name, option_fields
 
 MAX_GAP_SECONDS = 60  # between the stored audio and the browser's. Only a power cut leaves one
@@ -62,16 +61,7 @@ class _Nothing(BaseModel):
     pass
 
 
-def add_jobs(jobs: Jobs, public: bool) -> None:
-    jobs.add("transcribe", _File, _file)
-    jobs.add("captions", _Captions, partial(_captions, jobs))
-    jobs.add("transcribe_example", _Example, _example)
-    jobs.add("redo", _Redo, _redo)
-    jobs.add("label", _Label, _label)
-    if not public:
-        jobs.add("better_transcriber", _Nothing, _download_parakeet)
-
-
+@job("transcribe")
 def _file(engine: Engine, visitor: Visitor, options: _File) -> Session:
     file, request = AudioFile(uploaded_file(options.path)), _request(engine, options)
     track = request.track if file.track_note else None  # the choice is for the files that offer one
@@ -79,14 +69,18 @@ def _file(engine: Engine, visitor: Visitor, options: _File) -> Session:
     return _session(engine, request, details={"tracks": bool(file.track_note)})
 
 
-def _captions(jobs: Jobs, engine: Engine, visitor: Visitor, options: _Captions) -> Session:
+@job("captions")
+def _captions(engine: Engine, visitor: Visitor, options: _Captions) -> Session:
     """The browser is told from which `start` to send its audio. Without one, a new transcript begins.
 
     The stream is lossless until the browser has sent its backlog, and then says `realtime`.
     """
     request = replace(_request(engine, options), meeting=options.meeting, lossless=True)
     transcript, start, channels = Transcript((), None), None, 1 + options.meeting
-    if options.entry and (entry := _closed(jobs, visitor.history, options.entry)):
+    entry = None
+    with suppress(InputError):  # a dropped session that has kept nothing leaves no entry
+        entry = take_over(visitor.history, options.entry or "")
+    if entry:
         stored = entry.replay(Transcript, provisional=False)
         transcript = stored.document
         start = max(options.since, restart_time(transcript.words, channels))
@@ -101,35 +95,31 @@ def _captions(jobs: Jobs, engine: Engine, visitor: Visitor, options: _Captions) 
     )
 
 
-def _closed(jobs: Jobs, history: History, entry_id: str) -> HistoryEntry | None:
-    """The dropped session may not have noticed yet. If it has kept nothing, its entry goes when it ends."""
-    if entry_id in history:
-        jobs.cancel_writer_of(entry_id)
-    try:
-        return history.get_closed(entry_id)
-    except InputError:
-        return None
-
-
+@job("transcribe_example")
 def _example(engine: Engine, visitor: Visitor, options: _Example) -> Session:
     example, model = EXAMPLES[options.example], chosen_model(engine, TranscribeRequest, options.model).name
     request = TranscribeRequest(model=model, source=example, file_name=example.title)
     return _session(engine, replace(request, speakers=example.has_speakers))
 
 
+@job("redo")
 def _redo(engine: Engine, visitor: Visitor, options: _Redo) -> Session:
     request = redo_request(visitor.history, options.entry, engine.choose("transcribe", options.model).name)
     speakers = options.speakers and (request.speakers or True)  # a count stays
     return _session(engine, replace(request, speakers=speakers), details={"partial": request.partial})
 
 
+@job("label")
 def _label(engine: Engine, visitor: Visitor, options: _Label) -> Session:
     start = partial(label_speakers, engine, options.entry, options.speaker_count or None)
     return Session(start, result=lambda amendment: {"before": amendment.before.revision})
 
 
+@job("better_transcriber")
 def _download_parakeet(engine: Engine, visitor: Visitor, options: _Nothing) -> Session:
     """The offer has named its size, so accepting that is the consent."""
+    if visitor.identity:
+        raise InputError("Only the owner of this app can download models.")
     return Session(lambda caller: engine.download("parakeet", consent=True))
 
 

@@ -3,13 +3,12 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
-from fastapi.responses import JSONResponse
 
 from speech.jobs.correct import amend, correcting, stored_transcript
 from speech.library.documents.transcript import changed_lines, find_text
 from speech.server.page.history import download_formats
 from speech.server.page.lines import line_fields
-from speech.server.page.routes import PREFIX, UNCACHED, SignedIn
+from speech.server.page.routes import PREFIX, SignedIn, json_response
 
 router = APIRouter(prefix=PREFIX + "/transcripts")
 
@@ -28,7 +27,7 @@ def lines(visitor: SignedIn, entry_id: str) -> Response:
         "audible": bool(entry.seconds),
         "formats": download_formats(entry),
     }
-    return JSONResponse(content, headers=UNCACHED)
+    return json_response(content)
 
 
 @router.post("/{entry_id}/correct")
@@ -41,11 +40,11 @@ def save(visitor: SignedIn, entry_id: str, correction: dict[str, Any]) -> Respon
         content["changed"] = {n: line_fields(words) for n, words in changed_lines(before, after).items()}
     else:
         content["lines"] = [*map(line_fields, after.words_by_line)]
-    return JSONResponse(content)
+    return json_response(content)
 
 
 @router.post("/{entry_id}/find")
 def find(
     visitor: SignedIn, entry_id: str, old: Annotated[str, Body()], match_case: Annotated[bool, Body()]
 ) -> Response:
-    return JSONResponse(find_text(stored_transcript(visitor.history.get_closed(entry_id)), old, match_case))
+    return json_response(find_text(stored_transcript(visitor.history.get_closed(entry_id)), old, match_case))

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-import regex
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel
@@ -16,21 +15,15 @@ from speech.engine.fit import downloaded
 from speech.events import Audio
 from speech.jobs.enrol import ClipTranscript, EnrolRequest, audition, enrol, import_voice
 from speech.jobs.examples import VOICE, Example
-from speech.jobs.greet import greet
 from speech.jobs.voice_model import model_for_voice
 from speech.library.visitors import Visitor
 from speech.library.voices import DamagedVoice, SavedVoice
 from speech.models import catalogue
-from speech.server.page.jobs import Jobs, uploaded_file
+from speech.paths import file_stem
+from speech.server.page.jobs import job, uploaded_file
 from speech.server.page.routes import PREFIX, SignedIn, download_headers
 from speech.server.page.session import Message, Session
 from speech.server.validation import Name
-
-
-class _Hear(BaseModel):
-    voice: Name
-    text: Name | None = None
-    model: Name | None = None
 
 
 class _Upload(BaseModel):
@@ -62,18 +55,7 @@ class _Edit(_Choice):
     accepted: bool
 
 
-def add_jobs(jobs: Jobs) -> None:
-    jobs.add("hear_voice", _Hear, _hear)
-    jobs.add("audition", _Audition, _audition)
-    jobs.add("enrol", _Enrol, _enrol)
-    jobs.add("import_voice", _Upload, _import)
-
-
-def _hear(engine: Engine, visitor: Visitor, options: _Hear) -> Session:
-    spec = model_for_voice(engine, visitor.voices, options.voice, options.model)
-    return Session(partial(greet, engine, options.voice, options.text, spec.name))
-
-
+@job("audition")
 def _audition(engine: Engine, visitor: Visitor, options: _Audition) -> Session:
     return Session(
         partial(audition, engine, options.source(), options.passage),
@@ -82,6 +64,7 @@ def _audition(engine: Engine, visitor: Visitor, options: _Audition) -> Session:
     )
 
 
+@job("enrol")
 def _enrol(engine: Engine, visitor: Visitor, options: _Enrol) -> Session:
     request = EnrolRequest(
         name=options.name,
@@ -93,6 +76,7 @@ def _enrol(engine: Engine, visitor: Visitor, options: _Enrol) -> Session:
     return Session(partial(enrol, engine, request), result=partial(_saved_card, engine, visitor))
 
 
+@job("import_voice")
 def _import(engine: Engine, visitor: Visitor, options: _Upload) -> Session:
     start = partial(import_voice, engine, uploaded_file(options.path))
     return Session(start, result=partial(_saved_card, engine, visitor))
@@ -161,4 +145,4 @@ def _likeness(engine: Engine, visitor: Visitor, voice: SavedVoice | DamagedVoice
 
 
 def _stem(voice: SavedVoice) -> str:
-    return regex.sub(r"\W+", "-", voice.name)[:40].strip("-") or "saved"  # its \w keeps combining marks
+    return file_stem(voice.name) or "saved"

@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 from speech.audio.decode import MAX_BYTES
 from speech.hub import downloads
 from speech.server import gate, sockets
+from speech.server.access import Access
 from speech.server.api import http as exchanges
 from speech.server.guard import KEY_PROTOCOL
 from speech.server.sockets import TRY_LATER
@@ -129,7 +130,7 @@ def keyless(engine):
 @pytest.fixture(scope="module")
 def behind_a_login(engine):
     """The real app's address."""
-    with serving(engine, host="127.0.0.1", port=free_port(), auth=("ada", "pw"), guests=None) as (url, _):
+    with serving(engine, Access("127.0.0.1", free_port(), ("ada", "pw"))) as url:
         yield url.rstrip("/")
 
 

@@ -12,7 +12,9 @@ from websockets.sync.client import connect
 from speech.jobs.talk import TalkRequest, talk
 from speech.library.visitors import Guests
 from speech.models.catalogue import CATALOGUE
+from speech.server.access import Access
 from speech.server.page.call import CallView
+from speech.server.page.jobs import JOBS
 from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session
 from tests.support import stand_ins
@@ -29,14 +31,13 @@ class NoOptions(BaseModel):
 class Site:
     """The real page, served in this process, and a client."""
 
-    def __init__(self, url, app):
+    def __init__(self, url):
         self.url = url.rstrip("/")
-        self.app = app
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def offer(self, session):
         """The name of a new job, which runs this session."""
-        self.app.jobs.add(name := uuid.uuid4().hex, NoOptions, lambda engine, visitor, options: session)
+        JOBS[name := uuid.uuid4().hex] = NoOptions, lambda engine, visitor, options: session
         return name
 
     @contextmanager
@@ -56,8 +57,8 @@ class Site:
 
 @contextmanager
 def served(engine, auth=None, guests=None):
-    with serving(engine, host="127.0.0.1", port=free_port(), auth=auth, guests=guests) as (url, app):
-        site = Site(url, app)
+    with serving(engine, Access("127.0.0.1", free_port(), auth), guests) as url:
+        site = Site(url)
         with closing(site.http):
             yield site
 

@@ -14,7 +14,7 @@ from speech.server.page.call import MAX_TYPED_CHARACTERS, CallOptions, call_fiel
 
 @pytest.fixture
 def session(engine, tmp_path):
-    return call_session(None, engine, Visitor(tmp_path), CallOptions(model="cascade"))
+    return call_session(engine, Visitor(tmp_path), CallOptions(model="cascade"))
 
 
 def obeyed(session, kind, **fields):

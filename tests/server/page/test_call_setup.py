@@ -1,13 +1,12 @@
 """What the Talk tab asks before a call."""
 
-import io
-
 import pytest
-import soundfile
 
 from speech.library.visitors import owner
 from speech.notes import Note
 from speech.server.page.routes import PREFIX
+from tests.server.page.conftest import until
+from tests.server.page.test_socket import audio_of
 
 JOHN = "en_US-john-medium"
 
@@ -33,8 +32,10 @@ def test_the_latest_voice_that_can_be_used_speaks(post, settings, chosen_in, voi
     assert bool(warning) == bool(setup["voiceWarning"])
 
 
-def test_the_default_voice_has_a_sample(post):
-    assert soundfile.info(io.BytesIO(post("/sample", model="cascade", voice="").content)).duration > 1
+def test_the_default_voice_has_a_sample_that_is_not_kept(site):
+    with site.connect("hear_call_voice", {"model": "cascade", "voice": ""}) as socket:
+        assert len(audio_of(until(socket, "done"))) > 24_000
+    assert not owner().history.list()
 
 
 def test_a_persona_is_replaced_only_when_that_is_asked_for(post):

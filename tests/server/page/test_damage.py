@@ -10,7 +10,6 @@ import pytest
 from speech.errors import InputError
 from speech.library import chat_server
 from speech.library.pronunciations import Pronunciations
-from speech.library.shelf import Shelf
 from speech.library.visitors import owner
 from speech.server.page.routes import PREFIX
 from tests.library.test_released import RELEASED
@@ -62,7 +61,7 @@ def open_the_rest(visitor):
     readers = [
         chat_server.stored,
         Pronunciations(visitor.folder).read,
-        lambda: Shelf(visitor.folder).get(book.stem),
+        lambda: visitor.books.get(book.stem),
     ]
     for read in [*readers, *(voice.reference for voice in visitor.voices.list())]:
         with suppress(InputError):

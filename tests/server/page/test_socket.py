@@ -18,7 +18,7 @@ from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.visitors import owner
 from speech.server import gate
-from speech.server.page.jobs import request_fields, uploaded_file
+from speech.server.page.jobs import JOBS, request_fields, uploaded_file
 from speech.server.page.lines import LineView
 from speech.server.page.routes import PREFIX
 from speech.server.page.session import Session
@@ -156,7 +156,7 @@ def test_a_job_gets_checked_options_and_tells_its_details_and_result(site, engin
         fields = request_fields(engine, TalkRequest, options)
         return Session(lambda caller: engine.run(job), details=fields, result=lambda out: {"out": out})
 
-    site.app.jobs.add("trial", option_fields(TalkRequest, model=str, voice=str), prepare)
+    JOBS["trial"] = option_fields(TalkRequest, model=str, voice=str), prepare
     options = {"model": "echo", "voice": "", "persona": "", "patience": 2, "unknown": 1}
     with site.connect("trial", options) as socket:
         messages = until(socket, "done")

@@ -1,6 +1,5 @@
 import pytest
 
-from speech.library.shelf import Shelf
 from speech.library.visitors import owner
 from speech.server.page.routes import PREFIX
 from speech.text.books.book import Book, Chapter, LeftOut
@@ -35,7 +34,7 @@ def test_any_range_of_the_players_audio_is_that_of_the_exported_file(site):
 
 
 def test_a_left_out_part_is_listed_and_can_be_ticked_in(site):
-    url = f"{PREFIX}/books/{(book := Shelf(owner().folder).add(BOOK))}"
+    url = f"{PREFIX}/books/{(book := owner().books.add(BOOK))}"
     listed = [
         (part["number"], part.get("kind"), part["spoken"]) for part in site.http.get(url).json()["parts"]
     ]

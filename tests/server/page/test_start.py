@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from speech.errors import InputError
+from speech.server.access import Access
 from tests.support.browser import ROOT
 from ui.serve import serving
 
@@ -27,6 +28,6 @@ def test_a_port_in_use_is_named_as_the_cause(engine):
         port = taken.getsockname()[1]
         with (
             pytest.raises(InputError, match="--port"),
-            serving(engine, host="127.0.0.1", port=port, auth=None, guests=None),
+            serving(engine, Access("127.0.0.1", port)),
         ):
             pass

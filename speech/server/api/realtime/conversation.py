@@ -172,7 +172,7 @@ class ConversationDialect(OpenAiDialect):
         then: Callable[[], Awaitable[None]] | None = None,
         items: Mapping[str, Item | None] | None = None,
     ) -> None:
-        """`then` runs once the call has obeyed, and before the events that follow from that."""
+        """`then` runs once the call has acknowledged it, and before the events that follow from that."""
         if self._request is None:
             await self._update(self._asked, {})
         if self._turn_based or _is_typed_turn(command):
