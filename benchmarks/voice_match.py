@@ -2,7 +2,16 @@
 
 Each LibriSpeech speaker's longest clip is the reference, and similarity is measured against another
 of their clips. Plain Piper is the voice that the match starts from, with the same seeds.
-docs/voices.md says how to install Resemblyzer, which is not among the app's requirements.
+
+Install Resemblyzer outside `.venv`, so that the app's pins stay as they are:
+
+    .venv/bin/pip install --no-deps --target build/resemblyzer resemblyzer webrtcvad-wheels librosa numba \\
+        llvmlite lazy_loader decorator joblib cloudpickle msgpack pooch audioread scikit-learn \\
+        threadpoolctl narwhals
+    PYTHONPATH=build/resemblyzer .venv/bin/python -m benchmarks.voice_match --clips FOLDER
+
+`FOLDER` holds at least two clips of each speaker, and a `clips.tsv` with the columns `file` and `speaker`,
+such as `librispeech-1089`. The match's equaliser was chosen on speakers 367, 1089, 1998, 2414 and 3080.
 """
 
 import argparse

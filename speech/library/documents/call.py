@@ -1,4 +1,7 @@
-"""A call: both sides' turns. Its recording has the user on the left and the agent on the right."""
+"""A call: both sides' turns. Its recording has the user on the left and the agent on the right.
+
+Its journal has `said` (more words of one side), `turn` (a whole one), `notes` (their `ids`) and `tokens`.
+"""
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,14 @@
-"""Speech: a text or a book, its pieces, and each piece's takes. speech/library/takes.py has their audio."""
+"""Speech: a text or a book, its pieces, and each piece's takes. speech/library/takes.py has their audio.
+
+The records of its journal:
+
+    text    the `text` as it was typed, and the `base` entry that it builds on
+    book    in place of that: `title`, `author`, `language`, `cover`, `chapters`, `left_out` and `base`
+    takes   the fields of a `Piece`, which replace earlier records of its `number`
+    title   a `chapter`'s new `title`
+    pause   the `seconds` of silence at the end
+    piece   in format 2: a sentence, with its `start` and `end` in the whole recording
+"""
 
 import base64
 import json
