@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import speech
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
 from speech.models.presets import Preset, Presets
+from speech.models.spec import ModelSpec
 from tests.support.cli import run_cli
 
 VOICES = Presets((Preset("hum-low", "Low hum", "en"), Preset("hum-high", "High hum", "en")))

@@ -9,7 +9,7 @@ from gradio.components import Component
 from speech.jobs.request import Request
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import Job, ModelSpec
 from speech.options import Option
 from speech.server.page.jobs import chosen_model
 from ui.context import App, Updates, Values
@@ -83,12 +83,12 @@ class Form:
         return chosen_model(self._app.engine, self._request, values[self.model])
 
 
-def part_picker(job: catalogue.Job, option: Option, *more: tuple[str, str]) -> gr.Dropdown:
+def part_picker(job: Job, option: Option, *more: tuple[str, str]) -> gr.Dropdown:
     """For an option that names another model."""
     return picker([*_models(job), *more], option.default, option.label)
 
 
-def _models(job: catalogue.Job, chosen: ModelSpec | None = None) -> Choices:
+def _models(job: Job, chosen: ModelSpec | None = None) -> Choices:
     entries = {spec.name: spec for spec in (*catalogue.specs(job), chosen) if spec}
     return [(spec.label, spec.name) for spec in entries.values()]
 

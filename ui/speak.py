@@ -4,7 +4,7 @@ import gradio as gr
 
 from speech.jobs.speak import SpeakRequest
 from speech.library.visitors import Visitor
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.server.page import speech
 from speech.text.language import CODES, preload_detector
 from ui.context import App, Updates, Values

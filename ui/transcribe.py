@@ -9,7 +9,8 @@ from speech.engine import Settings, cost, fit
 from speech.jobs.transcribe import TranscribeRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec, size_text
+from speech.models.catalogue import size_text
+from speech.models.spec import ModelSpec
 from speech.server.page.transcribe import EXAMPLES
 from speech.text.language import CODES
 from ui.context import App, Updates, Values

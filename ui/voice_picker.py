@@ -6,8 +6,8 @@ import gradio as gr
 
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.presets import Preset
+from speech.models.spec import ModelSpec
 from ui.lists import Choices, picker
 
 

@@ -14,8 +14,8 @@ from speech.errors import InputError
 from speech.library import chat_server
 from speech.library.visitors import owner
 from speech.models import catalogue
-from speech.models.catalogue import Job
 from speech.models.chat import ChatChoice
+from speech.models.spec import Job
 from speech.options import Options
 
 # By their field of `ModelSettings`: the value's name, and the help.

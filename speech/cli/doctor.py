@@ -17,7 +17,8 @@ from speech.engine import Engine, Settings, hardware, inventory
 from speech.engine.fit import default_model
 from speech.errors import AntiphonError, InputError
 from speech.models import catalogue
-from speech.models.catalogue import GB, ModelSpec
+from speech.models.catalogue import GB
+from speech.models.spec import ModelSpec
 from speech.paths import home
 from speech.runtime import machine
 

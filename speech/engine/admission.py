@@ -14,7 +14,7 @@ from speech.engine.metrics import Metrics
 from speech.engine.workers import Timing
 from speech.errors import BusyError
 from speech.events import Audio, Event, Ready, Words
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.runtime.context import FRAME_SECONDS
 
 WINDOW_SECONDS = 2.0  # over which one cost is measured

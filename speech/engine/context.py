@@ -18,7 +18,7 @@ from speech.engine.workers import QueueState, Workers
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import Job, ModelSpec
 from speech.runtime.context import In, Model, Named, Out, P
 
 CONSENT_BYTES = 2 * catalogue.GB
@@ -86,7 +86,7 @@ class EngineContext:
         spec = model if isinstance(model, ModelSpec) else catalogue.find(str(model))
         return self.models.borrow(replace(self, queue=None), spec)
 
-    async def light_default(self, job: catalogue.Job) -> str:
+    async def light_default(self, job: Job) -> str:
         return (await self.io(light_default, job, self.models.settings)).name
 
     async def fetch(self, repo: str, files: Sequence[str], name: str = "", size: int = 0) -> Path:

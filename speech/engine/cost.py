@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from speech.engine.hardware import Device
 from speech.engine.scheduler import LIVE_SHARE
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.runtime import machine
 
 BANDWIDTH_SHARE = 0.6  # that a step reaches: a DGX Spark reads 16 GB in 102 ms, at a rated 273 GB/s

@@ -18,7 +18,7 @@ from speech.engine.stream import Stream
 from speech.engine.workers import Workers, count_slots
 from speech.errors import AntiphonError
 from speech.models import catalogue
-from speech.models.catalogue import Job, ModelSpec
+from speech.models.spec import Job, ModelSpec
 from speech.runtime import heap
 from speech.runtime.context import Out
 

@@ -14,8 +14,9 @@ from speech.engine import cost, hardware
 from speech.engine.cost import Cost
 from speech.errors import InputError
 from speech.models import catalogue
-from speech.models.catalogue import GB, Job, ModelSpec
+from speech.models.catalogue import GB
 from speech.models.chat import ChatChoice
+from speech.models.spec import Job, ModelSpec
 from speech.runtime.context import FRAME_SECONDS
 
 QUANTIZED_BYTES = {"int8": 1.0, "int4": 0.5625}  # per weight, with the scales

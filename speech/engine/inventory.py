@@ -11,7 +11,8 @@ from speech.errors import AntiphonError, BusyError, InputError
 from speech.events import Progress
 from speech.hub import conversion, downloads
 from speech.models import catalogue
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import ModelSpec
 
 Files: TypeAlias = Literal["not downloaded", "partly downloaded", "downloaded", "in your folder"]
 

@@ -13,7 +13,7 @@ from speech.engine import hardware
 from speech.engine.fit import Fit, Settings, candidates, plan
 from speech.errors import BusyError, ConsentError, ModelError
 from speech.events import Notice, Progress
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.runtime import heap
 from speech.runtime.capture import capture_graphs, capture_when_idle
 from speech.runtime.context import Context

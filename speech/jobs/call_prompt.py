@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speech.engine.context import EngineContext
-from speech.models.catalogue import ModelSpec
 from speech.models.options import MAX_PERSONA_CHARACTERS, TalkOptions
+from speech.models.spec import ModelSpec
 from speech.notes import Note, excerpt
 from speech.text.split import sentences
 

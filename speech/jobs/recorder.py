@@ -14,7 +14,7 @@ from speech.library.documents import Record
 from speech.library.entry import HistoryEntry, State
 from speech.library.journal import Doc, provisional_record
 from speech.library.writer import EntryWriter
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.runtime.context import Context
 
 

@@ -17,8 +17,8 @@ from speech.events import Notice
 from speech.jobs.public import within_quota
 from speech.library.reference import prepare_reference
 from speech.library.visitors import Guest, Visitor, owner
-from speech.models.catalogue import Job, ModelSpec
 from speech.models.options import Reference, Voice
+from speech.models.spec import Job, ModelSpec
 from speech.options import Options
 from speech.runtime.context import Context, Out
 

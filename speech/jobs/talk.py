@@ -22,9 +22,10 @@ from speech.jobs.request import Caller, Request, find_voice
 from speech.jobs.voice_model import model_for_voice
 from speech.library.documents.call import Call
 from speech.library.visitors import Visitor
-from speech.models.catalogue import CATALOGUE, ModelSpec, model_of_preset
+from speech.models.catalogue import CATALOGUE, model_of_preset
 from speech.models.chat import ChatChoice
 from speech.models.options import DEFAULT_PERSONA, PERSONAPLEX_PERSONA, TalkOptions
+from speech.models.spec import ModelSpec
 from speech.notes import Note, NotesIndex, open_notes, read_note
 from speech.options import option
 from speech.pipeline.cascade import Cascade

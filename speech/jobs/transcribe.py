@@ -31,10 +31,10 @@ from speech.library.documents.transcript import (
     speakers_record,
     words_record,
 )
-from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Transcriber
 from speech.models.options import Reference, TranscribeOptions
 from speech.models.speakers.network import SpeakerEncoder
+from speech.models.spec import ModelSpec
 from speech.options import option
 from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.feed import Feed

@@ -5,8 +5,8 @@ from speech.engine import Engine
 from speech.engine.fit import downloaded
 from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.options import Voice
+from speech.models.spec import ModelSpec
 
 
 def model_for_voice(

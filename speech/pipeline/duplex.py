@@ -13,9 +13,9 @@ from functools import partial
 from speech import commands
 from speech.errors import AntiphonError
 from speech.events import CommandAck, Notice, Pcm, Refused
-from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Conversation
 from speech.models.options import TalkOptions
+from speech.models.spec import ModelSpec
 from speech.notes import NotesIndex
 from speech.pipeline import Run
 from speech.pipeline.typed_turns import TypedTurns

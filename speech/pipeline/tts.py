@@ -9,9 +9,9 @@ import numpy as np
 from speech.audio.resample import Resampler
 from speech.errors import ModelError
 from speech.events import Notice, Pcm
-from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Synthesizer
 from speech.models.options import Reference, SpeakOptions, Voice
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE, Context
 from speech.text.prepare import prepare
 

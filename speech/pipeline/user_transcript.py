@@ -10,9 +10,9 @@ from speech.audio.resample import Resampler
 from speech.errors import AntiphonError, BusyError
 from speech.events import Notice, Passage, Pcm, Progress, Said
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Transcriber
 from speech.models.options import TranscribeOptions
+from speech.models.spec import ModelSpec
 from speech.notes import NotesIndex
 from speech.runtime.context import CALL_RATE, Context
 from speech.runtime.feed import Feed

@@ -16,7 +16,8 @@ from speech.engine.context import EngineContext
 from speech.errors import ModelError
 from speech.hub import downloads
 from speech.layers.kernel_choice import kernel_choice
-from speech.models.catalogue import GB, ModelSpec
+from speech.models.catalogue import GB
+from speech.models.spec import ModelSpec
 from speech.verify.checks import Check
 from speech.verify.machine import anonymous, machine_facts
 from speech.verify.trials import Follow, Trials

@@ -16,7 +16,7 @@ from speech.events import Audio, Event, Ready
 from speech.jobs.speak import SpeakRequest, speak
 from speech.jobs.talk import TalkRequest, talk
 from speech.jobs.transcribe import TranscribeRequest, transcribe
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
 from speech.models.chat import Message
 from speech.models.chat.opening import open_chat
 from speech.models.embedding.network import Embedder
@@ -25,6 +25,7 @@ from speech.models.options import Reference, Sampling
 from speech.models.smart_turn.network import SmartTurn
 from speech.models.speakers.clustering import KNOWN_VOICE, SAME_VOICE
 from speech.models.speakers.network import SpeakerEncoder
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE, FRAME_SECONDS, Out
 from speech.verify.checks import KNOWN_TEXT, REFERENCE_TEXT, Check, excerpt, hear, same_words, say, words
 from speech.verify.mimi import round_trip

@@ -20,8 +20,9 @@ from speech.jobs.speak import SpeakRequest, preview, speak
 from speech.library.documents.speech import Speech, piece_record, source_record
 from speech.library.history import History
 from speech.library.visitors import Visitor
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
 from speech.models.presets import Preset, Presets
+from speech.models.spec import ModelSpec
 from speech.text.books import Book, Chapter
 from speech.text.rewording import reworded
 from tests.jobs.test_speak import kept, samples

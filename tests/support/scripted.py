@@ -4,7 +4,8 @@ import numpy as np
 
 from speech.audio import vad
 from speech.events import Word, Words
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE
 
 PARTS = {"model": "cascade", "transcriber": "scripted-ears", "synthesizer": "scripted-voice"}

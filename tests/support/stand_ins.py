@@ -6,7 +6,8 @@
 import sys
 
 from speech.events import Audio, Notice, Ready, Said
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_FRAME, CALL_RATE
 
 PROGRAM = ("-m", "tests.support.stand_ins")

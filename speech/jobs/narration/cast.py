@@ -8,8 +8,8 @@ from speech.errors import InputError
 from speech.jobs.voice_model import model_for_voice
 from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.options import Voice
+from speech.models.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from speech.models.catalogue import ModelSpec, specs
+from speech.models.catalogue import specs
 from speech.models.options import SpeakOptions, Voice
+from speech.models.spec import ModelSpec
 from speech.text.language import UNKNOWN, detect_language, language_code
 
 _SAMPLE_PIECES = 50

@@ -15,8 +15,8 @@ from speech.jobs.narration.plan import Plan, joined_stages, performers, stages
 from speech.jobs.narration.script import Passage, read_script
 from speech.jobs.request import Caller, Request, find_voice
 from speech.library.pronunciations import Pronunciations
-from speech.models.catalogue import ModelSpec
 from speech.models.options import SpeakOptions
+from speech.models.spec import ModelSpec
 from speech.options import option
 from speech.runtime.context import Context
 from speech.text.books import Book, Chapter, read_pasted

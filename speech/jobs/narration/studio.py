@@ -19,9 +19,9 @@ from speech.jobs.narration.plan import PlannedPiece
 from speech.jobs.narration.request import SpeakRequest
 from speech.library.documents.speech import Take
 from speech.library.takes import TakeFile
-from speech.models.catalogue import ModelSpec
 from speech.models.contracts import Synthesizer, Transcriber
 from speech.models.options import Reference, SpeakOptions
+from speech.models.spec import ModelSpec
 from speech.text.split import joined
 
 MAX_UNWRITTEN_SECONDS = 30  # of a take. Only a raw one is longer

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from speech.errors import NonFiniteError
 from speech.layers.sampling import sample_top_k
-from speech.models.catalogue import ModelSpec
 from speech.models.chat import NO_TOOLS, Message, Tools
 from speech.models.options import Sampling
+from speech.models.spec import ModelSpec
 from speech.runtime.context import Context
 
 TOP_P = 0.9

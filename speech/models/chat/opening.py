@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 
 from speech.errors import ModelError
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.chat import Chat, ChatChoice
 from speech.models.chat.remote import RemoteChat
+from speech.models.spec import ModelSpec
 from speech.runtime.context import Context
 
 MAX_REPLY_TOKENS = 200
@@ -22,7 +22,7 @@ MAX_REPLY_TOKENS = 200
 async def open_chat(
     context: Context, choice: ChatChoice, max_tokens: int = MAX_REPLY_TOKENS
 ) -> AsyncIterator[Chat]:
-    """A server is checked first. A model stays in memory until the block ends, and obeys `max_tokens`."""
+    """A server is checked first. A model stays in memory until the block ends, and keeps to `max_tokens`."""
     if not isinstance(choice, str):
         await (chat := RemoteChat(choice)).check()
         yield chat

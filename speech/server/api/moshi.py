@@ -12,8 +12,9 @@ from speech.engine.intake import MAX_BACKLOG_SECONDS
 from speech.errors import AntiphonError, InputError
 from speech.events import Audio, Notice, Pcm, Ready, Said
 from speech.jobs.talk import TalkRequest, talk
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
 from speech.models.piper.presets import base_voice
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.api.names import listed_chat, listed_parts, model_for, named
 from speech.server.sockets import Client

@@ -9,7 +9,8 @@ from pydantic import AliasChoices, AliasPath, Field
 from speech.engine import Engine
 from speech.library.voices import VoiceLibrary
 from speech.models import catalogue
-from speech.models.catalogue import CATALOGUE, Job, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import Job, ModelSpec
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 

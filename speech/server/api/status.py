@@ -6,7 +6,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import ModelSpec
 from speech.server.api.http import Exchange
 from speech.server.api.names import listed_model
 from speech.server.errors import RequestError

@@ -21,8 +21,8 @@ from speech.library.personas import Persona
 from speech.library.visitors import Visitor
 from speech.library.voices_format import one_line
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.options import TalkOptions
+from speech.models.spec import ModelSpec
 from speech.notes import read_note
 from speech.runtime.context import CALL_RATE
 from speech.server.page.call import CallOptions, call_fields

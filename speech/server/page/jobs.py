@@ -14,7 +14,7 @@ from starlette.routing import WebSocketRoute
 from speech.engine import Engine
 from speech.errors import AntiphonError, InputError
 from speech.jobs.request import Request
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.gate import Gate
 from speech.server.page.routes import PREFIX

@@ -9,7 +9,8 @@ from speech.engine.cost import of_light_model
 from speech.engine.fit import default_model
 from speech.engine.inventory import Downloads, Status, survey
 from speech.models import catalogue
-from speech.models.catalogue import Job, size_text
+from speech.models.catalogue import size_text
+from speech.models.spec import Job
 from speech.server.page.routes import PREFIX, SignedIn, json_response
 from speech.server.page.session import Message
 

@@ -26,7 +26,7 @@ from speech.library.documents.speech import Piece, Speech
 from speech.library.takes import Assembly
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
+from speech.models.spec import ModelSpec
 from speech.server.page.history import download_formats
 from speech.server.page.jobs import job
 from speech.server.page.routes import PREFIX, UNCACHED, SignedIn, json_response

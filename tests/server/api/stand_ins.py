@@ -8,8 +8,9 @@ import numpy as np
 from speech.audio.pcm import level_db
 from speech.errors import ModelError
 from speech.events import Word, Words
-from speech.models.catalogue import GB, ModelSpec
+from speech.models.catalogue import GB
 from speech.models.presets import Preset, Presets
+from speech.models.spec import ModelSpec
 from speech.runtime.slots import Slots
 
 RATE = 22_050

@@ -14,7 +14,8 @@ from speech.engine import Stream
 from speech.errors import AntiphonError
 from speech.events import CommandAck, Ready, Refused
 from speech.jobs.talk import TalkRequest, talk
-from speech.models.catalogue import CATALOGUE, ModelSpec
+from speech.models.catalogue import CATALOGUE
+from speech.models.spec import ModelSpec
 from speech.runtime.context import CALL_RATE
 from speech.server.api.names import listed_chat
 from speech.server.api.realtime import settings

@@ -10,8 +10,8 @@ from speech.engine import Engine
 from speech.jobs.talk import TalkRequest
 from speech.library.visitors import Visitor
 from speech.models import catalogue
-from speech.models.catalogue import ModelSpec
 from speech.models.options import MAX_PERSONA_CHARACTERS
+from speech.models.spec import ModelSpec
 from speech.server.api.names import listed_voice, model_for, named_model
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
 from speech.server.api.realtime.openai import Settings, Transcription, merged, new_id
