@@ -136,7 +136,7 @@ class SpeechStarted:
 
 @dataclass(frozen=True)
 class SpeechStopped:
-    """The user's turn is over. It is committed next, unless it was a passing remark or has been cleared."""
+    """The user's turn is over. It is committed next, unless it was a backchannel or has been cleared."""
 
     item: str
     end: float

@@ -1,12 +1,12 @@
 // Plays chunks of 16-bit samples as they arrive. `null` marks the end.
 //
-// Playback starts, and resumes after running dry, behind a cushion against late chunks. Each late chunk
+// Playback starts, and resumes after running dry, behind a jitter buffer. Each late chunk
 // would leave a call further behind for good, so a live player drops the excess while nobody speaks.
-// Any other player drops nothing, and doubles its cushion each time: one wait is better than a stutter.
+// Any other player drops nothing, and doubles its buffer each time: one wait is better than a stutter.
 
 const seconds = (count) => Math.round(count * sampleRate);
-const CUSHION = seconds(0.08);
-const MAX_CUSHION = seconds(2.5);
+const JITTER_BUFFER = seconds(0.08);
+const MAX_JITTER_BUFFER = seconds(2.5);
 const SLACK = seconds(0.02); // an excess that is not worth dropping
 const PAUSE = seconds(0.24); // a shorter silence is part of speech
 const MAX_BEHIND = seconds(1); // with no pause in sight, lose sound rather than stay this late
@@ -18,8 +18,8 @@ class Player extends AudioWorkletProcessor {
   offset = 0; // into the first chunk
   queued = 0;
   received = 0;
-  cushion = CUSHION;
-  wait = 0; // samples of cushion that are still to pass
+  jitterBuffer = JITTER_BUFFER;
+  wait = 0; // samples of the jitter buffer that are still to pass
   dry = true;
   ended = false;
   quiet = 0; // the length of the silence at the end of the queue
@@ -37,20 +37,20 @@ class Player extends AudioWorkletProcessor {
     this.received += chunk.length;
     if (this.dry) {
       this.dry = false;
-      this.wait = this.cushion;
-      if (!this.live) this.cushion = Math.min(2 * this.cushion, MAX_CUSHION);
+      this.wait = this.jitterBuffer;
+      if (!this.live) this.jitterBuffer = Math.min(2 * this.jitterBuffer, MAX_JITTER_BUFFER);
     }
     const kept = this.live ? chunk.subarray(this.excess(chunk)) : chunk;
     if (kept.length) this.chunks.push(kept);
     this.queued += kept.length;
     if (this.quiet >= Math.max(PAUSE, this.queued)) this.silence = this.wait + this.queued;
     // An answer that begins with several chunks at once is its own buffer, and need not wait behind silence.
-    else while (this.silence && this.wait + this.queued > CUSHION + chunk.length) this.next();
+    else while (this.silence && this.wait + this.queued > JITTER_BUFFER + chunk.length) this.next();
   }
 
   excess(chunk) {
     this.quiet = chunk.every((sample) => Math.abs(sample) < QUIET) ? this.quiet + chunk.length : 0;
-    const excess = this.wait + this.queued - CUSHION;
+    const excess = this.wait + this.queued - JITTER_BUFFER;
     return excess > (this.quiet >= PAUSE ? SLACK : MAX_BEHIND) ? excess : 0;
   }
 

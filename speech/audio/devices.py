@@ -16,7 +16,7 @@ from speech.events import Pcm
 Kind: TypeAlias = Literal["input", "output"]
 
 BLOCK_SECONDS = 0.02
-CUSHION_SECONDS = 0.08  # of live audio that is gathered before playback starts, against jitter
+JITTER_BUFFER_SECONDS = 0.08  # of live audio that is gathered before playback starts
 SILENCE_DB = -50.0
 
 
@@ -95,7 +95,7 @@ def speaker(sample_rate: int, device: str | None) -> Iterator[Callable[[Pcm], No
 
     def enqueue(pcm: Pcm) -> None:
         if not queue and not len(rest):
-            queue.append(np.zeros(int(CUSHION_SECONDS * settings["samplerate"]), np.float32))
+            queue.append(np.zeros(int(JITTER_BUFFER_SECONDS * settings["samplerate"]), np.float32))
         if len(queue) < 2 or level_db(pcm) > SILENCE_DB:
             queue.append(resampler(pcm))
 

@@ -21,7 +21,7 @@ from speech.cli.desktop import Meter, add_device_arguments
 from speech.engine import Stream
 from speech.errors import AntiphonError, InputError
 from speech.events import Event, Ready, Words
-from speech.jobs.sources import Prepared
+from speech.jobs.sources import GatedSource
 from speech.jobs.transcribe import TranscribeRequest, transcribe
 from speech.library.documents.transcript import Transcript
 from speech.library.outputs import Output
@@ -145,7 +145,7 @@ def _listening(running: Running, file: AudioFile | None, device: str | None, met
                 stream = running.stream
                 listening.enter_context(_interrupt_ends(stream))
                 listening.enter_context(
-                    playing(Prepared(file), stream)
+                    playing(GatedSource(file), stream)
                     if file
                     else meter.listening(stream, MICROPHONE_RATE, device, HINT)
                 )

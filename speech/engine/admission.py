@@ -85,19 +85,19 @@ class Admission:
 
     def admit(self, stream: Activity, spec: ModelSpec) -> None:
         """The stream counts from this instant, long before its first call. A lone one is never refused."""
-        self._check_room(stream, spec)
+        self._check_capacity(stream, spec)
         stream.spec = spec
 
     @contextmanager
     def reserve(self, stream: Activity, helper: ModelSpec) -> Iterator[None]:
-        self._check_room(stream, helper)
+        self._check_capacity(stream, helper)
         stream.helpers.append(helper)
         try:
             yield
         finally:
             stream.helpers.remove(helper)
 
-    def _check_room(self, stream: Activity, spec: ModelSpec) -> None:
+    def _check_capacity(self, stream: Activity, spec: ModelSpec) -> None:
         load = self.load()
         if stream.live and spec.live_cost and load and load + self.cost(spec) > self.capacity:
             raise BusyError(

@@ -13,7 +13,7 @@ from speech.engine.admission import Activity, Admission
 from speech.engine.fit import light_default
 from speech.engine.model_cache import REPORT_SECONDS, ModelCache
 from speech.engine.scheduler import Scheduler, kind_of
-from speech.engine.stream import Channel
+from speech.engine.stream import EventQueue
 from speech.engine.workers import QueueState, Workers
 from speech.errors import ConsentError, ModelError
 from speech.events import Event, Progress
@@ -30,7 +30,7 @@ class EngineContext:
     workers: Workers
     admission: Admission
     models: ModelCache
-    events: Channel
+    events: EventQueue
     activity: Activity
     queue: QueueState | None  # a loader has none: it works for many streams, and mostly waits
     consent: bool  # to a large download

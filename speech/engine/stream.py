@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 QUEUED_EVENTS = 256
 
 
-class Channel:
+class EventQueue:
     """A bounded queue of events, from the engine's event loop to any thread or any other loop."""
 
     def __init__(self, capacity: int) -> None:
@@ -108,7 +108,7 @@ class Stream(Generic[Out]):
         so_far: Callable[[], Out] | None,
         on_input: Callable[[], None],
     ) -> None:
-        self.events = Channel(QUEUED_EVENTS)
+        self.events = EventQueue(QUEUED_EVENTS)
         self._loop = loop
         self._microphone = microphone
         self._task: asyncio.Task[Any] | None = None

@@ -54,7 +54,7 @@ class QueueState:
 
 
 @dataclass(eq=False)
-class _Call:
+class _WorkItem:
     queue: QueueState
     function: Callable[[], Any]
     ended: asyncio.Future[Future[Any]]
@@ -68,9 +68,9 @@ class Workers:
         self._slots, self._metrics, self._reserved = slots, metrics, reserved
         self._threads = ThreadPoolExecutor(MAX_THREADS, "antiphon-worker")
         self._slices: WeakValueDictionary[tuple[str, ...], _TimeSlice] = WeakValueDictionary()
-        self._waiting: list[_Call] = []
-        self._running: set[_Call] = set()
-        self._holding: set[_Call] = set()  # those that run, or whose stream may be about to ask again
+        self._waiting: list[_WorkItem] = []
+        self._running: set[_WorkItem] = set()
+        self._holding: set[_WorkItem] = set()  # those that run, or whose stream may be about to ask again
         self._rest_ends = -math.inf
 
     def queued(self) -> int:
@@ -87,7 +87,7 @@ class Workers:
 
     async def run(self, queue: QueueState, function: Callable[[], Out]) -> Out:
         """A cancelled call leaves the queue. If it has begun, it keeps its slot until it ends."""
-        call, asked = _Call(queue, function, asyncio.get_running_loop().create_future()), perf_counter()
+        call, asked = _WorkItem(queue, function, asyncio.get_running_loop().create_future()), perf_counter()
         if queue.live:  # admission has bounded their number
             self._start(call)
         else:
@@ -110,7 +110,7 @@ class Workers:
             self._waiting.remove(call)
             self._start(call)
 
-    def _next(self) -> _Call | None:
+    def _next(self) -> _WorkItem | None:
         # A call cannot be interrupted, so long work rests between time slices while a live stream computes.
         resting = perf_counter() < self._rest_ends and any(call.queue.live for call in self._holding)
         ready = (
@@ -120,7 +120,7 @@ class Workers:
         )
         return min(ready, key=lambda call: [each.due for each in call.queue.slices], default=None)
 
-    def _start(self, call: _Call) -> None:
+    def _start(self, call: _WorkItem) -> None:
         loop, started = asyncio.get_running_loop(), perf_counter()
         self._holding.add(call)
         self._running.add(call)
@@ -134,7 +134,7 @@ class Workers:
 
         self._threads.submit(call.function).add_done_callback(report)
 
-    def _finish(self, call: _Call, outcome: Future[Any], seconds: float) -> None:
+    def _finish(self, call: _WorkItem, outcome: Future[Any], seconds: float) -> None:
         queue = call.queue
         self._running.remove(call)
         queue.timed(Timing(seconds, call.streams))
@@ -147,7 +147,7 @@ class Workers:
             call.ended.set_result(outcome)
         self._release(call, WAKE_UP_TURNS)
 
-    def _release(self, call: _Call, loop_turns: int) -> None:
+    def _release(self, call: _WorkItem, loop_turns: int) -> None:
         """Only once its stream has had time to ask again. Else every stream would start, and none finish."""
         if loop_turns:
             asyncio.get_running_loop().call_soon(self._release, call, loop_turns - 1)

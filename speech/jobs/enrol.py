@@ -62,7 +62,7 @@ def import_voice(engine: Engine, path: Path, caller: Caller | None = None) -> St
     caller = caller or Caller()
 
     async def job(context: Context) -> SavedVoice:
-        await context.io(caller.visitor.check_room)
+        await context.io(caller.visitor.check_storage)
         voice = await context.work(caller.visitor.voices.import_, path)
         await _prepare(context, engine, caller.visitor.voices, voice)
         return voice
@@ -97,7 +97,7 @@ async def save_voice(context: Context, request: EnrolRequest, visitor: Visitor) 
     clip, known = await _clip(context, request.source, request.ref_text)
     transcript = request.transcript or await _transcript(context, clip, known)
     facts = request.synthetic, request.overwrite, transcript.accepted
-    await context.io(visitor.check_room)
+    await context.io(visitor.check_storage)
     return await context.work(visitor.voices.add, request.name, clip, transcript.text, *facts)
 
 

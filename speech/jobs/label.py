@@ -11,7 +11,7 @@ from speech.events import Pcm, Progress
 from speech.jobs.captions import Captions
 from speech.jobs.correct import Amendment, amend
 from speech.jobs.request import Caller
-from speech.jobs.sources import Prepared
+from speech.jobs.sources import GatedSource
 from speech.jobs.speakers import channels_for, known_voices
 from speech.jobs.transcribe import MEETING_SOURCE
 from speech.library.documents import Record
@@ -40,7 +40,7 @@ def label_speakers(engine: Engine, entry_id: str, count: int | None, caller: Cal
             voices = await known_voices(context, encoder, caller.visitor)
             meeting = entry.settings.get("source") == MEETING_SOURCE
             channels = channels_for(encoder, voices, count, file.channels, meeting)
-            recording = Recording(Prepared(file, file.channels), file.channels)
+            recording = Recording(GatedSource(file, file.channels), file.channels)
             async with recording.feeds(context, file.sample_rate, tap) as feeds, asyncio.TaskGroup() as tasks:
                 for channel, feed in zip(channels, feeds, strict=True):
                     diarizer = channel.diarizer

@@ -36,7 +36,7 @@ async def within_quota(
                 guest.quota.holding(guest.identity, "call" if is_call else "live transcription")
             )
         if stores:
-            await context.io(guest.check_room)
+            await context.io(guest.check_storage)
         async with asyncio.TaskGroup() as tasks:
             watchers = [tasks.create_task(_watch_storage(context, guest))] if stores else []
             if microphone:
@@ -50,7 +50,7 @@ async def within_quota(
 async def _watch_storage(context: EngineContext, guest: Guest) -> None:
     while True:
         await asyncio.sleep(STORAGE_CHECK_SECONDS)
-        await context.io(guest.check_room)
+        await context.io(guest.check_storage)
 
 
 async def _watch_clock(context: EngineContext, guest: Guest, is_call: bool) -> None:

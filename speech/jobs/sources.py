@@ -13,7 +13,7 @@ from speech.runtime.context import Context
 
 
 @dataclass(frozen=True)
-class Prepared:
+class GatedSource:
     """An `AudioSource` without near-silence. With two `channels` it gives `[samples, 2]`."""
 
     source: AudioSource
@@ -39,25 +39,25 @@ class Prepared:
 
 async def prepare(
     context: Context, source: AudioSource | Example, track: int | None, meeting: bool
-) -> Prepared:
+) -> GatedSource:
     """The two channels of a `meeting` always go apart, and others if each holds a recording of its own."""
     if isinstance(source, Example):
         source = await source.record(context)
     if not isinstance(source, AudioFile):
         if track not in (None, 1):
             raise InputError(f"This audio has no sound track {track}: it has 1.")
-        return Prepared(source)
+        return GatedSource(source)
     file = await context.work(source.on_track, track) if track else source
     if not track and file.track_note:
         await context.emit(Notice(file.track_note, "tracks", warning=False))
     if file.duration is None:
         await _follow(context, "Finding the length", file.measure(), 1)
     if file.channels != 2:
-        return Prepared(file)
+        return GatedSource(file)
     survey = StereoSurvey(file.sample_rate)
     if not meeting:
         await _follow(context, "Comparing the channels", survey.read(file.blocks()), file.duration)
-    return Prepared(file, 2 if meeting or survey.separate else 1)
+    return GatedSource(file, 2 if meeting or survey.separate else 1)
 
 
 async def _follow(context: Context, task: str, steps: Iterable[float], total: float | None) -> None:

@@ -30,7 +30,7 @@ from speech.notes import Note, NotesIndex, open_notes, read_note
 from speech.options import option
 from speech.pipeline.cascade import Cascade
 from speech.pipeline.duplex import Duplex
-from speech.pipeline.llm_context import Item
+from speech.pipeline.llm_context import ContextItem
 from speech.pipeline.turn_strategies import is_stop_command
 from speech.runtime.commands import CommandQueue
 from speech.runtime.context import CALL_RATE
@@ -189,7 +189,7 @@ def _cascade(
         options,
         chat=choose_chat(engine, caller, options.chat),
         notes=notes,
-        earlier=[Item(ROLES[turn.speaker], turn.text) for turn in turns],
+        earlier=[ContextItem(ROLES[turn.speaker], turn.text) for turn in turns],
         clocked=options.clocked,
         realtime=not (options.source or options.lossless),
         smart_turn=_has_smart_turn(engine),

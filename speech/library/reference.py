@@ -34,12 +34,12 @@ TELEPHONE_HZ = 4400
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedClip:
     clip: Clip  # its warnings say what was changed and what will hurt
     cut: bool  # speech was left out, so a transcript of the whole recording no longer fits
 
 
-def prepare_reference(source: AudioSource) -> Prepared:
+def prepare_reference(source: AudioSource) -> PreparedClip:
     """Trim the silence and cut a long recording at a pause. Reads no more of it than it needs."""
     rate = min(source.sample_rate, MAX_SAMPLE_RATE)
     pcm, spans, skipped = _find_speech(source, rate)
@@ -52,7 +52,7 @@ def prepare_reference(source: AudioSource) -> Prepared:
     if cut:
         warnings.append(f"The recording is long, so it was cut at a pause to {len(kept) / rate:.0f} s.")
     warnings += _flaws(kept, rate, seconds_within(spans, start, end))
-    return Prepared(Clip(_finished(kept, rate), rate, warnings), cut)
+    return PreparedClip(Clip(_finished(kept, rate), rate, warnings), cut)
 
 
 def _windows(source: AudioSource, rate: int) -> Iterator[tuple[Pcm, bool]]:

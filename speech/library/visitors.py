@@ -25,7 +25,7 @@ class Visitor:
     folder: Path
     identity: Identity | None = field(default=None, compare=False)  # None is the owner, who has no quota
 
-    def check_room(self) -> None:
+    def check_storage(self) -> None:
         """Raises `QuotaError` if they may store nothing more. Blocks."""
 
     def check_text(self, text: str) -> None:
@@ -61,7 +61,7 @@ class Guest(Visitor):
     identity: Identity = field(compare=False)
     quota: Quota = field(compare=False)
 
-    def check_room(self) -> None:
+    def check_storage(self) -> None:
         self.quota.check_storage(self.identity, self.folder)
 
     def check_text(self, text: str) -> None:

@@ -17,7 +17,7 @@ from speech.notes import NotesChat, NotesIndex
 from speech.pipeline import Run
 from speech.pipeline.background import background_tasks
 from speech.pipeline.llm import LLMService, ResponseConfig
-from speech.pipeline.llm_context import Item, LLMContext
+from speech.pipeline.llm_context import ContextItem, LLMContext
 from speech.pipeline.response import ResponseGenerator
 from speech.pipeline.stt import STTService
 from speech.pipeline.task import PipelineTask
@@ -35,7 +35,7 @@ class Cascade:
     options: TalkOptions
     chat: ChatChoice
     notes: NotesIndex | None
-    earlier: Sequence[Item]  # the turns of the call that this one continues
+    earlier: Sequence[ContextItem]  # the turns of the call that this one continues
     clocked: bool
     realtime: bool  # the audio does not wait for the models
     smart_turn: bool

@@ -14,7 +14,7 @@ NO_RESULT = "No result has come yet."  # servers refuse a function call that no 
 
 
 @dataclass(frozen=True)
-class Item:
+class ContextItem:
     role: Role
     text: str
     id: str = ""
@@ -34,7 +34,7 @@ class Item:
 @dataclass(frozen=True)
 class LLMContext:
     kept_characters: int  # the oldest turns go, so that replies never slow down
-    items: tuple[Item, ...] = ()
+    items: tuple[ContextItem, ...] = ()
 
     def messages(self, instructions: str) -> list[Message]:
         """Many chat templates take one system message, and want the two sides to alternate."""
@@ -50,7 +50,7 @@ class LLMContext:
                 messages += _results(item)
         return messages
 
-    def plus(self, item: Item, after: str | None = None) -> Self:
+    def plus(self, item: ContextItem, after: str | None = None) -> Self:
         """At the end, or `after` the item of that id. One that is not here any more means the start."""
         items = list(self.items[1 - MAX_ITEMS :])
         before = self.find(after) if after else next(reversed(items), None)
@@ -64,16 +64,16 @@ class LLMContext:
                 items.remove(turns[0])
         return replace(self, items=tuple(items))
 
-    def find(self, item_id: str) -> Item | None:
+    def find(self, item_id: str) -> ContextItem | None:
         """By its own id, or that of one of its function calls."""
         ids = ((item, (item.id, *(call.call for call in item.calls))) for item in reversed(self.items))
         return next((item for item, own in ids if item_id and item_id in own), None)
 
-    def replacing(self, old: Item, new: Item | None) -> Self:
+    def replacing(self, old: ContextItem, new: ContextItem | None) -> Self:
         return replace(self, items=tuple(filter(None, (new if item is old else item for item in self.items))))
 
 
-def _characters(items: list[Item]) -> int:
+def _characters(items: list[ContextItem]) -> int:
     return sum(item.characters for item in items)
 
 
@@ -81,6 +81,6 @@ def _tool_call(call: FunctionCall) -> dict[str, Any]:
     return {"id": call.call, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
-def _results(item: Item) -> Iterator[Message]:
+def _results(item: ContextItem) -> Iterator[Message]:
     for call in item.calls:
         yield {"role": "tool", "tool_call_id": call.call, "content": item.results.get(call.call, NO_RESULT)}

@@ -13,7 +13,7 @@ from speech.errors import AntiphonError, ModelError
 from speech.events import FunctionCall, Passage
 from speech.pipeline.background import Spawn
 from speech.pipeline.llm import LLMService, ResponseConfig
-from speech.pipeline.llm_context import Item, LLMContext
+from speech.pipeline.llm_context import ContextItem, LLMContext
 from speech.pipeline.playback import Playback, middle
 from speech.pipeline.text_aggregator import ENOUGH_WORDS, clauses, without_markdown
 from speech.pipeline.tts import TTSService
@@ -33,11 +33,13 @@ class Response:
     complete: bool = False
     error: AntiphonError | None = None  # what cut it short
 
-    def item(self, *, whole: bool) -> Item:
+    def item(self, *, whole: bool) -> ContextItem:
         """For the chat model's context: all of it, or the words that were heard."""
         words = list(self.playback.words())[: None if whole else len(self.playback.heard)]
         text = "".join(word.text for word in words).strip()
-        return Item("assistant", text, self.id, tuple(map(middle, words)), tuple(self.calls) if whole else ())
+        return ContextItem(
+            "assistant", text, self.id, tuple(map(middle, words)), tuple(self.calls) if whole else ()
+        )
 
 
 @dataclass

@@ -25,7 +25,7 @@ from speech.events import (
 )
 from speech.models.options import SpeakOptions, TalkOptions, TranscribeOptions, Voice
 from speech.pipeline.llm import ResponseConfig, language_name
-from speech.pipeline.llm_context import Item, LLMContext
+from speech.pipeline.llm_context import ContextItem, LLMContext
 from speech.pipeline.response import Response, ResponseGenerator
 from speech.pipeline.stt import MIN_LANGUAGE_SECONDS, STTService
 from speech.pipeline.turn_strategies import is_stop_command
@@ -115,10 +115,10 @@ class PipelineTask:
         if not (self._responds and self.generator.llm.chat.on_this_machine):
             return
         if (turn := self.user.turn) and turn.text and _needs_response(turn.text):
-            history = self.history.plus(Item("user", turn.text))
+            history = self.history.plus(ContextItem("user", turn.text))
             self._draft = turn, self.generator.respond(history, self.config, self._apology_for(turn))
         elif words := self.user.take_interim_text():
-            self.generator.prefill(self.history.plus(Item("user", words)), self.config)
+            self.generator.prefill(self.history.plus(ContextItem("user", words)), self.config)
 
     async def respond(self, config: ResponseConfig | None = None, text: str = "") -> None:
         """`text` is spoken in place of the chat model's answer."""
@@ -173,7 +173,7 @@ class PipelineTask:
 
     async def _commit(self, item: str, text: str, start: float, end: float) -> None:
         """A stop command is kept from the chat model, which would take it as a part of the next question."""
-        self.history = self.history.plus(Item("user", text if _needs_response(text) else "", item))
+        self.history = self.history.plus(ContextItem("user", text if _needs_response(text) else "", item))
         self._apology = ""
         await self.context.emit(TurnCommitted(item, text))
         if text:
@@ -274,10 +274,10 @@ class PipelineTask:
                     self.history = self.history.replacing(old, heard := old.until(seconds))
                     await self.context.emit(Truncated(item, heard.text))
             case commands.AddItem(role, text, item, after):
-                self.history = self.history.plus(Item(role, text, item), after)
+                self.history = self.history.plus(ContextItem(role, text, item), after)
             case commands.AddCall(call, name, arguments, after):
                 calls = (FunctionCall(call, name, arguments),)
-                self.history = self.history.plus(Item("assistant", "", calls=calls), after)
+                self.history = self.history.plus(ContextItem("assistant", "", calls=calls), after)
             case commands.RemoveItem(item) if old := self.history.find(item):
                 self.history = self.history.replacing(old, None)
             case commands.FunctionResult(call, output) if old := self.history.find(call):

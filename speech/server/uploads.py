@@ -32,7 +32,7 @@ async def serve_within_quota(app: ASGIApp, guest: Guest, scope: Scope, receive: 
         received += len(message.get("body", b""))
         if (size := max(declared, received)) > allowed:
             upload.size, allowed = size, declared or size + STEP_BYTES
-            await asyncio.to_thread(guest.check_room)
+            await asyncio.to_thread(guest.check_storage)
         return message
 
     async def receive_upload() -> Message:

@@ -38,20 +38,20 @@ class Report:
 
     def __init__(self, engine: Engine, specs: Sequence[ModelSpec], follow: Follow = iter) -> None:
         self.failed: list[ModelSpec] = []
-        self._engine, self._entries, self._follow = engine, specs, follow
+        self._engine, self._specs, self._follow = engine, specs, follow
 
     def __iter__(self) -> Iterator[str]:
         yield from map(_line, machine_facts())
-        if len(self._entries) == 1:
-            yield from self._of(self._entries[0])
+        if len(self._specs) == 1:
+            yield from self._of(self._specs[0])
             return
-        for spec in self._entries:
+        for spec in self._specs:
             yield ""
             yield from self._of(spec)
             if spec.name not in INSTRUMENTS:  # or its memory would count toward the next one's
                 self._engine.unload(spec.name)
         yield ""
-        failed, count = ", ".join(spec.name for spec in self.failed), len(self._entries)
+        failed, count = ", ".join(spec.name for spec in self.failed), len(self._specs)
         yield f"FAIL: {len(self.failed)} of {count} models ({failed})" if failed else f"PASS: {count} models"
 
     def _of(self, spec: ModelSpec) -> Iterator[str]:

@@ -13,7 +13,7 @@ from speech.jobs.narration.cast import Performer
 from speech.jobs.narration.estimate import Estimate
 from speech.jobs.narration.reading import Draft
 from speech.jobs.narration.request import Planner
-from speech.jobs.narration.script import Passage
+from speech.jobs.narration.script import ScriptTurn
 from speech.jobs.speak import SpeakRequest, read_aloud
 from speech.models.catalogue import CATALOGUE
 from speech.models.options import Reference, SpeakOptions
@@ -131,7 +131,9 @@ def test_a_long_text_is_planned_only_as_far_as_it_is_needed(monkeypatch):
     spelled = []
     monkeypatch.setattr("speech.text.prepare.spell_numbers", lambda text, *_: spelled.append(text) or text)
     next(
-        planning.stages([Passage(f"{SENTENCE} " * 1000, Performer(None, PIPER))], SpeakOptions(), Lexicon({}))
+        planning.stages(
+            [ScriptTurn(f"{SENTENCE} " * 1000, Performer(None, PIPER))], SpeakOptions(), Lexicon({})
+        )
     )
     assert len(spelled) < 2 * planning.STAGE_PIECES
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from speech.events import text_of
-from speech.pipeline.llm_context import Item, LLMContext
+from speech.pipeline.llm_context import ContextItem, LLMContext
 from speech.pipeline.playback import Playback
 from speech.pipeline.text_aggregator import clauses, without_markdown
 from speech.pipeline.turn_strategies import (
@@ -136,8 +136,8 @@ def test_markdown_is_removed_from_each_clause(answer, shown):
 def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
     history = LLMContext(2400)
     for turn in range(100):
-        history = history.plus(Item("user", f"question {turn} " * 9))
-        history = history.plus(Item("assistant", f"answer {turn} " * 9))
+        history = history.plus(ContextItem("user", f"question {turn} " * 9))
+        history = history.plus(ContextItem("assistant", f"answer {turn} " * 9))
     system, *recent = history.messages("You are Mira.")
     assert system["content"].startswith("You are Mira.")
     assert recent[0]["role"] == "user" and "answer 99" in recent[-1]["content"]
@@ -145,7 +145,9 @@ def test_history_is_bounded_and_keeps_the_persona_and_the_latest_turns():
 
 
 def test_an_unheard_answer_leaves_one_question():
-    history = LLMContext(2400, (Item("user", "One."), Item("assistant", ""), Item("user", "Two.")))
+    history = LLMContext(
+        2400, (ContextItem("user", "One."), ContextItem("assistant", ""), ContextItem("user", "Two."))
+    )
     assert history.messages("")[1:] == [{"role": "user", "content": "One. Two."}]
 
 

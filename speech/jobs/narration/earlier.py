@@ -91,7 +91,7 @@ def versions_from(history: History, entry_id: str | None, voices: VoiceLibrary) 
 
 
 @dataclass(frozen=True)
-class Task:
+class PieceTask:
     """What a run has to do for one piece of its plan."""
 
     planned: PlannedPiece
@@ -147,12 +147,12 @@ class Earlier:
                     return version.invented_voice()
         return None
 
-    def tasks(self, pieces: Sequence[PlannedPiece]) -> list[Task]:
+    def tasks(self, pieces: Sequence[PlannedPiece]) -> list[PieceTask]:
         return [*map(self._task, pieces)]
 
-    def _task(self, planned: PlannedPiece) -> Task:
+    def _task(self, planned: PlannedPiece) -> PieceTask:
         request, found = self._planner.request, self._find(planned)
-        task = Task(planned, [planned], plain := wanted_take([planned], request))
+        task = PieceTask(planned, [planned], plain := wanted_take([planned], request))
         if not found:
             return task
         version, piece = found
@@ -168,7 +168,7 @@ class Earlier:
         failed = request.check and take.differs and version.entry.state == "complete"
         return replace(task, kept=fits and not failed and is_whole(version.entry.folder, take), failed=failed)
 
-    def _edited(self, task: Task, piece: Piece, typed: str) -> Task:
+    def _edited(self, task: PieceTask, piece: Piece, typed: str) -> PieceTask:
         take, planner = piece.take, self._planner
         try:
             performer = (

@@ -11,7 +11,7 @@ from speech.errors import InputError
 from speech.events import Notice
 from speech.jobs.narration.cast import Performer
 from speech.jobs.narration.languages import language_warnings, unreadable, voice_language
-from speech.jobs.narration.script import Passage, between_pauses, speaker_notices
+from speech.jobs.narration.script import ScriptTurn, between_pauses, speaker_notices
 from speech.models.options import SpeakOptions
 from speech.text.clean import single_spaced
 from speech.text.language import UNKNOWN, detect_language
@@ -36,7 +36,7 @@ _WORD = regex.compile(r"(?i)\[pause[^\]]{0,30}\](*SKIP)(*FAIL)|[\p{L}\p{N}]")
 
 
 @dataclass(frozen=True)
-class PlannedPiece(Passage):
+class PlannedPiece(ScriptTurn):
     """What a model is given at once."""
 
     silence: float = 0.0  # seconds before it
@@ -61,13 +61,13 @@ def joined_stages(stages: Iterable[Plan]) -> Plan:
     return Plan(pieces, tuple(notice for part in parts for notice in part.notices), parts[-1].closing_silence)
 
 
-def performers(script: Sequence[Passage], raw: bool) -> list[Performer]:
+def performers(script: Sequence[ScriptTurn], raw: bool) -> list[Performer]:
     """Those who have something to say."""
     return [*dict.fromkeys(passage.performer for passage in script if raw or _WORD.search(passage.text))]
 
 
 def stages(
-    script: Sequence[Passage], options: SpeakOptions, lexicon: Lexicon, preview: bool = False
+    script: Sequence[ScriptTurn], options: SpeakOptions, lexicon: Lexicon, preview: bool = False
 ) -> Iterator[Plan]:
     """The plan, a few pieces at a time. Asking for the first raises for whatever cannot be spoken.
 
@@ -106,13 +106,13 @@ def stages(
     raise NoWordsError(f"There is nothing to speak: the text {cause}.")
 
 
-def _check_pauses(script: Sequence[Passage]) -> None:
+def _check_pauses(script: Sequence[ScriptTurn]) -> None:
     parts = (part for passage in script for part in between_pauses(passage.text))
     if (paused := sum(part for part in parts if isinstance(part, float))) > MAX_PAUSE_SECONDS:
         raise InputError(f"The pauses add up to {paused:,.0f} s; the limit is {MAX_PAUSE_SECONDS:,} s.")
 
 
-def _cut(script: Sequence[Passage], options: SpeakOptions, lexicon: Lexicon) -> Generator[PlannedPiece]:
+def _cut(script: Sequence[ScriptTurn], options: SpeakOptions, lexicon: Lexicon) -> Generator[PlannedPiece]:
     """A pause at the very end comes as a piece with no text."""
     last: Segment | None = None
     pause: float | None = None
@@ -184,7 +184,7 @@ def _readable(pieces: Iterable[PlannedPiece], preview: bool) -> Iterator[Planned
             yield piece
 
 
-def _notices(script: Sequence[Passage], options: SpeakOptions) -> Iterator[Notice]:
+def _notices(script: Sequence[ScriptTurn], options: SpeakOptions) -> Iterator[Notice]:
     """Who speaks, and what the text or the options ask for in vain."""
     if options.raw:
         spec = script[0].performer.spec

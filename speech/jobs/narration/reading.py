@@ -12,7 +12,7 @@ import numpy as np
 from speech.audio.clip import Clip
 from speech.audio.resample import Resampler
 from speech.events import Audio, Notice, Pcm
-from speech.jobs.narration.earlier import Earlier, Task
+from speech.jobs.narration.earlier import Earlier, PieceTask
 from speech.jobs.narration.estimate import Estimate
 from speech.jobs.narration.narrator import seed_after
 from speech.jobs.narration.plan import Plan
@@ -104,7 +104,7 @@ class Reading:
             text = f"Made {made:,} of {count:,} pieces, and kept the others as they were."
             await context.emit(Notice(text, "kept", warning=False))
 
-    async def _read(self, number: int, task: Task) -> None:
+    async def _read(self, number: int, task: PieceTask) -> None:
         planned, performer = task.planned, task.parts[0].performer
         if task.notice:
             await self._context.emit(task.notice)
@@ -129,7 +129,7 @@ class Reading:
         self._estimate.finish(planned, task.kept)
         await self._report(task, 0)
 
-    async def _make(self, number: int, task: Task) -> Take:
+    async def _make(self, number: int, task: PieceTask) -> Take:
         # The seed of a take that failed its check would fail again.
         seed = seed_after(self._request.seed, fresh_seed() if task.failed else number)
         rate = (await self._studio.narrator(task.parts[0].performer.spec)).sample_rate
@@ -150,7 +150,7 @@ class Reading:
         )
         return take
 
-    async def _keep(self, task: Task) -> tuple[tuple[Take, ...], int]:
+    async def _keep(self, task: PieceTask) -> tuple[tuple[Take, ...], int]:
         """The stored piece's takes as takes of this speech, and which is chosen."""
         assert task.version and task.stored and self._draft.folder
         source, takes, chosen = task.version.entry.folder, [*task.stored.takes], task.stored.chosen
@@ -181,6 +181,6 @@ class Reading:
         if len(pcm):
             await self._context.emit(Audio(pcm, self._rate))
 
-    async def _report(self, task: Task, said_seconds: float) -> None:
+    async def _report(self, task: PieceTask, said_seconds: float) -> None:
         if progress := self._estimate.within(task.planned, said_seconds * self._request.speed):
             await self._context.emit(progress)

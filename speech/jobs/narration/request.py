@@ -12,7 +12,7 @@ from speech.errors import InputError
 from speech.events import Notice
 from speech.jobs.narration.cast import Cast, Performer
 from speech.jobs.narration.plan import Plan, joined_stages, performers, stages
-from speech.jobs.narration.script import Passage, read_script
+from speech.jobs.narration.script import ScriptTurn, read_script
 from speech.jobs.request import Caller, Request, find_voice
 from speech.library.pronunciations import Pronunciations
 from speech.models.options import SpeakOptions
@@ -72,10 +72,10 @@ class Planner:
         return replace(self, request=replace(self.request, **changes))
 
     @cached_property
-    def script(self) -> list[Passage]:
+    def script(self) -> list[ScriptTurn]:
         """Each chapter starts in the request's own voice."""
         parts = enumerate(self.request.book.parts)
-        chapters = [Passage(part.text, self.cast.default, index) for index, part in parts if part.spoken]
+        chapters = [ScriptTurn(part.text, self.cast.default, index) for index, part in parts if part.spoken]
         if self.request.raw:
             return chapters
         return [passage for chapter in chapters for passage in read_script(chapter, self.cast.named)]
@@ -102,7 +102,7 @@ class Planner:
     def alone(self, text: str, performer: Performer) -> Plan:
         """For words that take the place of one piece."""
         return joined_stages(
-            stages([Passage(text, performer)], replace(self.request, live=False), self.lexicon)
+            stages([ScriptTurn(text, performer)], replace(self.request, live=False), self.lexicon)
         )
 
     def _notices(self) -> Iterator[Notice]:

@@ -30,7 +30,7 @@ _COMMON_LABEL = regex.compile(  # of ordinary prose, as in "Note: ..." or "Step 
 
 
 @dataclass(frozen=True)
-class Passage:
+class ScriptTurn:
     """A stretch of a script in one voice."""
 
     text: str
@@ -38,7 +38,7 @@ class Passage:
     chapter: int = 0
 
 
-def read_script(whole: Passage, named: Callable[[str], Performer | None]) -> list[Passage]:
+def read_script(whole: ScriptTurn, named: Callable[[str], Performer | None]) -> list[ScriptTurn]:
     """Cut the text at each line that starts with a voice's name and a colon.
 
     The first passage is what comes before any name, and may be empty.
@@ -46,12 +46,12 @@ def read_script(whole: Passage, named: Callable[[str], Performer | None]) -> lis
     passages, start, performer = [], 0, whole.performer
     for label in _LABEL.finditer(whole.text):
         if not _COMMON_LABEL.fullmatch(name := _label_text(label)) and (speaker := named(name)):
-            passages.append(Passage(whole.text[start : label.start()], performer, whole.chapter))
+            passages.append(ScriptTurn(whole.text[start : label.start()], performer, whole.chapter))
             start, performer = label.end(), speaker
-    return [*passages, Passage(whole.text[start:], performer, whole.chapter)]
+    return [*passages, ScriptTurn(whole.text[start:], performer, whole.chapter)]
 
 
-def speaker_notices(script: Sequence[Passage]) -> Iterator[Notice]:
+def speaker_notices(script: Sequence[ScriptTurn]) -> Iterator[Notice]:
     """The voices that the text switches to, and the labels that look like a speaker's and name no voice."""
     turns = [later.performer for first, later in pairwise(script) if first.chapter == later.chapter]
     if names := dict.fromkeys(performer.name for performer in turns):

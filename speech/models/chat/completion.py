@@ -19,7 +19,7 @@ MALFORMED_CALL = "The chat server sent a function call that is not in OpenAI's f
 
 
 @dataclass
-class _Call:
+class _PartialCall:
     id: str
     name: str = ""
     arguments: str = ""
@@ -31,8 +31,8 @@ class Completion:
     def __init__(self, body: AsyncIterable[bytes]) -> None:
         self.cut_short = False  # by the server's limit on tokens
         self._body = body
-        self._calls: list[_Call] = []
-        self._by_index: dict[int, _Call] = {}
+        self._calls: list[_PartialCall] = []
+        self._by_index: dict[int, _PartialCall] = {}
         self._characters = 0
 
     async def text(self) -> AsyncGenerator[str]:
@@ -69,13 +69,13 @@ class Completion:
                 arguments if isinstance(arguments, str) else json.dumps(arguments)
             )
 
-    def _call(self, index: int, call_id: str) -> _Call:
+    def _call(self, index: int, call_id: str) -> _PartialCall:
         """A new id begins a call, since some servers number no call and Ollama may number them all 0."""
         call = self._by_index.get(index)
         if call is None or (call_id and call.id not in ("", call_id)):
             if len(self._calls) == MAX_CALLS:
                 raise ChatServerError(f"The chat server sent more than {MAX_CALLS} function calls at once.")
-            self._calls.append(call := _Call(call_id))
+            self._calls.append(call := _PartialCall(call_id))
         call.id = call.id or call_id
         self._by_index[index] = call
         return call

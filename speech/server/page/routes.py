@@ -38,12 +38,12 @@ def _visitor(request: Request, _: Annotated[None, Depends(_require_login)]) -> I
 SignedIn = Annotated[Visitor, Depends(_visitor)]
 
 
-def _with_room(visitor: SignedIn) -> Visitor:
-    visitor.check_room()
+def _with_storage(visitor: SignedIn) -> Visitor:
+    visitor.check_storage()
     return visitor
 
 
-WithRoom = Annotated[Visitor, Depends(_with_room)]  # for a route that stores more
+WithStorage = Annotated[Visitor, Depends(_with_storage)]  # for a route that stores more
 
 
 def json_response(content: object) -> Response:

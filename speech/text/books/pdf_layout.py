@@ -10,7 +10,7 @@ import regex
 from speech.text.books.blocks import Block
 from speech.text.books.book import MAX_TITLE_CHARACTERS, tidy
 from speech.text.books.headings import CHAPTER
-from speech.text.books.pdf_lines import Line
+from speech.text.books.pdf_lines import PdfLine
 from speech.text.wrapping import dehyphenated, vocabulary
 
 _LARGER, _SMALLER = 1.15, 0.92  # of the body's size: a heading, and a footnote
@@ -38,7 +38,7 @@ class Bookmark:
 
 
 class Layout:
-    def __init__(self, pages: list[list[Line]]) -> None:
+    def __init__(self, pages: list[list[PdfLine]]) -> None:
         self._pages = pages
         lines = [line for page in pages for line in _text(page)]
         sizes: Counter[float] = Counter()
@@ -63,8 +63,8 @@ class Layout:
     def blocks(self, outline: list[Bookmark]) -> Iterator[Block]:
         """What is left out of a page comes after the paragraph that is open at its end."""
         starts = self._chapter_starts(outline)
-        group: list[Line] = []
-        omitted: list[Line] = []
+        group: list[PdfLine] = []
+        omitted: list[PdfLine] = []
         for page in self._pages:
             lines = _text(page)
             for index, line in enumerate(lines):
@@ -76,7 +76,9 @@ class Layout:
             omitted += [line for line in page if line.omitted]
         yield from self._paragraph(group, starts, omitted)
 
-    def _paragraph(self, lines: list[Line], starts: dict[Line, str], omitted: list[Line]) -> Iterator[Block]:
+    def _paragraph(
+        self, lines: list[PdfLine], starts: dict[PdfLine, str], omitted: list[PdfLine]
+    ) -> Iterator[Block]:
         if lines:
             text, title = self._joined(lines), starts.get(lines[0])
             level = self._level(lines[0]) * (len(text) <= 2 * MAX_TITLE_CHARACTERS)
@@ -84,9 +86,9 @@ class Layout:
         for kind in dict.fromkeys(line.omitted for line in omitted):
             yield Block(self._joined([line for line in omitted if line.omitted == kind]), omitted=kind)
 
-    def _chapter_starts(self, outline: list[Bookmark]) -> dict[Line, str]:
+    def _chapter_starts(self, outline: list[Bookmark]) -> dict[PdfLine, str]:
         """The line that has the bookmark's title, or else the first one below its place."""
-        starts: dict[Line, str] = {}
+        starts: dict[PdfLine, str] = {}
         for mark in outline:
             lines = [line for line in _text(self._pages[mark.page]) if line not in starts]
             below = [line for line in lines if mark.y is None or line.y <= mark.y + 1]
@@ -95,17 +97,17 @@ class Layout:
             starts |= dict.fromkeys((named or opening)[:1], mark.title)
         return starts
 
-    def _margins(self, page: list[Line]) -> list[Line]:
+    def _margins(self, page: list[PdfLine]) -> list[PdfLine]:
         """The outermost lines, and those that a gap parts from the text with them."""
         found = [line for inwards in _inwards(page) for line in self._apart(inwards) or inwards[:1]]
         return [line for line in found if line.size <= 1.3 * self._body]
 
-    def _apart(self, inwards: list[Line]) -> list[Line]:
+    def _apart(self, inwards: list[PdfLine]) -> list[PdfLine]:
         gaps = [abs(outer.y - inner.y) > 1.4 * self._leading for outer, inner in pairwise(inwards[:3])]
         is_small = any(line.size < _SMALLER * self._body for line in inwards[:1])
         return inwards[: gaps.index(True) + 1] if any(gaps) else inwards[: is_small or len(inwards) == 1]
 
-    def _mark_furniture(self, page: list[Line]) -> None:
+    def _mark_furniture(self, page: list[PdfLine]) -> None:
         for line in self._margins(page):
             if any(self._repeats[key] >= self._min_repeats for key in _keys(line)):
                 line.omitted = "headers"
@@ -124,14 +126,14 @@ class Layout:
             elif _RULE.fullmatch(line.text):
                 line.omitted = "headers"
 
-    def _mark_notes(self, page: list[Line], goes_on: bool) -> bool:
+    def _mark_notes(self, page: list[PdfLine], goes_on: bool) -> bool:
         """Small lines at the foot of a column, from a mark on. Tells whether the last note is unfinished."""
         lines = _text(page)
         body = sorted((line for line in lines if line.size >= _SMALLER * self._body), key=lambda line: line.y)
         small = [line for line in lines if line.size < _SMALLER * self._body]
         feet = [line for line in small if line.y < next((one.y for one in body if one.overlaps(line)), -1)]
         cited = {mark.translate(_LOWERED) for line in lines for mark in _MARK.findall(line.text, pos=1)}
-        notes: list[Line] = []
+        notes: list[PdfLine] = []
         for line in feet:
             follows = bool(notes) and notes[-1].y > line.y and notes[-1].overlaps(line)
             mark = _NOTE.match(line.text)  # a number on the baseline may as well open a table's row
@@ -145,12 +147,14 @@ class Layout:
             )
         return goes_on and bool(notes)
 
-    def _level(self, line: Line) -> int:
+    def _level(self, line: PdfLine) -> int:
         if line.size in self._heading_sizes:
             return self._heading_sizes.index(line.size) + 1
         return len(self._heading_sizes) + 1 if CHAPTER.fullmatch(line.text) else 0
 
-    def _parts(self, group: list[Line], line: Line, near: list[Line], starts: dict[Line, str]) -> bool:
+    def _parts(
+        self, group: list[PdfLine], line: PdfLine, near: list[PdfLine], starts: dict[PdfLine, str]
+    ) -> bool:
         """Whether a paragraph ends before a line. The lines `near` it give the edges of its column."""
         above = group[-1]
         step = above.y - line.y if above.page == line.page else 0
@@ -171,16 +175,16 @@ class Layout:
         is_heading = len(group) == 1 and (is_brief or (is_indented and above.text.istitle()))
         return (is_short and bool(_ITEM.match(line.text))) or (is_heading and line.text[0].isupper())
 
-    def _joined(self, lines: list[Line]) -> str:
+    def _joined(self, lines: list[PdfLine]) -> str:
         text = dehyphenated("\n".join(line.text for line in lines), self._words)
         return tidy(_LEADER.sub(", ", _UNSPACED_WRAP.sub("", text)))
 
 
-def _text(page: list[Line]) -> list[Line]:
+def _text(page: list[PdfLine]) -> list[PdfLine]:
     return [line for line in page if line.text and not line.omitted]
 
 
-def _inwards(page: list[Line]) -> tuple[list[Line], list[Line]]:
+def _inwards(page: list[PdfLine]) -> tuple[list[PdfLine], list[PdfLine]]:
     upwards = sorted(_text(page), key=lambda line: line.y)
     return upwards, upwards[::-1]
 
@@ -193,7 +197,7 @@ def _names(text: str, title: str) -> bool:
     )
 
 
-def _keys(line: Line) -> set[tuple[str, int]]:
+def _keys(line: PdfLine) -> set[tuple[str, int]]:
     """What running heads share: their text, or their text around a number that counts the pages."""
     numbers = [int(number) - line.page for number in regex.findall(r"\b\d{1,6}\b", line.text)]
     counted = (

@@ -23,7 +23,7 @@ MARGIN_GAP = 0.9  # in line heights, between a line's number and its text
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class PdfLine:
     """In points, with y upwards."""
 
     text: str
@@ -35,11 +35,11 @@ class Line:
     omitted: Omission | None = None
     ink: float = field(default=0, repr=False)  # of a run: the lowest point of its first letter
 
-    def overlaps(self, other: "Line") -> bool:
+    def overlaps(self, other: "PdfLine") -> bool:
         return self.left < other.right and other.left < self.right
 
 
-def read_pages(document: Any) -> Iterator[list[Line]]:
+def read_pages(document: Any) -> Iterator[list[PdfLine]]:
     characters = 0
     for number in range(len(document)):
         with closing(document[number]) as page, closing(page.get_textpage()) as letters:
@@ -47,7 +47,7 @@ def read_pages(document: Any) -> Iterator[list[Line]]:
             if characters > 1.2 * MAX_CHARACTERS:  # with heads and notes
                 raise InputError(f"The book is too long; the limit is {MAX_CHARACTERS:,} characters.")
             runs, turned = _runs(letters, number)
-            rows: list[list[Line]] = []
+            rows: list[list[PdfLine]] = []
             for run in runs:
                 if not rows or abs(run.y - rows[-1][-1].y) > 0.7 * max(run.size, rows[-1][-1].size):
                     rows.append([])
@@ -55,7 +55,7 @@ def read_pages(document: Any) -> Iterator[list[Line]]:
             yield [*_without_line_numbers(rows), *turned]
 
 
-def _runs(letters: Any, page: int) -> tuple[list[Line], list[Line]]:
+def _runs(letters: Any, page: int) -> tuple[list[PdfLine], list[PdfLine]]:
     """Those that run as most of the page does, and the others, such as a stamp up the margin, as one."""
     from pypdfium2.raw import FPDFText_GetCharAngle, FPDFText_GetCharOrigin, FPDFText_GetUnicode
 
@@ -70,17 +70,17 @@ def _runs(letters: Any, page: int) -> tuple[list[Line], list[Line]]:
         ink = letters.get_charbox(first)[1] if run[2].isdecimal() else y.value
         words = " " * bool(run[1]) + run[2].replace("\x02", "-")
         quarter_turns = round(FPDFText_GetCharAngle(letters.raw, first) / 1.571) % 4
-        runs.append((quarter_turns, Line(words, page, left, right, y.value, top - bottom, ink=ink)))
+        runs.append((quarter_turns, PdfLine(words, page, left, right, y.value, top - bottom, ink=ink)))
     usual = max(Counter(turns for turns, _ in runs).items(), key=lambda item: item[1], default=(0, 0))[0]
     turned = _whole("".join(run.text for turns, run in runs if turns != usual))
-    return [run for turns, run in runs if turns == usual], [Line(turned, page, 0, 0, 0, 0, "headers")] * bool(
-        turned
-    )
+    return [run for turns, run in runs if turns == usual], [
+        PdfLine(turned, page, 0, 0, 0, 0, "headers")
+    ] * bool(turned)
 
 
-def _without_line_numbers(rows: list[list[Line]]) -> list[Line]:
+def _without_line_numbers(rows: list[list[PdfLine]]) -> list[PdfLine]:
     """Those count evenly, down a margin that holds nothing else. They become lines of their own."""
-    numbers: dict[int, list[Line]] = {}  # by row
+    numbers: dict[int, list[PdfLine]] = {}  # by row
     for index, row in enumerate(rows):
         digits = next((at for at, run in enumerate(row) if not run.text.strip().isdecimal()), len(row))
         gaps = (
@@ -112,7 +112,7 @@ def _without_line_numbers(rows: list[list[Line]]) -> list[Line]:
     return [*margin.values(), *(_line(row) for row in kept if row)]
 
 
-def _line(runs: list[Line]) -> Line:
+def _line(runs: list[PdfLine]) -> PdfLine:
     letters = [run for run in runs if any(map(str.isalpha, run.text))] or runs
     size = statistics.median_high(run.size for run in letters)
     y = next(run.y for run in letters if run.size == size)
@@ -123,7 +123,7 @@ def _line(runs: list[Line]) -> Line:
             texts.append(raised(run.text.strip()) or run.text * (run is runs[0]))
         else:
             texts.append(" " * (run.left - before.right > 0.25 * size) + run.text)
-    return Line(_whole("".join(texts)), runs[0].page, runs[0].left, runs[-1].right, y, round(size, 1))
+    return PdfLine(_whole("".join(texts)), runs[0].page, runs[0].left, runs[-1].right, y, round(size, 1))
 
 
 def _whole(text: str) -> str:

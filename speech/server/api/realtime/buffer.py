@@ -14,14 +14,14 @@ from speech.audio.spans import THRESHOLD
 from speech.audio.vad import SAMPLE_RATE
 from speech.events import Pcm
 from speech.runtime.endpointing import Endpointer
-from speech.server.api.realtime.openai import Settings
+from speech.server.api.realtime.openai import ClientFields
 
 HELD_SECONDS = 60  # between turns, in case the client commits what was not taken for speech
 _G711 = {"audio/pcmu": "ULAW", "audio/pcma": "ALAW"}
 _G711_RATE = 8000
 
 
-class AudioFormat(Settings):
+class AudioFormat(ClientFields):
     type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
     rate: int = Field(default=24_000, ge=8000, le=48_000)
 
@@ -45,7 +45,7 @@ class AudioFormat(Settings):
         return data.getvalue()
 
 
-class TurnDetection(Settings):
+class TurnDetection(ClientFields):
     type: Literal["server_vad", "semantic_vad"] = "server_vad"
     threshold: float = Field(default=THRESHOLD, ge=0, le=1)
     prefix_padding_ms: int = Field(default=300, ge=0, le=10_000)

@@ -22,7 +22,7 @@ from speech.server.api.realtime import settings
 from speech.server.api.realtime.duplex import DuplexTurns
 from speech.server.api.realtime.items import ROOT, Item
 from speech.server.api.realtime.openai import BUFFER, OpenAiDialect
-from speech.server.api.realtime.report import Report
+from speech.server.api.realtime.report import CallReporter
 from speech.server.api.realtime.utterances import appended_bytes, unknown_event
 from speech.server.errors import RequestError
 from speech.server.sockets import Client
@@ -51,9 +51,9 @@ class _Pending:
 class ConversationDialect(OpenAiDialect):
     def __init__(self, client: Client, model: str | None) -> None:
         super().__init__(client)
-        self._asked = settings.Session(model=model)  # with the updates that are still pending
+        self._asked = settings.SessionConfig(model=model)  # with the updates that are still pending
         self._chat = listed_chat(client.query.get("chat_model"))
-        self._report = Report(self.send, self._asked)
+        self._report = CallReporter(self.send, self._asked)
         self._pending: deque[_Pending] = deque()
         self._request: TalkRequest | None = None
         self._stream: Stream | None = None
@@ -132,7 +132,7 @@ class ConversationDialect(OpenAiDialect):
     def _turn_based(self) -> bool:
         return bool(self._spec and self._spec.turn_based)
 
-    async def _update(self, session: settings.Session, event: dict[str, Any]) -> None:
+    async def _update(self, session: settings.SessionConfig, event: dict[str, Any]) -> None:
         """Begins the call of a model that takes commands. Any other waits for the first input."""
         running = self._spec if self._stream else None
         request = await session.request(self._client.engine, self._client.caller.visitor, running)
@@ -150,7 +150,7 @@ class ConversationDialect(OpenAiDialect):
             self._greeted = True
             await self._order({}, commands.Respond(text=greeting))
 
-    async def _updated(self, session: settings.Session, event: dict[str, Any]) -> None:
+    async def _updated(self, session: settings.SessionConfig, event: dict[str, Any]) -> None:
         self._report.session = session
         if event:
             await self.send("session.updated", session=self.session())
@@ -238,11 +238,11 @@ class ConversationDialect(OpenAiDialect):
             raise RequestError(f"The conversation already has an item {item.id!r}.", DUPLICATE_ITEM)
         after, own_id = self._place(asked.previous_item_id), self._report.items.own_id(fields)
         match item:
-            case settings.Message():
+            case settings.MessageItem():
                 command: Command = commands.AddItem(item.role, item.text, own_id, after)
-            case settings.Call():
+            case settings.FunctionCallItem():
                 command = commands.AddCall(own_id, item.name, item.arguments, after)
-            case settings.CallOutput():
+            case settings.FunctionOutputItem():
                 command = commands.FunctionResult(own_id, item.output)
         await self._order(
             event, command, partial(self._report.add, fields, asked.previous_item_id), {item.id: fields}

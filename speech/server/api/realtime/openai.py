@@ -16,7 +16,7 @@ BUFFER = "input_audio_buffer"
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
-class Settings(BaseModel):
+class ClientFields(BaseModel):
     """A null means the default. Only for `turn_detection` does it mean none."""
 
     @model_validator(mode="before")
@@ -27,7 +27,7 @@ class Settings(BaseModel):
         return {name: value for name, value in given.items() if value is not None or name == "turn_detection"}
 
 
-class Transcription(Settings):
+class TranscriptionConfig(ClientFields):
     model: Name | None = None
     language: Name | None = None
     # Becomes `language`, so an update replaces either.

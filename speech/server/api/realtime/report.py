@@ -12,7 +12,7 @@ from speech.runtime.context import CALL_RATE
 from speech.server.api.realtime.buffer import AudioFormat
 from speech.server.api.realtime.items import Item, Items
 from speech.server.api.realtime.openai import BUFFER, TRANSCRIPTION, new_id
-from speech.server.api.realtime.settings import ResponseOptions, Session
+from speech.server.api.realtime.settings import ResponseOptions, SessionConfig
 
 DELTA_SAMPLES = 12_000  # clients limit the size of a message
 NO_TOKENS = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
@@ -53,8 +53,8 @@ class _Response:
         }
 
 
-class Report:
-    def __init__(self, send: Callable[..., Awaitable[None]], session: Session) -> None:
+class CallReporter:
+    def __init__(self, send: Callable[..., Awaitable[None]], session: SessionConfig) -> None:
         self.session = session  # as the call has accepted it
         self.items = Items()
         self.response: _Response | None = None

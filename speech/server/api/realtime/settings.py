@@ -14,7 +14,7 @@ from speech.models.options import MAX_PERSONA_CHARACTERS
 from speech.models.spec import ModelSpec
 from speech.server.api.names import listed_voice, model_for, named_model
 from speech.server.api.realtime.buffer import AudioFormat, TurnDetection
-from speech.server.api.realtime.openai import Settings, Transcription, merged, new_id
+from speech.server.api.realtime.openai import ClientFields, TranscriptionConfig, merged, new_id
 from speech.server.errors import RequestError
 from speech.server.tasks import in_thread
 from speech.server.validation import Name, checked
@@ -35,7 +35,7 @@ class Function(BaseModel):
     parameters: dict[str, JsonValue] | None = None
 
 
-class Answering(Settings):
+class Answering(ClientFields):
     """What a session sets, and a `response.create` may set for itself."""
 
     instructions: str | None = None
@@ -64,32 +64,32 @@ class ResponseOptions(Answering):
     metadata: dict[str, str] | None = None
 
 
-class Turns(TurnDetection):
+class TurnHandling(TurnDetection):
     create_response: bool = True
     interrupt_response: bool = True
 
 
-class Input(Settings):
+class SessionInput(ClientFields):
     format: AudioFormat = AudioFormat()
-    transcription: Transcription | None = None
-    turn_detection: Turns | None = Turns()
+    transcription: TranscriptionConfig | None = None
+    turn_detection: TurnHandling | None = TurnHandling()
 
 
-class Output(Settings):
+class SessionOutput(ClientFields):
     format: AudioFormat = AudioFormat()
     voice: Annotated[Name | None, BeforeValidator(lambda v: v.get("id") if isinstance(v, dict) else v)] = None
     speed: float = Field(default=1.0, ge=0.25, le=4)
 
 
-class Sound(Settings):
-    input: Input = Input()
-    output: Output = Output()
+class SessionAudio(ClientFields):
+    input: SessionInput = SessionInput()
+    output: SessionOutput = SessionOutput()
 
 
-class Session(Answering):
+class SessionConfig(Answering):
     type: Literal["realtime"] = "realtime"
     model: Name | None = None
-    audio: Sound = Sound()
+    audio: SessionAudio = SessionAudio()
 
     def updated(self, event: dict[str, Any]) -> Self:
         return checked(type(self), merged(self.model_dump(exclude_unset=True), _object(event, "session")))
@@ -120,7 +120,10 @@ class Session(Answering):
         )
 
     def _options(self) -> dict[str, Any]:
-        heard, turns = self.audio.input.transcription or Transcription(), self.audio.input.turn_detection
+        heard, turns = (
+            self.audio.input.transcription or TranscriptionConfig(),
+            self.audio.input.turn_detection,
+        )
         given: dict[str, Any] = {} if self.instructions is None else {"persona": self.instructions}
         if transcriber := named_model(heard.model, "transcribe"):
             given["transcriber"] = transcriber.name
@@ -162,7 +165,7 @@ class Session(Answering):
 
     @property
     def _vocabulary(self) -> str | None:
-        return (self.audio.input.transcription or Transcription()).options().vocabulary
+        return (self.audio.input.transcription or TranscriptionConfig()).options().vocabulary
 
     @property
     def _long_instructions(self) -> bool:
@@ -181,11 +184,11 @@ class Part(BaseModel):
     transcript: str | None = None
 
 
-class Item(Settings):
+class ClientItem(ClientFields):
     id: Id = Field(default_factory=lambda: new_id("item"))
 
 
-class Message(Item):
+class MessageItem(ClientItem):
     type: Literal["message"]
     role: commands.Role
     content: list[Part] = Field(max_length=64)
@@ -198,21 +201,21 @@ class Message(Item):
         return " ".join(filter(None, texts))
 
 
-class Call(Item):
+class FunctionCallItem(ClientItem):
     type: Literal["function_call"]
     call_id: Id = Field(default_factory=lambda: new_id("call"))
     name: Id
     arguments: str
 
 
-class CallOutput(Item):
+class FunctionOutputItem(ClientItem):
     type: Literal["function_call_output"]
     call_id: Id
     output: str
 
 
 class CreateItem(BaseModel):
-    item: Message | Call | CallOutput = Field(discriminator="type")
+    item: MessageItem | FunctionCallItem | FunctionOutputItem = Field(discriminator="type")
     previous_item_id: Id | None = None
 
 

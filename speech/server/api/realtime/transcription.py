@@ -13,9 +13,9 @@ from speech.server.api.realtime.buffer import AudioFormat, Edge, InputBuffer, Tu
 from speech.server.api.realtime.openai import (
     BUFFER,
     TRANSCRIPTION,
+    ClientFields,
     OpenAiDialect,
-    Settings,
-    Transcription,
+    TranscriptionConfig,
     merged,
     new_id,
 )
@@ -26,21 +26,21 @@ from speech.server.tasks import in_thread
 from speech.server.validation import checked
 
 
-class Input(Settings):
+class AudioInput(ClientFields):
     format: AudioFormat = AudioFormat()
-    transcription: Transcription | None = None
+    transcription: TranscriptionConfig | None = None
     turn_detection: TurnDetection | None = TurnDetection()
 
 
-class Update(BaseModel):
-    input: Input | None = Field(None, validation_alias=AliasPath("session", "audio", "input"))
+class SessionUpdate(BaseModel):
+    input: AudioInput | None = Field(None, validation_alias=AliasPath("session", "audio", "input"))
 
 
 class TranscriptionDialect(OpenAiDialect):
     def __init__(self, client: Client, queue: UtteranceQueue, model: str | None) -> None:
         super().__init__(client)
         self._queue = queue
-        self._input = Input(transcription=Transcription(model=model))
+        self._input = AudioInput(transcription=TranscriptionConfig(model=model))
         self._buffer = InputBuffer()
         self._utterance: Utterance | None = None
         self._item = ""  # the id of that utterance
@@ -66,7 +66,7 @@ class TranscriptionDialect(OpenAiDialect):
             case "input_audio_buffer.append":
                 await self._append(appended_bytes(event))
             case "input_audio_buffer.commit":
-                self._queue.check_room()
+                self._queue.check_backlog()
                 rest, after_turn = self._buffer.flush(), self._detected and self._input.turn_detection
                 self._detected = False
                 if self._utterance or not after_turn:  # else it is only the pause that ended that turn
@@ -80,7 +80,7 @@ class TranscriptionDialect(OpenAiDialect):
 
     async def _update(self, event: dict[str, Any]) -> None:
         """Fields that are left out keep their values. A turn that has begun keeps its model."""
-        given = checked(Update, merged({"session": self.session()}, event)).input or self._input
+        given = checked(SessionUpdate, merged({"session": self.session()}, event)).input or self._input
         if given.transcription:
             given.transcription.options()  # for its errors
             spec = await model_for(self._client.engine, "transcribe", given.transcription.model)
@@ -89,7 +89,7 @@ class TranscriptionDialect(OpenAiDialect):
         await self.send("session.updated", session=self.session())
 
     async def _append(self, data: bytes) -> None:
-        self._queue.check_room(self._input.format.seconds(data))
+        self._queue.check_backlog(self._input.format.seconds(data))
         for part in await in_thread(
             self._buffer.append, data, self._input.format, self._input.turn_detection
         ):
@@ -110,7 +110,7 @@ class TranscriptionDialect(OpenAiDialect):
     def _open(self) -> Utterance:
         if self._utterance is None:
             self._utterance, self._item = Utterance(), new_id("item")
-            chosen = self._input.transcription or Transcription()
+            chosen = self._input.transcription or TranscriptionConfig()
             self._queue.add(self._utterance, partial(self._report, self._utterance, self._item, chosen))
         return self._utterance
 
@@ -121,7 +121,7 @@ class TranscriptionDialect(OpenAiDialect):
         self._utterance.end()
         self._utterance, self._previous_item = None, self._item
 
-    async def _report(self, utterance: Utterance, item: str, chosen: Transcription) -> None:
+    async def _report(self, utterance: Utterance, item: str, chosen: TranscriptionConfig) -> None:
         send = partial(self.send, item_id=item, content_index=0)
         try:
             spec = await model_for(self._client.engine, "transcribe", chosen.model)

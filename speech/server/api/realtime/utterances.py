@@ -112,7 +112,7 @@ class UtteranceQueue:
         self._queue.append(utterance)
         self._reports.put_nowait(report)
 
-    def check_room(self, more_seconds: float = 0.0) -> None:
+    def check_backlog(self, more_seconds: float = 0.0) -> None:
         waiting = sum(max(utterance.waiting_seconds, 1) for utterance in self._queue)
         if waiting + more_seconds > MAX_WAITING_MINUTES * 60:
             raise BusyError(

@@ -42,7 +42,7 @@ class VllmDialect:
         if len(data) % 2:
             raise RequestError("`audio` must be 16-bit samples: an even number of bytes.", "invalid_audio")
         pcm = from_int16(data)
-        self._queue.check_room(
+        self._queue.check_backlog(
             len(pcm) / SAMPLE_RATE + (0 if self._started else self._utterance.waiting_seconds)
         )
         self._utterance.write(pcm)
@@ -51,7 +51,7 @@ class VllmDialect:
         if self._model is None:
             raise RequestError("Send session.update with a `model` first.", "model_not_validated")
         if not self._started:
-            self._queue.check_room()
+            self._queue.check_backlog()
             self._queue.add(self._utterance, partial(self._report, self._utterance, self._model))
             self._started = True
         if final:
