@@ -10,7 +10,7 @@ export class Component {
 
   constructor(gradio, classes = `component.${gradio.panel}`) {
     this.#gradio = gradio;
-    this.root = create(`section.${classes}`);
+    this.root = create(`section.widget.${classes}`);
     this.parts = draw(this.root, gradio.markup);
     gradio.element.after(this.root); // Gradio redraws its own element whenever a value changes
     this.messages = new Messages(this.parts);
