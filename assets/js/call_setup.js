@@ -30,7 +30,7 @@ class CallSetup extends Component {
   constructor(gradio) {
     super(gradio);
     this.notes = new Notes(this, gradio.suffixes);
-    this.#personas = new Personas(this);
+    this.#personas = new Personas(this, gradio.persona);
     this.parts.hear.onclick = () => this.#playSample();
   }
 
@@ -48,10 +48,9 @@ class CallSetup extends Component {
   }
 
   onForm({ voice, language }) {
-    const first = this.#voice === undefined;
-    if (voice !== this.#voice && !(first && (this.#preferences.length || !recall("talk.voice")))) {
-      this.prefer(voice, language);
-    }
+    // The user may have chosen another before this script came. A recalled one needs a preference if there is none.
+    this.#voice ??= (this.#preferences.length && this.form.recalled.voice) || "";
+    if (voice !== this.#voice) this.prefer(voice, language);
     this.#voice = voice;
     this.changed();
   }

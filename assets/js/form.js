@@ -27,6 +27,7 @@ export function form(tab) {
 
 class Form {
   values = {}; // as last seen
+  recalled = {}; // those that were remembered when the page loaded
   #tab;
   #controls = null; // {name, label, standard, remembered, draft, number, whole}, in the order of Gradio's values
   #restored = false;
@@ -82,7 +83,7 @@ class Form {
   // The rest is called by the events of ui/shell.py.
 
   takeChanges(controls, unchanged) {
-    const changes = this.#controls ? this.#pending : this.#recall(controls);
+    const changes = this.#controls ? this.#pending : (this.recalled = this.#recall(controls));
     this.#controls = controls;
     this.#pending = {};
     return controls.map(({ name, standard, number }) => {

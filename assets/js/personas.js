@@ -11,8 +11,9 @@ export class Personas {
   #shown; // the list's value, as this script last saw or set it
   #filling = false;
 
-  constructor(setup) {
-    this.#setup = setup;
+  // `first` is the list's value when the page loads. The user may have chosen another by now.
+  constructor(setup, first) {
+    [this.#setup, this.#shown] = [setup, first];
     setup.parts.saving.onsubmit = (event) => {
       event.preventDefault();
       setup.messages.attempt("persona", () => this.#save());
@@ -32,7 +33,6 @@ export class Personas {
   async follow() {
     const { form, parts } = this.#setup;
     const value = form.values.chosen_persona;
-    this.#shown ??= value;
     if (this.#filling || value === undefined || !this.#listed.length) return;
     const chosen = value !== this.#shown && this.#find(value);
     const matching = [this.#find(value), this.#find(parts.name.value.trim()), ...this.#listed.toReversed()];

@@ -14,7 +14,6 @@ from speech.events import Audio, Notice
 from speech.jobs.examples import Example
 from speech.jobs.request import Caller, prepared_clip
 from speech.jobs.voice_model import model_for_voice
-from speech.library.visitors import Visitor
 from speech.library.voices import SavedVoice, VoiceLibrary
 from speech.models.contracts import Synthesizer
 from speech.models.options import Reference, SpeakOptions
@@ -50,7 +49,7 @@ def enrol(engine: Engine, request: EnrolRequest, caller: Caller | None = None) -
     caller = caller or Caller()
 
     async def job(context: Context) -> SavedVoice:
-        voice = await save_voice(context, request, caller.visitor)
+        voice = await save_voice(context, request, caller.visitor.voices)
         await _prepare(context, engine, caller.visitor.voices, voice)
         return voice
 
@@ -62,7 +61,6 @@ def import_voice(engine: Engine, path: Path, caller: Caller | None = None) -> St
     caller = caller or Caller()
 
     async def job(context: Context) -> SavedVoice:
-        await context.io(caller.visitor.check_storage)
         voice = await context.work(caller.visitor.voices.import_, path)
         await _prepare(context, engine, caller.visitor.voices, voice)
         return voice
@@ -92,13 +90,12 @@ def is_reading(heard: str, passage: str) -> bool:
     return matcher.ratio() >= READ_SHARE and max(gaps) <= MAX_MISSING_WORDS
 
 
-async def save_voice(context: Context, request: EnrolRequest, visitor: Visitor) -> SavedVoice:
-    await context.io(visitor.voices.check_name, request.name, request.overwrite)
+async def save_voice(context: Context, request: EnrolRequest, voices: VoiceLibrary) -> SavedVoice:
+    await context.io(voices.check_name, request.name, request.overwrite)
     clip, known = await _clip(context, request.source, request.ref_text)
     transcript = request.transcript or await _transcript(context, clip, known)
     facts = request.synthetic, request.overwrite, transcript.accepted
-    await context.io(visitor.check_storage)
-    return await context.work(visitor.voices.add, request.name, clip, transcript.text, *facts)
+    return await context.work(voices.add, request.name, clip, transcript.text, *facts)
 
 
 async def _clip(

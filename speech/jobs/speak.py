@@ -39,9 +39,7 @@ def speak(
 
     async def job(context: EngineContext) -> Speech:
         if new_voice and not await context.io(voices.__contains__, new_voice.name):
-            await save_voice(
-                context, replace(new_voice, overwrite=True), caller.visitor
-            )  # two may ask at once
+            await save_voice(context, replace(new_voice, overwrite=True), voices)  # two may ask at once
         planner = await Planner.of(context, engine, request, caller)
         versions = await context.io(versions_from, history, request.base, voices) if history else []
         return await read_aloud(context, planner, draft, history, versions, retakes=True)

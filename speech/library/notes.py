@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from speech.errors import InputError
-from speech.library.storage import JsonFolder, digest, typed
+from speech.library.storage import JsonFolder, StorageCheck, digest, typed
 from speech.notes import Note
 
 FORMAT = 1
 
 
 class NoteLibrary:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, check_storage: StorageCheck = lambda: None) -> None:
         self.vectors = folder / "vectors"  # the index's cache
         self._files = JsonFolder(
-            folder, FORMAT, lambda kept: typed(Note(kept["name"], kept["text"])), "One of the notes"
+            folder,
+            FORMAT,
+            lambda kept: typed(Note(kept["name"], kept["text"])),
+            "One of the notes",
+            check_storage,
         )
         self.remove = self._files.remove
 

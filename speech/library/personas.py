@@ -9,7 +9,7 @@ from typing import Any
 
 from assets import ASSETS
 from speech.errors import InputError
-from speech.library.storage import DamagedError, JsonFolder, digest, typed
+from speech.library.storage import DamagedError, JsonFolder, StorageCheck, digest, typed
 from speech.library.voices_format import one_line
 from speech.models.options import DEFAULT_PERSONA, TalkOptions
 
@@ -61,9 +61,9 @@ def built_in() -> tuple[Persona, ...]:
 class PersonaLibrary:
     """A saved persona hides a built-in one of its name. Threads and processes may share the folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, check_storage: StorageCheck = lambda: None) -> None:
         self.folder = folder
-        self._files = JsonFolder(folder, FORMAT, _build, "The persona in personas/{}")
+        self._files = JsonFolder(folder, FORMAT, _build, "The persona in personas/{}", check_storage)
 
     def __contains__(self, name: str) -> bool:
         """Whether one is saved under this name, even if it is damaged."""

@@ -11,15 +11,15 @@ from filelock import FileLock
 
 from speech.errors import InputError
 from speech.library.documents.speech import book_of, source_record
-from speech.library.storage import DamagedError, JsonFolder, digest, storage_errors
+from speech.library.storage import DamagedError, JsonFolder, StorageCheck, digest, storage_errors
 from speech.text.books import Book
 
 FORMAT = 2  # format 1 has no ticks and no left-out parts
 
 
 class Shelf:
-    def __init__(self, folder: Path) -> None:
-        self._files = JsonFolder(folder, FORMAT, book_of, "This book")
+    def __init__(self, folder: Path, check_storage: StorageCheck = lambda: None) -> None:
+        self._files = JsonFolder(folder, FORMAT, book_of, "This book", check_storage)
         self.remove = self._files.remove
 
     def add(self, book: Book, exactly: bool = False) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from speech.errors import InputError, StorageError
 from speech.paths import atomic_path
@@ -20,6 +20,7 @@ MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, Arithm
 _ID = re.compile(r"[0-9a-f]{32}")
 
 Value = TypeVar("Value")
+StorageCheck: TypeAlias = Callable[[], None]  # raises if a library's visitor may store no more
 
 
 class DamagedError(InputError):
@@ -66,6 +67,7 @@ class JsonFolder(Generic[Value]):
     format: int
     build: Callable[[dict[str, Any]], Value]
     subject: str  # may hold `{}`, for the file's name
+    check_storage: StorageCheck
 
     def __contains__(self, id: str) -> bool:
         return bool(_ID.fullmatch(id)) and self._path(id).exists()
@@ -85,6 +87,7 @@ class JsonFolder(Generic[Value]):
         return found
 
     def write(self, id: str, fields: Mapping[str, Any]) -> None:
+        self.check_storage()
         with storage_errors():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_json(self._path(id), self.format, fields)

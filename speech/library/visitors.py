@@ -33,19 +33,19 @@ class Visitor:
 
     @property
     def voices(self) -> VoiceLibrary:
-        return VoiceLibrary(self.folder / "voices")
+        return VoiceLibrary(self.folder / "voices", self.check_storage)
 
     @property
     def personas(self) -> PersonaLibrary:
-        return PersonaLibrary(self.folder / "personas")
+        return PersonaLibrary(self.folder / "personas", self.check_storage)
 
     @property
     def notes(self) -> NoteLibrary:
-        return NoteLibrary(self.folder / "notes")
+        return NoteLibrary(self.folder / "notes", self.check_storage)
 
     @property
     def books(self) -> Shelf:
-        return Shelf(self.folder / "books")
+        return Shelf(self.folder / "books", self.check_storage)
 
     @property
     def history(self) -> History:

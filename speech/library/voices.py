@@ -18,7 +18,7 @@ from speech.audio.decode import read_audio
 from speech.audio.encode import AudioWriter
 from speech.errors import BusyError, InputError
 from speech.library.reference import prepare_reference
-from speech.library.storage import storage_errors
+from speech.library.storage import StorageCheck, storage_errors
 from speech.library.voices_format import (
     CACHE,
     CLIP,
@@ -76,8 +76,8 @@ class VoiceLibrary:
     Several threads and processes may share the folder.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, check_storage: StorageCheck = lambda: None) -> None:
+        self.folder, self._check_storage = folder, check_storage
 
     def all(self) -> Sequence[SavedVoice | DamagedVoice]:
         """By name."""
@@ -202,6 +202,7 @@ class VoiceLibrary:
             return self._store(replace(manifest, name=free, id=""), clip)
 
     def _store(self, manifest: Manifest, clip: Clip) -> SavedVoice:
+        self._check_storage()
         folder = self.folder / uuid.uuid4().hex
         discard_abandoned_drafts(self.folder)
         with atomic_path(folder) as draft:

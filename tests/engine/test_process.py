@@ -31,7 +31,7 @@ def test_only_a_server_changes_malloc_and_the_collector(monkeypatch):
     with Antiphon() as app:
         app._engine.run(load).result()
     assert [name for name, _ in calls] == ["malloc_trim"] and calls[0][1] != "antiphon-engine"
-    assert main(lambda engine, **_: engine.run(load).result(), ["serve"]) == 0
+    assert main(lambda engine, *_: engine.run(load).result(), ["serve"]) == 0
     assert {"mallopt", "freeze"} < {name for name, _ in calls}
 
 

@@ -66,6 +66,23 @@ def test_what_is_typed_while_the_page_loads_is_kept(visit):
     expect(page.get_by_placeholder("Type or paste")).to_have_value("Typed early.")
 
 
+def test_a_persona_and_a_voice_that_are_chosen_while_the_page_loads_take_effect(visit):
+    page, held = visit(), []
+    page.evaluate("""localStorage.setItem('antiphon.talk.voices', '[{"voice": "", "language": ""}]')""")
+    page.route("**/js/personas.js", lambda route: held.append(route))
+    page.reload(wait_until="commit")
+    choose(page, "Persona", "Teacher")
+    shown(page, "Voice").fill(TYPED_VOICE)
+    page.keyboard.press("Enter")
+    for route in held:
+        route.continue_()
+    page.unroute("**/js/personas.js")
+    expect(page.get_by_label("Instructions")).to_have_value(re.compile("teacher"))
+    expect(button(page, "Hear this voice")).to_be_visible()  # the app has answered on these settings
+    expect(shown(page, "Voice")).to_have_value(re.compile("alan", re.I))
+    assert TYPED_VOICE in page.evaluate("localStorage.getItem('antiphon.talk.voices')")
+
+
 @pytest.mark.slow
 def test_a_page_left_open_works_after_a_restart_and_its_captions_go_on(browser, say, tmp_path):
     clip, port = say(PASSAGE), free_port()

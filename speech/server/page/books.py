@@ -10,7 +10,7 @@ from speech.errors import InputError
 from speech.jobs.remake import chapter_title
 from speech.library.documents.speech import Speech
 from speech.server.page.jobs import uploaded_file
-from speech.server.page.routes import PREFIX, SignedIn, WithStorage, json_response
+from speech.server.page.routes import PREFIX, SignedIn, json_response
 from speech.server.page.session import Message
 from speech.text.books import Book, Chapter, read_book
 from speech.text.books.markdown import read_markdown
@@ -35,7 +35,7 @@ def listing(visitor: SignedIn) -> Response:
 
 
 @router.post("/file")
-def open_file(visitor: WithStorage, path: Annotated[str, Body(embed=True)]) -> Message:
+def open_file(visitor: SignedIn, path: Annotated[str, Body(embed=True)]) -> Message:
     """A short text comes back as such. A file that was opened before has its corrections again."""
     book = read_book(uploaded_file(path))
     if len(book.parts) == 1 and len(book.text) <= MAX_PLAIN_CHARACTERS and not book.author:
@@ -44,13 +44,13 @@ def open_file(visitor: WithStorage, path: Annotated[str, Body(embed=True)]) -> M
 
 
 @router.post("/text")
-def open_text(visitor: WithStorage, text: Annotated[str, Body(embed=True)]) -> Message:
+def open_text(visitor: SignedIn, text: Annotated[str, Body(embed=True)]) -> Message:
     """A typed text as a book, so that the parts which are left out can be ticked."""
     return {"id": visitor.books.add(read_markdown(text, "Typed text"))}
 
 
 @router.post("/entry")
-def open_entry(visitor: WithStorage, entry: Annotated[str, Body(embed=True)]) -> Message:
+def open_entry(visitor: SignedIn, entry: Annotated[str, Body(embed=True)]) -> Message:
     """The book of a speech in the history, exactly as that has it."""
     if not isinstance(book := visitor.history.get_closed(entry).document(Speech).source, Book):
         raise InputError("This speech is not of a book.")
@@ -74,7 +74,7 @@ def contents(visitor: SignedIn, book_id: str) -> Response:
 
 
 @router.post("/{book_id}")
-def change(visitor: WithStorage, book_id: str, changes: dict[int, PartChange]) -> None:
+def change(visitor: SignedIn, book_id: str, changes: dict[int, PartChange]) -> None:
     """`changes` are by the index of their part."""
     fields = {index: part.model_dump(exclude_none=True) for index, part in changes.items()}
     for part in fields.values():

@@ -27,7 +27,7 @@ from speech.notes import read_note
 from speech.runtime.context import CALL_RATE
 from speech.server.page.call import CallOptions, call_fields
 from speech.server.page.jobs import chosen_model, job, uploaded_file
-from speech.server.page.routes import PREFIX, SignedIn, WithStorage
+from speech.server.page.routes import PREFIX, SignedIn
 from speech.server.page.session import Message, Session
 from speech.server.page.speech import SpeakFields, hear_voice
 from speech.server.validation import Name, checked
@@ -96,7 +96,7 @@ def router(engine: Engine) -> APIRouter:
         return {"personas": listed, "damaged": visitor.personas.damaged()}
 
     @routes.post("/personas")
-    def save_persona(visitor: WithStorage, body: Json) -> Message:
+    def save_persona(visitor: SignedIn, body: Json) -> Message:
         options = checked(_SavePersona, body)
         if (name := one_line(options.name)) in visitor.personas and not options.overwrite:
             return {"name": name, "saved": False}
@@ -116,9 +116,7 @@ def router(engine: Engine) -> APIRouter:
         ]
 
     @routes.post("/notes")
-    def add_note(
-        visitor: WithStorage, path: Annotated[str, Body()], name: Annotated[Name, Body()]
-    ) -> Message:
+    def add_note(visitor: SignedIn, path: Annotated[str, Body()], name: Annotated[Name, Body()]) -> Message:
         note = read_note(uploaded_file(path), one_line(name))
         return {"id": visitor.notes.add(note), "notice": note.notice}
 

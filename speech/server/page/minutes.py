@@ -16,7 +16,7 @@ from speech.library.documents.minutes import FORMATS, HEADINGS, Minutes
 from speech.library.visitors import Visitor
 from speech.paths import file_stem
 from speech.server.page.jobs import job
-from speech.server.page.routes import PREFIX, SignedIn, WithStorage, download_headers, json_response
+from speech.server.page.routes import PREFIX, SignedIn, download_headers, json_response
 from speech.server.page.session import Message, Session
 
 MAX_EDIT_BYTES = 10**6
@@ -57,9 +57,10 @@ def router(engine: Engine) -> APIRouter:
         return json_response(found and _message(found))
 
     @routes.post("/{entry_id}")
-    def save(visitor: WithStorage, entry_id: str, edit: _Edit) -> Response:
+    def save(visitor: SignedIn, entry_id: str, edit: _Edit) -> Response:
         if len(edit.minutes.export("json")) > MAX_EDIT_BYTES:
             raise InputError(f"Minutes can hold {MAX_EDIT_BYTES // 10**6} MB of text.")
+        visitor.check_storage()
         try:
             saved = store.save(visitor.history.get_closed(entry_id), edit.minutes, edit.revision)
         except store.ConflictError as error:

@@ -38,14 +38,6 @@ def _visitor(request: Request, _: Annotated[None, Depends(_require_login)]) -> I
 SignedIn = Annotated[Visitor, Depends(_visitor)]
 
 
-def _with_storage(visitor: SignedIn) -> Visitor:
-    visitor.check_storage()
-    return visitor
-
-
-WithStorage = Annotated[Visitor, Depends(_with_storage)]  # for a route that stores more
-
-
 def json_response(content: object) -> Response:
     """Never cached. Unlike FastAPI's own, it takes any stored text, also half of a surrogate pair."""
     return Response(json.dumps(content), media_type="application/json", headers=UNCACHED)

@@ -23,6 +23,7 @@ from speech.runtime.context import CALL_RATE
 from speech.server.api import moshi
 from speech.server.guard import VISITOR_COOKIE, address_of
 from speech.server.sockets import TRY_LATER
+from speech.text.books import Book, Chapter
 from tests.server.api.conftest import PATIENCE_SECONDS, Server, served, wav
 from tests.support.browser import wait_until
 
@@ -175,6 +176,8 @@ def test_work_ends_when_its_visitors_storage_is_full_and_deleting_makes_room(eng
             ada.personas.save("Guide", "Be brief.")
         with pytest.raises(QuotaError):
             ada.notes.add(Note("Hours", "We open at nine."))
+        with pytest.raises(QuotaError):
+            ada.books.add(Book("Tides", (Chapter("Low", "The tide is low."),)))
         bob.voices.add("Bob", clip)
         (entry,) = ada.history.list()
         assert entry.state == "ended early"
