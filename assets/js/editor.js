@@ -6,6 +6,7 @@ import { Outbox } from "./outbox.js";
 import { ask } from "./server.js";
 
 const QUOTED_CHARACTERS = 200;
+const PRESS_POLL_MS = 50;
 
 export class Editor {
   #parts;
@@ -89,10 +90,17 @@ export class Editor {
     if (!this.#entry) return;
     this.#lines.replace(this.#outbox.of(this.#entry).reduce(withEdit, this.#stored.lines));
     this.#showSpeakers();
-    const { saving, undo, doubts } = this.#parts;
+    this.#parts.undo.disabled = !this.#steps.length;
+    this.#showStatus();
+  }
+
+  // A press that ends an edit must still find its control at the release, so the row stays as it is until then.
+  #showStatus() {
+    if (!this.#entry) return;
+    if (document.body.matches(":active")) return void setTimeout(() => this.#showStatus(), PRESS_POLL_MS);
+    const { saving, doubts } = this.#parts;
     const waiting = this.#failed ? "Not saved" : this.#outbox.status(this.#entry);
     saving.textContent = waiting || (this.#steps.length ? "Saved" : "");
-    undo.disabled = !this.#steps.length;
     const count = this.#lines.all.reduce((sum, line) => sum + (line.doubts?.length ?? 0), 0);
     doubts.hidden = !count;
     doubts.textContent = `Check ${count.toLocaleString("en")} doubtful word${count > 1 ? "s" : ""}`;

@@ -13,7 +13,7 @@ class Feed:
     """A queue of samples between two coroutines on the engine thread.
 
     The reader of a `live` feed answers as the audio comes. Any other feed is a recording.
-    A `realtime` feed takes whatever comes, and its reader must keep up or `skip`. The writer of any other
+    A `realtime` feed takes whatever comes, and its reader must keep up or drop audio. The writer of any other
     feed waits for `room`, and nothing is dropped.
     """
 
@@ -69,10 +69,6 @@ class Feed:
             await self._arrived.wait()
         pcm = self._take(min(self.backlog, at_most or samples))
         return await self._process(pcm) if self._process and len(pcm) else pcm
-
-    def skip(self, samples: int) -> None:
-        """Drop the oldest samples, to catch up with the clock."""
-        self._take(min(self.backlog, samples))
 
     def _take(self, samples: int) -> Pcm:
         taken = np.empty(samples, np.float32)

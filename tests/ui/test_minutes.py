@@ -89,6 +89,16 @@ def test_lines_and_names_are_corrected_saved_and_undone(visit, app):
         show(page, "Transcribe")
 
 
+def test_no_control_moves_away_under_the_click_that_ends_an_edit(visit, app):
+    page = open_long_talk(visit, app, 2)
+    page.add_style_tag(content=".saving:not(:empty) { min-width: 600px }")  # as if its row were full
+    retype(page, 0, "Typed last")
+    with page.expect_download() as started:
+        page.locator(".foot").get_by_role("link", name="Download").click(delay=300)
+    assert "Typed last" in started.value.path().read_text()
+    expect(page.locator(".saving")).to_have_text("Saved")
+
+
 @pytest.mark.slow
 def test_an_edit_that_cannot_be_saved_says_so_and_is_not_lost(visit, app):
     page = open_long_talk(visit, app, 2)
