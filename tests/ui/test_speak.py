@@ -10,6 +10,7 @@ from speech.audio.decode import read_audio
 from speech.audio.pcm import level_db
 from speech.jobs.examples import VOICE
 from speech.library.documents.speech import Speech
+from speech.library.visitors import Visitor
 from speech.library.voices import VoiceLibrary
 from tests.audio.media import likeness
 from tests.cli.test_books import OPENING, assert_is_the_book, book, cues
@@ -220,6 +221,10 @@ def test_a_book_is_ticked_corrected_reloaded_spoken_and_mended(visit, app, tmp_p
     page.get_by_label("Chapter title").last.fill("High Water")
     page.keyboard.press("Enter")
     expect(page.get_by_label("2. High Water")).to_be_checked()
+    page.get_by_label("Ng → Ing").click()
+    expect(shown(page, "Always say it as")).to_have_value("Ing")
+    button(page, "Forget it").click()
+    expect(page.get_by_label("Ng → Ing")).to_have_count(0)
     assert zipfile.ZipFile(download(page, "ZIP")).namelist() == ["01-Ebb.mp3", "02-High-Water.mp3"]
 
     button(page, "Close the book").click()
@@ -252,6 +257,40 @@ def test_a_book_is_ticked_corrected_reloaded_spoken_and_mended(visit, app, tmp_p
     wait_for_sound(page)
     expect(panel(page)).to_contain_text("Spoken by")
     assert len(app.history.list()) == count
+
+
+@pytest.mark.slow
+def test_a_designed_voice_is_checked_like_a_recording_before_it_is_saved(visit):
+    choose_model(page := visit("Speak"), "VoxCPM2")
+    speak(page, "The harbour lay quiet under the first light, and not one boat had left it yet.")
+    page.get_by_text("Save this voice").click()
+    panel(page).get_by_label("Name", exact=True).fill("Designed")
+    button(page, "Save the voice").click()
+    expect(panel(page)).to_contain_text("A voice needs at least 1.5 s of speech")  # seeded weights make noise
+
+
+@pytest.mark.slow
+def test_a_books_unsaved_change_outlasts_a_reload_and_goes_with_the_book(visit, app, tmp_path):
+    page = visit("Speak")
+    upload(page, "Open a file", book(tmp_path, ["A book to delete."]))
+    first = page.locator(".book label:not(.left-out) [type=checkbox]").first
+    expect(first).to_be_checked()
+    page.route(
+        "**/books/*", lambda route: route.abort() if route.request.method == "POST" else route.fallback()
+    )
+    first.uncheck()
+    expect(panel(page)).to_contain_text("not saved yet")
+    page.reload()
+    show(page, "Speak")
+    expect(first).not_to_be_checked()
+    page.unroute("**/books/*")
+    expect(panel(page)).not_to_contain_text("not saved yet")
+    book_id = page.evaluate("JSON.parse(localStorage.getItem('antiphon.speak.book'))")
+    wait_until(lambda: not Visitor(app.home).books.get(book_id).chapters[0].spoken)
+    button(page, "Close the book").click()
+    button(page, "Delete Tides").first.click()
+    button(page, "Delete").click()
+    wait_until(lambda: book_id not in Visitor(app.home).books.titles())
 
 
 @pytest.mark.slow
