@@ -111,8 +111,9 @@ def add_options(parser: ArgumentParser, request: type[Options], but: Container[s
             action = "store_false" if option.default else "store_true"
             parser.add_argument(flag, dest=name, action=action, default=SUPPRESS, help=text)
             continue
-        if option.limits and option.default is not None and option.type is not str:
-            text += " From {} to {}; by default {}.".format(*option.limits, option.default)
+        if option.limits and option.type is not str:
+            default = "" if option.default is None else f"; by default {option.default}"
+            text += " From {} to {}{}.".format(*option.limits, default)
         metavar = option.metavar or {int: "N", float: "X", str: "TEXT"}[option.type]
         parser.add_argument(flag, dest=name, type=option.type, default=SUPPRESS, metavar=metavar, help=text)
 
