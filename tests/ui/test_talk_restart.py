@@ -60,9 +60,11 @@ def test_a_persona_answers_from_a_pdf_shows_its_sources_and_stops(launch, browse
         printer.pdf(path=tmp_path / "Bike shop.pdf")
 
     def ask(page, question):
+        """Finds the answer by its place, since the transcriber may misspell the question."""
+        answers = page.locator(".turn.user + .turn.agent")
+        answer = answers.nth(answers.count())
         drive.say(page, say(question, ASKER))
-        asked = page.locator(".turn.user", has_text=re.compile(question[-6:-1], re.I)).last
-        return asked.locator("+ .turn.agent")
+        return answer
 
     def interview(page):
         with calling(page):
