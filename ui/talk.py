@@ -38,9 +38,12 @@ def build(app: App) -> None:
         talk_chat.build(app, form)
         form.add("language", picker([("Any language", ""), *CODES.items()], "", "Talk in"))
         form.add("persona", gr.Textbox(DEFAULT_PERSONA, label="Instructions", lines=2, max_lines=8))
-        setup = Widget(
-            "call_setup", {"suffixes": books.SUFFIXES, "persona": personas.value}, events=["personas"]
-        )
+        constants = {
+            "suffixes": books.SUFFIXES,
+            "persona": personas.value,
+            "sampleSeconds": call_setup.SAMPLE_SECONDS,
+        }
+        setup = Widget("call_setup", constants, events=["personas"])
     with layout.more:
         form.add("patience")
         form.add("greeting")

@@ -13,7 +13,6 @@ import { setSource } from "./wav.js";
 
 const SETTLE_MS = 150; // after the last change, before the app is asked
 const MAX_PREFERENCES = 12;
-const SAMPLE_SECONDS = 6; // of a full-duplex model's opening words
 const percent = (share) => `${Math.floor(100 * share)}%`;
 
 class CallSetup extends Component {
@@ -31,7 +30,7 @@ class CallSetup extends Component {
     super(gradio);
     this.notes = new Notes(this, gradio.suffixes);
     this.#personas = new Personas(this, gradio.persona);
-    this.parts.hear.onclick = () => this.#playSample();
+    this.parts.hear.onclick = () => this.#playSample(gradio.sampleSeconds);
   }
 
   // For a call or a persona.
@@ -96,7 +95,7 @@ class CallSetup extends Component {
   }
 
   // It is played once it is whole, since a large model may make it slower than it sounds.
-  async #playSample() {
+  async #playSample(seconds) {
     const { hear, sample } = this.parts;
     const frames = [];
     let samples = 0;
@@ -105,7 +104,7 @@ class CallSetup extends Component {
     this.messages.progress({ text: "Preparing the voice…" });
     const { socket, completed } = runJob("hear_call_voice", await this.options(), this.messages, (frame) => {
       frames.push(frame);
-      if ((samples += frame.length) >= SAMPLE_SECONDS * CALL_RATE) socket.send("cancel");
+      if ((samples += frame.length) >= seconds * CALL_RATE) socket.send("cancel");
     });
     await completed;
     hear.disabled = false;

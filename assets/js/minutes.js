@@ -1,6 +1,6 @@
 // The minutes of a stored transcript: making them, and saving the user's edits.
 
-import { draw } from "./dom.js";
+import { create, draw } from "./dom.js";
 import { Downloads } from "./downloads.js";
 import { Messages } from "./messages.js";
 import { drawMinutes } from "./minutes-editor.js";
@@ -45,7 +45,7 @@ export class Minutes {
 }
 
 class Sheet {
-  root = document.createElement("div");
+  root = create("div");
   #entry;
   #parts;
   #play;

@@ -29,7 +29,7 @@ class Shelf:
             with suppress(DamagedError):
                 self._files.read(book_id)
                 return book_id
-        elif same := [other for other, shelved in self._files.all().items() if shelved == book]:
+        elif same := [other for other, shelved in self._books().items() if shelved == book]:
             return same[0]
         self._files.write(book_id := uuid.uuid4().hex if book_id in self._files else book_id, record)
         return book_id
@@ -48,5 +48,8 @@ class Shelf:
         """By id, the latest changed first."""
         return {
             id: book.title if isinstance(book, Book) else "A damaged book"
-            for id, book in self._files.all().items()
+            for id, book in self._books().items()
         }
+
+    def _books(self) -> dict[str, Book | DamagedError]:
+        return self._files.all(order=lambda file: -file.stat().st_mtime)

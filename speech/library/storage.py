@@ -17,8 +17,6 @@ from speech.paths import atomic_path
 # What parsing a damaged file, or using its values, may raise.
 MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
-_ID = re.compile(r"[0-9a-f]{32}")
-
 Value = TypeVar("Value")
 StorageCheck: TypeAlias = Callable[[], None]  # raises if a library's visitor may store no more
 
@@ -70,16 +68,15 @@ class JsonFolder(Generic[Value]):
     check_storage: StorageCheck
 
     def __contains__(self, id: str) -> bool:
-        return bool(_ID.fullmatch(id)) and self._path(id).exists()
+        return is_id(id) and self._path(id).exists()
 
     def read(self, id: str) -> Value:
         return read_json(path := self._path(id), self.format, self.build, self.subject.format(path.name))
 
-    def all(self) -> dict[str, Value | DamagedError]:
-        """By id, the latest changed first."""
+    def all(self, order: Callable[[Path], Any] | None = None) -> dict[str, Value | DamagedError]:
+        """By id. `order` is a sort key for the files, which otherwise go by name."""
         found: dict[str, Value | DamagedError] = {}
-        files = (file for file in self.folder.glob("*.json") if _ID.fullmatch(file.stem))
-        for file in sorted(files, key=lambda file: -file.stat().st_mtime):
+        for file in sorted((file for file in self.folder.glob("*.json") if is_id(file.stem)), key=order):
             try:
                 found[file.stem] = self.read(file.stem)
             except DamagedError as error:
@@ -97,13 +94,18 @@ class JsonFolder(Generic[Value]):
             self._path(id).unlink(missing_ok=True)
 
     def _path(self, id: str) -> Path:
-        if not _ID.fullmatch(id):
+        if not is_id(id):
             raise InputError(f"Nothing is stored under the id {id[:40]!r}.")
         return self.folder / f"{id}.json"
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+def is_id(text: str) -> bool:
+    """Whether it has the form of a `digest`, or of a UUID's hex digits."""
+    return bool(re.fullmatch(r"[0-9a-f]{32}", text))
 
 
 def typed(value: Value) -> Value:

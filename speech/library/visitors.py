@@ -1,6 +1,5 @@
 """Whose voices and history a request works with: the owner's, or a public visitor's own."""
 
-import hashlib
 import shutil
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from speech.library.notes import NoteLibrary
 from speech.library.personas import PersonaLibrary
 from speech.library.quota import Identity, Limits, Quota
 from speech.library.shelf import Shelf
+from speech.library.storage import digest
 from speech.library.voices import VoiceLibrary
 from speech.paths import home
 
@@ -84,7 +84,7 @@ class Guests:
 
         One who is not `returning` has only just been given the secret, and may never send it back.
         """
-        folder = Path(self._root.name) / hashlib.sha256(secret.encode()).hexdigest()[:32]
+        folder = Path(self._root.name) / digest(secret)
         with self._lock:
             self._connections[folder] += 1
             self._left.pop(folder, None)

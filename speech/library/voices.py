@@ -1,6 +1,5 @@
 """Saved voices: one folder each. Stored work refers to a voice by its id, and a name is only a label."""
 
-import re
 import tempfile
 import unicodedata
 import uuid
@@ -18,7 +17,7 @@ from speech.audio.decode import read_audio
 from speech.audio.encode import AudioWriter
 from speech.errors import BusyError, InputError
 from speech.library.reference import prepare_reference
-from speech.library.storage import StorageCheck, storage_errors
+from speech.library.storage import StorageCheck, is_id, storage_errors
 from speech.library.voices_format import (
     CACHE,
     CLIP,
@@ -102,7 +101,7 @@ class VoiceLibrary:
 
     def resolve(self, voice: str | None) -> Voice:
         """A saved voice's clip, else the name as a preset's. A name is never read as a path."""
-        if voice and (voice in self or _is_id(voice)):
+        if voice and (voice in self or is_id(voice)):
             return self.get(voice).reference()
         return voice or None
 
@@ -127,7 +126,7 @@ class VoiceLibrary:
         """What to show for a voice."""
         if found := self._find(voice):
             return found.name
-        return DELETED if _is_id(voice) else voice
+        return DELETED if is_id(voice) else voice
 
     def check_name(self, name: str, overwrite: bool = False) -> None:
         """Raise if a new voice cannot have this name."""
@@ -224,7 +223,7 @@ class VoiceLibrary:
     def _require(self, voice: str) -> SavedVoice | DamagedVoice:
         if found := self._find(voice):
             return found
-        if _is_id(voice):
+        if is_id(voice):
             raise InputError("The saved voice has been deleted. Choose another.")
         raise InputError(f"There is no saved voice named {voice!r}.")
 
@@ -242,10 +241,6 @@ class VoiceLibrary:
 
 def _key(name: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", one_line(name)).casefold())
-
-
-def _is_id(voice: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-f]{32}", voice))
 
 
 def _is_preset(name: str) -> bool:

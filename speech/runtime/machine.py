@@ -11,7 +11,7 @@ import numpy as np
 
 CGROUP = Path("/sys/fs/cgroup")
 REFERENCE_FLOPS = 95e9  # of the core on which the catalogue's costs were measured
-MAX_THREADS = 4  # of one call into a light model's runtime
+MAX_THREADS = 4  # of one call into a light model's runtime. Memory limits the speed beyond that
 THREAD_EXPONENT = 0.7  # twice the threads give 1.6 times the speed
 MATRIX = 64  # BLAS multiplies matrices this small on one thread
 

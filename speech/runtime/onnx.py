@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from speech.runtime import machine
 
-MAX_THREADS = 4  # memory limits the speed beyond that
-
 
 def open_session(
     model: bytes | Path, arena: bool = False, optimise: bool = True, unsigned: bool = False
@@ -22,7 +20,7 @@ def open_session(
     options = onnxruntime.SessionOptions()
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = min(MAX_THREADS, machine.cores())
+    options.intra_op_num_threads = min(machine.MAX_THREADS, machine.cores())
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores
     options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     # Neither the scratch memory of the largest input is kept, nor a plan for each length.

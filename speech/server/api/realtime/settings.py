@@ -120,10 +120,8 @@ class SessionConfig(Answering):
         )
 
     def _options(self) -> dict[str, Any]:
-        heard, turns = (
-            self.audio.input.transcription or TranscriptionConfig(),
-            self.audio.input.turn_detection,
-        )
+        heard = self.audio.input.transcription or TranscriptionConfig()
+        turns = self.audio.input.turn_detection
         given: dict[str, Any] = {} if self.instructions is None else {"persona": self.instructions}
         if transcriber := named_model(heard.model, "transcribe"):
             given["transcriber"] = transcriber.name
