@@ -1,6 +1,7 @@
 // The microphone and the speakers. Audio is driven by worklets alone: a background tab slows every timer.
 
 export const CALL_RATE = 24000;
+const IS_FIREFOX = navigator.userAgent.includes("Firefox/");
 const WORKLETS = ["microphone-worklet.js", "player-worklet.js"];
 
 const MICROPHONE_ADVICE = {
@@ -90,9 +91,9 @@ export class Sound {
     return this.#context.sampleRate;
   }
 
-  // What the sound card adds on the way out, in seconds.
+  // What the sound card adds on the way out, in seconds. In Firefox, reading `outputLatency` can deadlock the tab.
   get outputDelay() {
-    return this.#context.baseLatency + (this.#context.outputLatency ?? 0);
+    return this.#context.baseLatency + (IS_FIREFOX ? 0 : (this.#context.outputLatency ?? 0));
   }
 
   get capturing() {

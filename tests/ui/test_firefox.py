@@ -20,6 +20,9 @@ TEST_AUDIO = Path(__file__).parents[1] / "support" / "browser_audio.js"
 NOTE_ERRORS = """
 window.testErrors = [];
 addEventListener("error", (event) => testErrors.push(event.message));
+Object.defineProperty(AudioContext.prototype, "outputLatency", {
+  get: () => testErrors.push("outputLatency was read, which now and then deadlocks Firefox"),
+});
 addEventListener("unhandledrejection", (event) => testErrors.push(String(event.reason)));
 """
 
@@ -59,6 +62,8 @@ def firefox(null_sink, monkeypatch, tmp_path):
     options.set_preference("network.dns.disabled", True)  # or it would call Mozilla's services
     # A wake lock makes it ask D-Bus about the battery, and freeze on a machine that has no such bus.
     options.set_preference("dom.screenwakelock.enabled", False)
+    options.set_preference("browser.download.folderList", 2)  # the folder below
+    options.set_preference("browser.download.dir", str(tmp_path))
     service = webdriver.FirefoxService(driver, log_output=str(tmp_path / "firefox.log"))
     with webdriver.Firefox(options, service) as firefox:
         firefox.command_executor.client_config.timeout = PATIENCE_SECONDS
@@ -92,4 +97,6 @@ def test_a_question_asked_aloud_is_answered_aloud(firefox, app, engine, say, tmp
     wait_until(lambda: "kept in History" in text(".live-talk [data-part=status]"))
     assert "paris" in words_in(engine, np.frombuffer(base64.b64decode(samples), "<f4")[::2].copy(), rate)
     assert app.history.list()[0].kind == "call"
+    wait_until(lambda: firefox.find_elements(By.LINK_TEXT, "Download"))[0].click()
+    wait_until(lambda: any("Paris" in path.read_text() for path in tmp_path.glob("*.txt")))
     assert not firefox.execute_script("return testErrors") and not text(".live-talk .message.error")
