@@ -16,7 +16,7 @@ const WHEN = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: 
 const DAMAGED = "Part of this entry is damaged. What could be read is here.";
 
 class HistoryTab extends Component {
-  #downloads = new Downloads(this.parts.downloads);
+  #downloads = new Downloads(this.parts.downloads, this.messages);
   #entries = [];
   #chosen = null; // an id
   #shown = null; // the entry in the card

@@ -23,7 +23,7 @@ export class LivePanel extends Component {
   sound = null;
   socket = null;
   entry = null; // the id of the history entry that is shown
-  downloads = this.parts.downloads && new Downloads(this.parts.downloads);
+  downloads = this.parts.downloads && new Downloads(this.parts.downloads, this.messages);
   #run = 0; // counts the returns to idle, so that work which was waiting can tell that it is out of date
   #whenIdle = [];
 

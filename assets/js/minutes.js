@@ -60,7 +60,7 @@ class Sheet {
     [this.#entry, this.#parts, this.#play] = [entry, parts, play];
     this.#messages = new Messages({ ...parts, status: parts.state });
     this.#outbox = new Outbox(`minutes.${entry}`, (_, stored) => this.#save(stored), () => this.#showSaving());
-    this.#downloads = new Downloads(parts.files);
+    this.#downloads = new Downloads(parts.files, this.#messages);
     this.#downloads.waitFor = () => this.#outbox.flush().then(() => !this.#unsaved);
     parts.make.onclick = () => (this.#socket ? this.#socket.send("cancel") : this.#make(false));
     parts.keepHere.onclick = () => this.#make(true);

@@ -1,6 +1,7 @@
 // The gallery of presets and saved voices. A click plays a voice, and shows what can be done with it.
 
 import { create, takeSpeakers } from "./dom.js";
+import { downloadOnClick } from "./downloads.js";
 import { form } from "./form.js";
 import { LivePanel } from "./live.js";
 import { recall, remember } from "./memory.js";
@@ -35,6 +36,7 @@ class Gallery extends LivePanel {
     };
     save.onclick = () => editor.requestSubmit();
     remove.onclick = () => this.#remove();
+    downloadOnClick(this.parts.export, this.messages);
   }
 
   onShow() {

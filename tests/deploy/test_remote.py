@@ -5,32 +5,42 @@ import re
 import ssl
 import subprocess
 import sys
+import zipfile
 from unittest.mock import Mock
 
 import httpx
 import pytest
 import soundfile
 from gradio import networking, tunneling
+from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import expect
 
 from speech.errors import AntiphonError
+from speech.library.reference import prepare_reference
+from speech.library.voices import VoiceLibrary
 from speech.server.access import Access
 from speech.server.certificate import AUTHORITY_PATH
 from tests.deploy.conftest import copy_files, project_files
+from tests.library.samples import PASSAGE
 from tests.support.browser import (
     INSECURE_HOST,
+    PATIENCE_SECONDS,
     ROOT,
     download,
     free_port,
     open_page,
     running_app,
+    show,
     start_call,
     wait_for_sound,
 )
 from tests.support.browser import say as speak_into
+from tests.support.history import add_call
+from tests.ui.test_voices import card
 from ui.serve import serving
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+KEEP_ALIVE_SECONDS = 5  # after which uvicorn closes an idle connection
 TUNNEL = "https://stand-in.invalid"
 
 
@@ -40,6 +50,12 @@ def secure_app(tmp_path_factory):
         tmp_path_factory.mktemp("home"), "--https", "--host", "127.0.0.1", "--auth", "ada:pw"
     ) as app:
         yield app
+
+
+def log_in(page):
+    page.get_by_label("username").fill("ada")
+    page.get_by_label("password").fill("pw")
+    page.get_by_role("button", name="Login").click()
 
 
 @pytest.mark.slow
@@ -58,10 +74,7 @@ def test_a_whole_call_over_https_between_logging_in_and_out(browser, secure_app,
     url = secure_app.url.replace("127.0.0.1", INSECURE_HOST)  # over HTTP, this name gets no microphone
     question = say("What is the capital of France?", "en_US-john-medium")
     with open_page(browser, url, ignore_https_errors=True, **device) as page:
-        page.get_by_label("username").fill("ada")
-        page.get_by_label("password").fill("pw")
-        page.screenshot(path=tmp_path / "login.png")
-        page.get_by_role("button", name="Login").click()
+        log_in(page)
         start_call(page)
         speak_into(page, question)
         expect(page.locator(".turn.user").first).to_contain_text("capital of France", ignore_case=True)
@@ -73,6 +86,37 @@ def test_a_whole_call_over_https_between_logging_in_and_out(browser, secure_app,
         assert re.match(r"user: .*France.*\nagent: \w", download(page, "TXT").read_text(), re.I)
         page.get_by_role("link", name="Log out").click()
         expect(page.get_by_role("button", name="Login")).to_be_visible()
+
+
+@pytest.mark.slow
+@pytest.mark.browser
+def test_past_the_certificates_warning_a_download_works_on_a_new_connection(browser, secure_app, say):
+    add_call(secure_app.history, "Ahoy")
+    VoiceLibrary(secure_app.home / "voices").add("Ada", prepare_reference(say(PASSAGE)).clip, PASSAGE)
+
+    def file_behind(name):
+        expect(link := page.get_by_role("link", name=name)).to_be_visible()
+        page.wait_for_timeout((KEEP_ALIVE_SECONDS + 1) * 1000)
+        with page.expect_download() as started:
+            link.click()
+        return started.value.path()
+
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        with pytest.raises(BrowserError, match="ERR_CERT_AUTHORITY_INVALID"):
+            page.goto(secure_app.url)
+        page.locator("#details-button").click()
+        page.locator("#proceed-link").click()
+        log_in(page)
+        show(page, "History")
+        expect(page.get_by_role("radio", name="Ahoy")).to_be_checked()
+        # The page's polling would keep a connection open.
+        page.route(re.compile(r"/login_check|/history\?"), lambda route: route.abort())
+        assert "Ahoy" in file_behind("Download").read_text()
+        show(page, "Voices")
+        card(page, "Ada").click()
+        assert zipfile.is_zipfile(file_behind("Export"))
 
 
 def test_no_tunnel_is_opened_without_a_login_and_a_failed_one_is_an_error(engine, monkeypatch):
@@ -116,7 +160,7 @@ def test_the_notebook_uses_the_python_api_and_serves_the_page_only_when_asked(tm
     )
     shown, statuses = [], []
 
-    def show(line, **_):
+    def note(line, **_):
         """Logs in as soon as the cell says how, and then stops the cell."""
         shown.append(line)
         if login := re.match(r"Log in as (\S+) with the password (\S+)", line):
@@ -126,7 +170,7 @@ def test_the_notebook_uses_the_python_api_and_serves_the_page_only_when_asked(tm
                 statuses.extend(http.get(path).status_code for path in ("/config", "/v1/models"))
             raise KeyboardInterrupt
 
-    names = {"print": show}
+    names = {"print": note}
     exec(form, names)
     with pytest.raises(ValueError, match="Fill in REPOSITORY"):
         exec(clone, names)

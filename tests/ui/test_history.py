@@ -65,6 +65,24 @@ def test_the_list_stays_current_and_deletes_only_what_it_shows(visit, history):
     assert [entry.preview for entry in history.list()] == ["Remember Grüße too", "Ahoy"]
 
 
+def test_a_double_click_downloads_once_and_a_refused_download_names_its_cause(visit, history):
+    call = add_call(history, "Ahoy")
+    page, files = visit("History"), []
+    page.on("download", lambda download: files.append(download))
+    link = page.get_by_role("link", name="Download")
+    with page.expect_download() as started:
+        link.dblclick()
+    assert "Ahoy" in started.value.path().read_text()
+
+    listing = re.compile(r"/history\?")
+    page.route(listing, lambda route: route.abort())  # so that the list lags behind
+    page.wait_for_event("requestfailed", lambda request: listing.search(request.url))
+    history.remove(call.id)
+    link.click()
+    expect(page.get_by_role("alert").filter(has_text="no longer in the history")).to_be_visible()
+    assert len(files) == 1
+
+
 @pytest.mark.slow
 def test_an_entry_that_is_renamed_during_a_search_stays_in_its_card(visit, history):
     entries = [
