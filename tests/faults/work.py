@@ -94,6 +94,8 @@ class Work:
             case "error":
                 self.error = message["text"]
             case "ready" if self.kind in ("talk", "captions"):
+                if self.kind == "captions":  # or the app would read no faster than its model hears
+                    socket.send(json.dumps({"type": "realtime"}))
                 threading.Thread(target=self._speak, args=(socket,), daemon=True).start()
             case "turn":
                 self._shown[message["id"]] = message["text"]
