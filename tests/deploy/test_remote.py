@@ -95,11 +95,9 @@ def test_past_the_certificates_warning_a_download_works_on_a_new_connection(brow
     VoiceLibrary(secure_app.home / "voices").add("Ada", prepare_reference(say(PASSAGE)).clip, PASSAGE)
 
     def file_behind(name):
-        expect(link := page.get_by_role("link", name=name)).to_be_visible()
+        expect(page.get_by_role("link", name=name)).to_be_visible()
         page.wait_for_timeout((KEEP_ALIVE_SECONDS + 1) * 1000)
-        with page.expect_download() as started:
-            link.click()
-        return started.value.path()
+        return download(page, name)
 
     with browser.new_context() as context:
         page = context.new_page()

@@ -20,7 +20,7 @@ from speech.server.page.routes import PREFIX
 from tests.deploy.conftest import copy_files, project_files, started
 from tests.deploy.proxy import tls_proxy
 from tests.library.samples import PASSAGE
-from tests.support.browser import PATIENCE_SECONDS, ROOT, free_port, wait_for_sound
+from tests.support.browser import PATIENCE_SECONDS, ROOT, free_port, show, wait_for_sound
 from tests.ui.test_voices import button, card, save, upload
 
 SECRET = "The key is under the mat."
@@ -103,10 +103,6 @@ def visitor(browser, url):
         page = context.new_page()
         page.goto(url)
         yield page
-
-
-def show(page, tab):
-    page.get_by_role("tab", name=tab).click()
 
 
 @pytest.mark.browser
